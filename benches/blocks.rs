@@ -1,0 +1,73 @@
+//! Criterion benches of each block, verified and timed as `vramceil bench` does it.
+//!
+//! `VRAMCEIL_ADAPTER` takes what `--adapter` takes.
+
+use std::cell::LazyCell;
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use vramceil::{Activation, Attention, Block, Gpu, Workload};
+
+mod common;
+
+fn shape(block: Block, batch: u64, seq: u64, change: impl FnOnce(&mut Workload)) -> Workload {
+    let mut workload = Workload::new(block);
+    (workload.batch, workload.seq) = (batch, seq);
+    change(&mut workload);
+    workload
+}
+
+/// An element is a FLOP, so criterion's Gelem/s is GFLOP/s.
+fn group(criterion: &mut Criterion, gpu: &Gpu, name: &str, shapes: &[(&str, Workload)]) {
+    let mut group = criterion.benchmark_group(name);
+    group.sampling_mode(SamplingMode::Flat);
+    for (label, workload) in shapes {
+        group.throughput(match workload.flops() {
+            Some(flops) => Throughput::Elements(flops as u64),
+            None => {
+                Throughput::BytesDecimal(workload.moved_bytes().expect("a block is rated by FLOPs or bytes"))
+            }
+        });
+        // A shape that the filter leaves out is never loaded.
+        let loaded = LazyCell::new(|| common::or_exit(gpu.load(workload)));
+        let id = BenchmarkId::new(gpu.name(), format!("{}x{} {label}", workload.batch, workload.seq));
+        group.bench_function(id, |bencher| bencher.iter_custom(|steps| common::or_exit(loaded.time(steps))));
+    }
+    group.finish();
+}
+
+fn blocks(criterion: &mut Criterion) {
+    let gpu = common::open_gpu();
+    let gelu = [
+        ("exact", shape(Block::Gelu, 1, 512, |_| ())),
+        ("exact", shape(Block::Gelu, 32, 128, |_| ())),
+        ("tanh", shape(Block::Gelu, 32, 128, |w| w.activation = Activation::GeluTanh)),
+    ];
+    group(criterion, &gpu, "gelu", &gelu);
+
+    let ffn = [
+        ("gelu", shape(Block::Ffn, 1, 128, |_| ())),
+        ("gelu", shape(Block::Ffn, 1, 1024, |_| ())),
+        ("gelu, width 770", shape(Block::Ffn, 1, 1000, |w| (w.hidden, w.ffn) = (770, 3080))),
+        ("swiglu", shape(Block::Ffn, 1, 512, |w| (w.activation, w.ffn) = (Activation::Swiglu, 2048))),
+    ];
+    group(criterion, &gpu, "ffn", &ffn);
+
+    let attention = [
+        ("naive", shape(Block::Attention, 1, 1024, |w| w.attention = Attention::Naive)),
+        ("fused", shape(Block::Attention, 8, 128, |_| ())),
+        ("fused", shape(Block::Attention, 1, 1024, |_| ())),
+        (
+            "fused, causal, 4 kv heads",
+            shape(Block::Attention, 1, 2048, |w| (w.causal, w.kv_heads) = (true, Some(4))),
+        ),
+    ];
+    group(criterion, &gpu, "attention", &attention);
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_secs(1));
+    targets = blocks
+}
+criterion_main!(benches);

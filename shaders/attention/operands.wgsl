@@ -1,0 +1,73 @@
+// out[query] = sum over the visible keys of softmax(scale * q[query] . k[key]) * v[key]
+// What every structure shares. A piece's rows are queries, its depth is keys, and its columns are the
+// whole head: HEAD4 vec4s.
+//
+// Scores are in base 2, ready for exp2. Every piece leaves the finished attention over the keys so far
+// in `out`, and in `stats` the largest score and the sum of exp2(score - largest). The next range of
+// keys resumes from those, and together they are the log-sum-exp.
+
+{% include "common/piece.wgsl" %}
+
+@group(0) @binding(1) var<storage, read_write> out: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read_write> stats: array<vec4<f32>>;
+@group(0) @binding(3) var<storage, read> q: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read> k: array<vec4<f32>>;
+@group(0) @binding(5) var<storage, read> v: array<vec4<f32>>;
+@group(0) @binding(6) var<storage, read> key_lengths: array<vec4<f32>>;
+
+const HEAD4 = {{ HEAD4 }}u;
+
+// Queries and keys past the end repeat the last one, so that loads need no branch.
+fn query_start(view: View, z: u32, query: u32) -> u32 {
+    return matrix_start(view, z) + min(query, piece.rows - 1u) * view.row_stride;
+}
+
+fn key_start(view: View, z: u32, key: u32) -> u32 {
+    return matrix_start(view, z) + min(key, piece.depth - 1u) * view.row_stride;
+}
+
+// A vec4 of a query, scaled. It is zero past the head's end, which cancels the padding of `k`.
+fn load_q(z: u32, query: u32, col4: u32) -> vec4<f32> {
+    let loaded = q[query_start(piece.views[2], z, query) + min(col4, HEAD4 - 1u)];
+    return select(vec4(0.0), loaded * (piece.scale * LOG2_E), before(4u * col4, piece.cols));
+}
+
+// How many of this piece's keys a query sees.
+fn visible_keys(z: u32, query: u32) -> u32 {
+    var end = u32(key_lengths[matrix_start(piece.views[5], z)].x);
+    if piece.causal != 0u {
+        end = min(end, piece.row_origin + query + 1u);
+    }
+    return min(max(end, piece.depth_origin) - piece.depth_origin, piece.depth);
+}
+
+// The largest score and the sum that earlier pieces left.
+fn resume_stats(z: u32, query: u32) -> vec2<f32> {
+    var resumed = vec2(FLOOR, 0.0);
+    if piece.first == 0u {
+        resumed = stats[query_start(piece.views[1], z, query)].xy;
+    }
+    return resumed;
+}
+
+fn store_stats(z: u32, query: u32, top: f32, sum: f32) {
+    if query < piece.rows {
+        stats[query_start(piece.views[1], z, query)] = vec4(top, sum, 0.0, 0.0);
+    }
+}
+
+// How much the earlier pieces' output and this piece's weighted values count in the new output.
+fn shares(resumed: vec2<f32>, top: f32, sum: f32) -> vec2<f32> {
+    return vec2(resumed.y * exp2(resumed.x - top), 1.0) / sum;
+}
+
+fn store_out(z: u32, query: u32, col4: u32, weighted: vec4<f32>, share: vec2<f32>) {
+    if query < piece.rows && col4 < HEAD4 {
+        let at = query_start(piece.views[0], z, query) + col4;
+        var total = weighted * share.y;
+        if piece.first == 0u {
+            total = fma(out[at], vec4(share.x), total);
+        }
+        out[at] = total;
+    }
+}

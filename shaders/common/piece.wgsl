@@ -1,0 +1,62 @@
+// The part of an op's loops that one dispatch covers. `Params` in src/plan/dispatch.rs writes it.
+//
+// Tensors are arrays of vec4, with each row padded to a whole number of them. Padding holds finite
+// values that mean nothing: a kernel may compute on them, but must keep them out of any sum.
+
+// Where the piece lies in one operand's buffer, in vec4s.
+struct View {
+    outer_strides: vec3<u32>,
+    start: u32,
+    row_stride: u32,
+}
+
+struct Piece {
+    outer: vec3<u32>, // extents of the batch-like axes, which share the grid's z
+    rows: u32,
+    cols: u32,
+    depth: u32, // extent of the reduction
+    first: u32, // 1 if the piece begins the reduction; otherwise it adds to what is stored
+    last: u32, // 1 if the piece ends the reduction
+    row_origin: u32,
+    depth_origin: u32,
+    causal: u32,
+    scale: f32,
+    views: array<View, 6>, // by binding, less one
+}
+
+@group(0) @binding(0) var<uniform> piece: Piece;
+
+const LOG2_E = 1.442695041;
+// Stands in for minus infinity, which WGSL does not promise.
+const FLOOR = -1.0e30;
+
+// The first vec4 of an operand's matrix for the grid's layer `z`.
+fn matrix_start(view: View, z: u32) -> u32 {
+    let index = vec3(z / (piece.outer.y * piece.outer.z), z / piece.outer.z % piece.outer.y, z % piece.outer.z);
+    return view.start + dot(index, view.outer_strides);
+}
+
+fn vec4s(elements: u32) -> u32 {
+    return (elements + 3u) / 4u;
+}
+
+// Which of the four elements from `first` on lie before `end`.
+fn before(first: u32, end: u32) -> vec4<bool> {
+    return first + vec4(0u, 1u, 2u, 3u) < vec4(end);
+}
+
+fn sum_of(v: vec4<f32>) -> f32 {
+    return (v.x + v.y) + (v.z + v.w);
+}
+
+fn max_of(v: vec4<f32>) -> f32 {
+    return max(max(v.x, v.y), max(v.z, v.w));
+}
+
+// sum + weights.x * block[0] + ... + weights.w * block[3]
+fn accumulate(sum: vec4<f32>, weights: vec4<f32>, block: mat4x4<f32>) -> vec4<f32> {
+    let x = fma(vec4(weights.x), block[0], sum);
+    let y = fma(vec4(weights.y), block[1], x);
+    let z = fma(vec4(weights.z), block[2], y);
+    return fma(vec4(weights.w), block[3], z);
+}

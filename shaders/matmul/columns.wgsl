@@ -1,0 +1,45 @@
+// The matmul structures in which a lane owns COL4S vec4 columns of all ROWS rows of a block. The lane
+// loads its own part of `b`. Every lane needs all of `a`, and the structures differ in how it gets there.
+
+{% include "matmul/operands.wgsl" %}
+{% block declarations %}{% endblock %}
+
+@compute @workgroup_size({{ LANES }})
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let first_row = group.y * {{ ROWS }}u;
+{% for col in range(COL4S) %}
+    let col4_{{ col }} = (group.x * {{ COL4S }}u + {{ col }}u) * {{ LANES }}u + lane;
+{% for row in range(ROWS) %}
+    var sum_{{ row }}_{{ col }} = vec4(0.0);
+{% endfor %}
+{% endfor %}
+{% block prepare %}{% endblock %}
+
+    for (var k4 = 0u; k4 < vec4s(piece.depth); k4++) {
+{% for col in range(COL4S) %}
+        let b_{{ col }} = load_b(group.z, k4, col4_{{ col }});
+{% endfor %}
+{% block fetch %}{% endblock %}
+{% for row in range(ROWS) %}
+        let a_{{ row }} = {% block a_of_row scoped %}{% endblock %};
+{% for col in range(COL4S) %}
+        sum_{{ row }}_{{ col }} = accumulate(sum_{{ row }}_{{ col }}, a_{{ row }}, b_{{ col }});
+{% endfor %}
+{% endfor %}
+    }
+
+    // Stores take most of the time to compile. So only eight rows' are written out, in a loop that
+    // moves the other sums up, which keeps every index constant and the sums in registers.
+{% for col in range(COL4S) %}
+    let bias_{{ col }} = load_bias(col4_{{ col }});
+{% endfor %}
+    for (var row = first_row; row < min(first_row + {{ ROWS }}u, piece.rows); row += 8u) {
+{% for row in range(ROWS) %}{% for col in range(COL4S) %}
+{% if row < 8 %}
+        store(group.z, row + {{ row }}u, col4_{{ col }}, sum_{{ row }}_{{ col }}, bias_{{ col }});
+{% else %}
+        sum_{{ row - 8 }}_{{ col }} = sum_{{ row }}_{{ col }};
+{% endif %}
+{% endfor %}{% endfor %}
+    }
+}

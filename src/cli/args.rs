@@ -1,0 +1,198 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::report::Format;
+use crate::units::{parse_seconds, parse_size};
+use crate::workload::{Activation, Attention, Axis, Block, MAX_LENGTH, Workload};
+
+/// Measures how large a transformer block each GPU can really hold, and how fast it runs.
+#[derive(Parser)]
+#[command(name = "vramceil", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// How to print the results
+    #[arg(long, global = true, value_enum, default_value = "table")]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List this machine's adapters, with their limits and memory
+    #[command(after_help = "Example:\n  vramceil adapters --format json")]
+    Adapters {
+        /// List only those that match: an index, or part of a name, vendor or backend
+        #[arg(long)]
+        adapter: Option<String>,
+    },
+    /// Run the standard suite: a CSV under results/, and a capacity table
+    #[command(after_help = "Example:\n  vramceil run --adapter nvidia --format markdown")]
+    Run {
+        /// Finish the interrupted run in this file, under the limits that it had
+        #[arg(long, value_name = "FILE", conflicts_with = "out")]
+        resume: Option<PathBuf>,
+        #[command(flatten)]
+        measuring: Measuring,
+    },
+    /// Verify and time one shape
+    #[command(after_help = "Example:\n  vramceil bench ffn --batch 8 --seq 1024")]
+    Bench {
+        #[command(flatten)]
+        shape: Shape,
+        #[command(flatten)]
+        measuring: Measuring,
+        #[command(flatten)]
+        kernels: Kernels,
+    },
+    /// Grow one axis of a shape until it no longer fits
+    #[command(after_help = "Example:\n  vramceil ceiling attention --attention naive --grow seq")]
+    Ceiling {
+        /// The axis to grow [default: bytes for memory, seq for attention, else batch]
+        #[arg(long, value_name = "AXIS", value_enum)]
+        grow: Option<Axis>,
+        #[command(flatten)]
+        shape: Shape,
+        #[command(flatten)]
+        measuring: Measuring,
+        #[command(flatten)]
+        kernels: Kernels,
+    },
+    /// Check that an adapter computes every kernel correctly
+    #[command(after_help = "Example:\n  vramceil verify --adapter all")]
+    Verify {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        kernels: Kernels,
+    },
+    /// Serve the probes of another vramceil process
+    #[command(hide = true)]
+    Worker,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Measuring")]
+pub struct Target {
+    /// An index, part of a name, vendor or backend, or `all` [default: the best; for run, every GPU]
+    #[arg(long)]
+    pub adapter: Option<String>,
+    /// A worker that is silent for this long is hung [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, allow_negative_numbers = true)]
+    pub probe_timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Measuring")]
+pub struct Measuring {
+    #[command(flatten)]
+    pub target: Target,
+    /// Add a row for each probe to this CSV file
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Plan no more memory than this, such as 6GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub max_memory: Option<u64>,
+    /// The longest that one search may take [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, allow_negative_numbers = true)]
+    pub time_limit: Option<Duration>,
+    /// A search samples a step that would take longer than this [default: 2]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, allow_negative_numbers = true)]
+    pub step_limit: Option<Duration>,
+    /// Split tensors into buffers of this size [default: the adapter's limit, up to 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub shard_size: Option<u64>,
+    /// Use the portable kernels instead of finding the fastest
+    #[arg(long)]
+    pub no_tune: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Measuring")]
+pub struct Kernels {
+    /// Use these kernels, named as in the `kernel` column
+    #[arg(long, value_name = "NAME", value_delimiter = '+')]
+    pub kernel: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Dtype {
+    F32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Pass {
+    Infer,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Shape")]
+pub struct Shape {
+    /// What to compute
+    #[arg(value_enum, help_heading = None)]
+    workload: Block,
+    /// Sequences in a step [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    batch: Option<u64>,
+    /// Tokens in a sequence [default: 512]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    seq: Option<u64>,
+    /// The model's width [default: 768]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    hidden: Option<u64>,
+    /// The FFN's inner width [default: 3072]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    ffn: Option<u64>,
+    /// Query heads [default: 12]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    heads: Option<u64>,
+    /// Key and value heads, for grouped-query attention [default: as --heads]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    kv_heads: Option<u64>,
+    /// The size of `memory` [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    bytes: Option<u64>,
+    /// The activation [default: gelu]
+    #[arg(long, value_enum)]
+    activation: Option<Activation>,
+    /// Whether attention stores its scores [default: fused]
+    #[arg(long, value_enum)]
+    attention: Option<Attention>,
+    /// Let each token see only itself and earlier ones
+    #[arg(long)]
+    causal: bool,
+    /// The type of the tensors
+    #[arg(long, value_enum, default_value = "f32")]
+    dtype: Dtype,
+    /// What a step does
+    #[arg(long, value_enum, default_value = "infer")]
+    pass: Pass,
+}
+
+impl Shape {
+    pub fn workload(&self) -> Workload {
+        let (Dtype::F32, Pass::Infer) = (self.dtype, self.pass);
+        let default = Workload::new(self.workload);
+        Workload {
+            batch: self.batch.unwrap_or(default.batch),
+            seq: self.seq.unwrap_or(default.seq),
+            hidden: self.hidden.unwrap_or(default.hidden),
+            ffn: self.ffn.unwrap_or(default.ffn),
+            heads: self.heads.unwrap_or(default.heads),
+            kv_heads: self.kv_heads,
+            bytes: self.bytes.unwrap_or(default.bytes),
+            activation: self.activation.unwrap_or(default.activation),
+            attention: self.attention.unwrap_or(default.attention),
+            causal: self.causal,
+            ..default
+        }
+    }
+}
+
+fn parse_length(text: &str) -> Result<u64, String> {
+    let length = text.parse().ok().filter(|length| (1..=MAX_LENGTH).contains(length));
+    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}"))
+}

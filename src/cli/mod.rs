@@ -1,0 +1,79 @@
+//! The command line: arguments, printing and exit codes.
+
+mod args;
+mod commands;
+mod progress;
+mod run;
+mod setup;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use self::progress::say;
+use crate::survey::Halt;
+use crate::{Error, interrupt, probe};
+
+/// What a command that ran to its end has to say.
+#[derive(Clone, Copy)]
+enum Answer {
+    Yes,
+    No,
+}
+
+impl Answer {
+    fn of(yes: bool) -> Self {
+        if yes { Self::Yes } else { Self::No }
+    }
+}
+
+/// Runs the `vramceil` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { command, format } = Cli::parse();
+    if !matches!(command, Command::Worker) {
+        interrupt::install();
+    }
+    let result = match &command {
+        Command::Adapters { adapter } => commands::adapters(adapter.as_deref(), format),
+        Command::Run { resume, measuring } => run::run(resume.as_deref(), measuring, format),
+        Command::Bench { shape, measuring, kernels } => commands::bench(shape, measuring, kernels, format),
+        Command::Ceiling { grow, shape, measuring, kernels } => {
+            commands::ceiling(*grow, shape, measuring, kernels, format)
+        }
+        Command::Verify { target, kernels } => commands::verify(target, kernels, format),
+        Command::Worker => {
+            probe::serve();
+            Ok(Answer::Yes)
+        }
+    };
+    ExitCode::from(match result {
+        Ok(Answer::Yes) => 0,
+        Ok(Answer::No) => 1,
+        Err(Halt::Interrupted) => {
+            say("Interrupted.");
+            interrupt::EXIT_CODE
+        }
+        Err(Halt::Error(error)) => {
+            say(&format!("error: {error}"));
+            match error {
+                Error::Failed(_) => 1,
+                Error::Input(_) => 2,
+                Error::Environment(_) => 3,
+            }
+        }
+    })
+}
+
+/// A reader that has seen enough, as `head` has, is no error.
+fn print(text: &str) -> Result<(), Error> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::environment(
+            format_args!("cannot print the results: {error}"),
+            "send them somewhere with room",
+        )),
+        _ => Ok(()),
+    }
+}

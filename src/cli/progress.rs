@@ -1,0 +1,88 @@
+//! Progress and warnings, on standard error.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::report::words;
+use crate::results::cells::printable;
+use crate::results::{Row, Shape};
+use crate::status::{Stage, Status, word};
+use crate::survey::Observer;
+use crate::units::format_bytes;
+
+/// A line for each probe that has ended and, on a terminal, a spinner for the one under way.
+pub struct Progress {
+    spinner: ProgressBar,
+    activity: RefCell<String>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("the template is valid");
+        let spinner = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+        spinner.enable_steady_tick(Duration::from_millis(200));
+        Self { spinner, activity: RefCell::default() }
+    }
+
+    pub fn say(&self, message: &str) {
+        self.spinner.suspend(|| say(message));
+    }
+
+    pub fn begin(&self, activity: String) {
+        self.spinner.set_message(activity.clone());
+        self.activity.replace(activity);
+    }
+}
+
+/// Nobody listening is no reason to stop measuring.
+pub fn say(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
+}
+
+fn probe_name(shape: &Shape) -> String {
+    match shape.split().1 {
+        Some(size) => {
+            format!("{}, {} {}", words::workload(shape), word(&shape.axis), words::size(shape.axis, size))
+        }
+        None => words::workload(shape),
+    }
+}
+
+impl Observer for Progress {
+    fn tuning(&self, shape: &Shape) {
+        self.begin(format!("choosing the kernels for {}", words::workload(shape)));
+    }
+
+    fn probing(&self, shape: &Shape) {
+        self.begin(probe_name(shape));
+    }
+
+    fn stage(&self, stage: Stage) {
+        self.spinner.set_message(format!("{}: {}", self.activity.borrow(), word(&stage)));
+    }
+
+    fn found(&self, row: &Row) {
+        let found = &row.finding;
+        // A bench is about to print its one row anyway.
+        if row.shape.axis.is_none() {
+            return;
+        }
+        let result = match found.status {
+            Status::Ok => words::speed(found),
+            Status::Spill => format!("{}, spill", words::speed(found)),
+            status if status.is_failure() => words::verdict(found),
+            status => word(&status),
+        };
+        let memory = found.planned_bytes.map(format_bytes).unwrap_or_default();
+        self.say(&format!("  {:<32} {memory:>9}  {result}", probe_name(&row.shape)));
+    }
+
+    fn warn(&self, message: &str) {
+        self.say(&format!("warning: {message}"));
+    }
+}

@@ -1,0 +1,103 @@
+//! `run`: the standard suite on every GPU.
+
+use std::path::Path;
+
+use super::args::Measuring;
+use super::commands::print_capacities;
+use super::progress::{Progress, say};
+use super::{Answer, setup};
+use crate::Error;
+use crate::adapter::{self, Adapter};
+use crate::measure::Policy;
+use crate::report::Format;
+use crate::results::{self, Capacity, Device, ResultFile};
+use crate::survey::{Halt, Journal, Settings, Survey, suite};
+use crate::units::format_bytes;
+
+pub fn run(resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
+    let (present, selector) = (setup::all_adapters()?, measuring.target.adapter.as_deref());
+    let selected = adapter::select(&present, selector)?;
+    let progress = Progress::new();
+    let mut journal = match resume {
+        Some(path) => reopen(path, &progress)?,
+        None => measuring.journal(&progress)?,
+    };
+    let path = match &journal.file {
+        Some(file) => file.path.clone(),
+        None => {
+            journal.file.insert(ResultFile::create_in(Path::new("results"), &journal.run_id)?).path.clone()
+        }
+    };
+
+    // A run that was on adapters of the user's choosing does not spread to the default ones.
+    let mut adapters = suite::adapters_of(&journal.rows, &present)?;
+    if selector.is_some() || adapters.iter().all(|begun| selected.contains(begun)) {
+        let rest: Vec<_> = selected.into_iter().filter(|adapter| !adapters.contains(adapter)).collect();
+        adapters.extend(rest);
+    }
+    if selector.is_none() && present[0].is_software() {
+        progress.say("No GPU was found, so a software adapter is measured. Its figures are the CPU's.");
+    }
+
+    let mut capacities = Vec::new();
+    let result = adapters.iter().try_for_each(|adapter| {
+        let (settings, policy) = conditions(adapter, measuring, &journal, &progress)?;
+        let claim = setup::claim(adapter, &progress);
+        suite::searches().iter().try_for_each(|growth| {
+            Survey::new(&claim, &settings, policy.clone(), &mut journal, &progress)
+                .ceiling(growth, &mut capacities)
+        })
+    });
+    drop(progress);
+    print_capacities(&capacities, format)?;
+    match result {
+        Ok(()) => say(&format!("Every probe is in {}", path.display())),
+        Err(_) => say(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
+    }
+    let found_any = capacities.iter().any(|capacity| capacity.ceiling > Some(0));
+    result.map(|()| Answer::of(found_any && !capacities.iter().any(Capacity::is_broken)))
+}
+
+fn reopen(path: &Path, progress: &Progress) -> Result<Journal, Error> {
+    if !path.is_file() {
+        let fix = "give --resume the CSV file that the interrupted run wrote";
+        return Err(Error::input(format_args!("there is no file {}", path.display()), fix));
+    }
+    let file = Some(setup::open_results(path, progress)?);
+    let rows = suite::last_run(results::read_rows(path)?);
+    let fresh = Journal::new();
+    Ok(Journal { run_id: rows.first().map_or(fresh.run_id, |row| row.stamp.run_id.clone()), rows, file })
+}
+
+/// The flags come first, then what a resumed run had, then the defaults.
+fn conditions(
+    adapter: &Adapter,
+    measuring: &Measuring,
+    journal: &Journal,
+    progress: &Progress,
+) -> Result<(Settings, Policy), Error> {
+    let (device, mut base) = (Device::new(adapter), Measuring::default_settings()?);
+    let earlier = journal.rows.iter().rfind(|row| row.device == device).or(journal.rows.last());
+    if let Some(row) = earlier {
+        base = suite::settings_of(row, &base);
+    }
+    let mut settings = measuring.settings(base);
+    if adapter.is_software() && settings.max_memory_bytes.is_none() {
+        settings.max_memory_bytes = Some(suite::SOFTWARE_CAP_BYTES);
+        let cap = format_bytes(suite::SOFTWARE_CAP_BYTES);
+        progress
+            .say(&format!("A software adapter's memory is the host's, so it gets {cap}; see --max-memory."));
+    }
+    let untuned = measuring.no_tune || earlier.is_some_and(|row| !row.conditions.tuned);
+    Ok((settings, if untuned { Policy::Untuned } else { Policy::Tune }))
+}
+
+/// A path as it can be pasted into a command.
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    if cfg!(windows) {
+        return format!("\"{text}\"");
+    }
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}

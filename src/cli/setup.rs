@@ -1,0 +1,122 @@
+//! From the measuring flags to adapters, settings and a journal, before any work starts.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::args::{Measuring, Target};
+use super::progress::Progress;
+use crate::Error;
+use crate::adapter::{self, Adapter};
+use crate::graph::Graph;
+use crate::measure::Policy;
+use crate::probe::{self, Claim};
+use crate::results::ResultFile;
+use crate::survey::{Halt, Journal, Observer, Settings};
+use crate::units::format_bytes;
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+const STEP_LIMIT: Duration = Duration::from_secs(2);
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A desktop takes less than this share of a card.
+const CROWDED_SHARE: u64 = 5;
+
+/// The binary that is running, to start workers from.
+pub fn program() -> Result<PathBuf, Error> {
+    std::env::current_exe().map_err(|error| {
+        Error::environment(
+            format_args!("cannot find the vramceil binary: {error}"),
+            "run it by its full path",
+        )
+    })
+}
+
+pub fn all_adapters() -> Result<Vec<Adapter>, Halt> {
+    Ok(probe::adapters(&program()?)?.map_err(|fault| {
+        Error::environment(
+            format_args!("listing the adapters failed with {fault}"),
+            "leave out the faulty driver with WGPU_BACKEND or VK_DRIVER_FILES",
+        )
+    })?)
+}
+
+impl Target {
+    /// The best match, or every adapter for `all`.
+    pub fn adapters(&self) -> Result<Vec<Adapter>, Halt> {
+        let mut matches = adapter::select(&all_adapters()?, self.adapter.as_deref())?;
+        if !self.adapter.as_deref().is_some_and(adapter::means_all) {
+            matches.truncate(1);
+        }
+        Ok(matches)
+    }
+}
+
+impl Measuring {
+    pub fn default_settings() -> Result<Settings, Error> {
+        Ok(Settings {
+            program: program()?,
+            max_memory_bytes: None,
+            time_limit: TIME_LIMIT,
+            step_limit: STEP_LIMIT,
+            probe_timeout: PROBE_TIMEOUT,
+            shard_bytes: None,
+        })
+    }
+
+    /// `base`, with whatever the flags set.
+    pub fn settings(&self, base: Settings) -> Settings {
+        Settings {
+            max_memory_bytes: self.max_memory.or(base.max_memory_bytes),
+            time_limit: self.time_limit.unwrap_or(base.time_limit),
+            step_limit: self.step_limit.unwrap_or(base.step_limit),
+            probe_timeout: self.target.probe_timeout.unwrap_or(base.probe_timeout),
+            shard_bytes: self.shard_size.or(base.shard_bytes),
+            ..base
+        }
+    }
+
+    pub fn policy(&self, kernels: &[String], graph: &Graph, adapter: &Adapter) -> Result<Policy, Error> {
+        match (kernels.is_empty(), self.no_tune) {
+            (true, false) => Ok(Policy::Tune),
+            (true, true) => Ok(Policy::Untuned),
+            (false, false) => Policy::named(kernels.iter().map(String::as_str), graph, adapter),
+            (false, true) => {
+                Err(Error::input("--kernel and --no-tune each choose the kernels", "give one of them"))
+            }
+        }
+    }
+
+    pub fn journal(&self, progress: &Progress) -> Result<Journal, Error> {
+        let file = self.out.as_deref().map(|path| open_results(path, progress)).transpose()?;
+        Ok(Journal { file, ..Journal::new() })
+    }
+}
+
+pub fn open_results(path: &Path, progress: &Progress) -> Result<ResultFile, Error> {
+    let file = ResultFile::open(path)?;
+    if let Some(part) = &file.cut_off_row {
+        progress.warn(&format!("{} ended in part of a row, which was removed: {part}", path.display()));
+    }
+    Ok(file)
+}
+
+/// Says which adapter is next, and what else is using it.
+pub fn claim(adapter: &Adapter, progress: &Progress) -> Claim {
+    let claim = Claim::new(adapter);
+    progress.say(&format!("Measuring {}", adapter.label()));
+    if claim.is_shared() {
+        progress.warn(
+            "another vramceil run is using this adapter, so both may find less memory and speed\n  \
+             wait for it to end; until then rows are marked in the column shared_adapter",
+        );
+    }
+    if let Some((in_use, heap)) = adapter.memory.in_use_bytes.zip(adapter.memory.heap_bytes)
+        && in_use > heap / CROWDED_SHARE
+    {
+        progress.warn(&format!(
+            "{} of this card's {} is in use already\n  close other programs to measure all of it",
+            format_bytes(in_use),
+            format_bytes(heap)
+        ));
+    }
+    claim
+}

@@ -1,0 +1,253 @@
+//! An open adapter: buffers, pipelines, submits and reading back.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use wgpu::BufferUsages as Usage;
+
+use super::discover;
+use super::errors::Errors;
+use crate::adapter::{Adapter, DriverMemory};
+use crate::kernels::{self, Shader};
+use crate::status::{Fault, Status};
+use crate::units::MIB;
+
+/// The most commands in one submit.
+pub const MAX_COMMANDS: usize = 1024;
+/// The most that one read brings back.
+pub const SCRATCH_BYTES: u64 = MIB;
+/// The room for one command's parameters, and a multiple of every adapter's uniform alignment.
+const PARAMS_BYTES: usize = 256;
+/// The count of submits comes back ahead of the data, in this much room.
+const RECEIPT_BYTES: u64 = 16;
+
+/// Storage that is given back to the driver when dropped, at the device's next submit.
+pub struct Buffer(wgpu::Buffer);
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.0.destroy();
+    }
+}
+
+#[derive(Clone)]
+pub struct Pipeline {
+    handle: wgpu::ComputePipeline,
+    layout: wgpu::BindGroupLayout,
+}
+
+/// One dispatch. Its parameters are binding 0, and its buffers follow.
+pub struct Command<'a> {
+    pub pipeline: &'a Pipeline,
+    pub params: Vec<u8>,
+    pub buffers: Vec<&'a Buffer>,
+    pub grid: [u32; 3],
+}
+
+/// Everything that running and reading need is made on opening, before memory is scarce.
+pub struct Device {
+    adapter: wgpu::Adapter,
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    errors: Errors,
+    params: wgpu::Buffer,
+    scratch: Buffer,
+    readback: wgpu::Buffer,
+    receipt: Receipt,
+}
+
+/// A count of submits that the GPU keeps. It starts at a random value, and every read checks it, so
+/// neither dropped work nor a stale readback buffer can go unnoticed.
+struct Receipt {
+    pipeline: Pipeline,
+    counter: wgpu::Buffer,
+    bindings: wgpu::BindGroup,
+    expected: Cell<u32>,
+}
+
+impl Device {
+    pub fn open(adapter: &Adapter) -> Result<Self, Fault> {
+        let handle = discover::find(adapter)?;
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: handle.features() & wgpu::Features::SUBGROUP,
+            required_limits: handle.limits(),
+            // With the smallest blocks, any larger buffer gets exactly its size from the driver. The
+            // default blocks can double what a workload reserves.
+            memory_hints: wgpu::MemoryHints::Manual {
+                suballocated_device_memory_block_size: 4 * MIB..4 * MIB,
+            },
+            ..Default::default()
+        };
+        let (device, queue) = pollster::block_on(handle.request_device(&descriptor))
+            .map_err(|error| Fault::new(Status::DeviceLost, error.to_string()))?;
+        let errors = Errors::watch(&device);
+        errors.clone().catch(|| {
+            let storage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
+            let counter = create_buffer(&device, RECEIPT_BYTES, storage);
+            let expected = Cell::new(fastrand::u32(..));
+            queue.write_buffer(&counter, 0, bytemuck::bytes_of(&expected.get()));
+            let pipeline = compile(&device, &kernels::memory::receipt());
+            let bindings = bind(&device, &pipeline, [counter.as_entire_binding()].into_iter());
+            Ok(Self {
+                params: create_buffer(
+                    &device,
+                    (MAX_COMMANDS * PARAMS_BYTES) as u64,
+                    Usage::UNIFORM | Usage::COPY_DST,
+                ),
+                scratch: Buffer(create_buffer(&device, SCRATCH_BYTES, storage)),
+                readback: create_buffer(
+                    &device,
+                    RECEIPT_BYTES + SCRATCH_BYTES,
+                    Usage::MAP_READ | Usage::COPY_DST,
+                ),
+                receipt: Receipt { pipeline, counter, bindings, expected },
+                adapter: handle,
+                device,
+                queue,
+                errors,
+            })
+        })
+    }
+
+    pub fn driver_memory(&self) -> DriverMemory {
+        super::driver_memory::query(&self.adapter)
+    }
+
+    pub fn compile(&self, shader: &Shader) -> Result<Pipeline, Fault> {
+        self.errors.catch(|| Ok(compile(&self.device, shader)))
+    }
+
+    /// A buffer that was granted may still not exist: only filling and checking it shows that.
+    pub fn allocate(&self, bytes: u64) -> Result<Buffer, Fault> {
+        let usage = Usage::STORAGE | Usage::COPY_DST;
+        self.errors.catch(|| Ok(create_buffer(&self.device, bytes, usage))).map(Buffer)
+    }
+
+    /// Takes effect before the next submit.
+    pub fn write(&self, buffer: &Buffer, offset_bytes: u64, data: &[u8]) -> Result<(), Fault> {
+        self.errors.catch(|| {
+            self.queue.write_buffer(&buffer.0, offset_bytes, data);
+            Ok(())
+        })
+    }
+
+    /// The buffer that [`Device::read_scratch`] reads.
+    pub fn scratch(&self) -> &Buffer {
+        &self.scratch
+    }
+
+    /// Runs the commands in order, and gives the wall time from submit to completion.
+    pub fn run(&self, commands: &[Command]) -> Result<Duration, Fault> {
+        self.errors.catch(|| self.submit(self.encode(commands)))
+    }
+
+    /// Runs the commands and reads the first `words` of the scratch buffer. It fails if the driver has
+    /// dropped any submit since the device was opened.
+    pub fn read_scratch(&self, commands: &[Command], words: usize) -> Result<Vec<u32>, Fault> {
+        let bytes = 4 * words as u64;
+        self.errors.catch(|| {
+            let mut encoder = self.encode(commands);
+            encoder.copy_buffer_to_buffer(&self.receipt.counter, 0, &self.readback, 0, RECEIPT_BYTES);
+            encoder.copy_buffer_to_buffer(&self.scratch.0, 0, &self.readback, RECEIPT_BYTES, bytes);
+            let range = ..(RECEIPT_BYTES + bytes).next_multiple_of(wgpu::MAP_ALIGNMENT);
+            // A failure to map shows below, when the range is asked for.
+            encoder.map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, range, |_| ());
+            self.submit(encoder)?;
+
+            let mapped = self.readback.get_mapped_range(range).map_err(lost)?;
+            let mut data: Vec<u32> = bytemuck::pod_collect_to_vec(&mapped);
+            drop(mapped);
+            self.readback.unmap();
+            if data[0] != self.receipt.expected.get() {
+                return Err(Fault::new(
+                    Status::WrongResult,
+                    "the driver reported work as done that never ran",
+                ));
+            }
+            data.drain(..RECEIPT_BYTES as usize / 4);
+            data.truncate(words);
+            Ok(data)
+        })
+    }
+
+    fn encode(&self, commands: &[Command]) -> wgpu::CommandEncoder {
+        let mut params = vec![0; commands.len() * PARAMS_BYTES];
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for (slot, command) in commands.iter().enumerate() {
+            let offset = slot * PARAMS_BYTES;
+            params[offset..offset + PARAMS_BYTES][..command.params.len()].copy_from_slice(&command.params);
+            let uniform = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                buffer: &self.params,
+                offset: offset as u64,
+                size: wgpu::BufferSize::new(PARAMS_BYTES as u64),
+            });
+            let storage = command.buffers.iter().map(|buffer| buffer.0.as_entire_binding());
+            pass.set_pipeline(&command.pipeline.handle);
+            pass.set_bind_group(
+                0,
+                &bind(&self.device, command.pipeline, [uniform].into_iter().chain(storage)),
+                &[],
+            );
+            pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]);
+        }
+        pass.set_pipeline(&self.receipt.pipeline.handle);
+        pass.set_bind_group(0, &self.receipt.bindings, &[]);
+        pass.dispatch_workgroups(1, 1, 1);
+        drop(pass);
+        if !params.is_empty() {
+            self.queue.write_buffer(&self.params, 0, &params);
+        }
+        encoder
+    }
+
+    fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<Duration, Fault> {
+        let commands = encoder.finish();
+        self.receipt.expected.update(|count| count.wrapping_add(1));
+        // On GL the work runs inside `submit`, so the clock starts before it.
+        let start = Instant::now();
+        self.queue.submit([commands]);
+        self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(lost)?;
+        Ok(start.elapsed())
+    }
+}
+
+fn lost(error: impl std::error::Error) -> Fault {
+    Fault::new(Status::DeviceLost, error.to_string())
+}
+
+fn create_buffer(device: &wgpu::Device, size: u64, usage: Usage) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+}
+
+fn compile(device: &wgpu::Device, shader: &Shader) -> Pipeline {
+    let label = Some(shader.template);
+    let source = wgpu::ShaderSource::Wgsl(shader.wgsl().into());
+    let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: None,
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+        entry_point: Some("main"),
+        // Every kernel writes before it reads, and zeroing makes some drivers tens of times slower.
+        compilation_options: wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
+        },
+        cache: None,
+    });
+    Pipeline { layout: handle.get_bind_group_layout(0), handle }
+}
+
+fn bind<'a>(
+    device: &wgpu::Device,
+    pipeline: &Pipeline,
+    resources: impl Iterator<Item = wgpu::BindingResource<'a>>,
+) -> wgpu::BindGroup {
+    let entries: Vec<_> =
+        (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+    device.create_bind_group(&wgpu::BindGroupDescriptor {
+        label: None,
+        layout: &pipeline.layout,
+        entries: &entries,
+    })
+}

@@ -1,0 +1,40 @@
+//! The host's memory, and the limits that this process runs under.
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// What this process could still take before the host, or its container, runs out. If the
+/// host will not say, that is nothing.
+pub fn free_bytes() -> u64 {
+    let Ok(mut system) = System::new() else { return 0 };
+    system.refresh_memory();
+    let on_host = system.available_memory();
+    container_free_bytes(&mut system).map_or(on_host, |in_container| in_container.min(on_host))
+}
+
+fn container_free_bytes(system: &mut System) -> Option<u64> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    let this_process = ProcessesToUpdate::Some(&[pid]);
+    system.refresh_processes_specifics(this_process, false, ProcessRefreshKind::nothing());
+    // `System::cgroup_limits` would read the root group, not ours.
+    let limits = system.process(pid)?.cgroup_limits()?;
+    // `free_memory` counts the page cache as used, and after a build that can be the whole container.
+    Some(limits.total_memory.saturating_sub(limits.rss))
+}
+
+/// The tighter of `ulimit -d` and `ulimit -v`, if either is set.
+#[cfg(unix)]
+pub fn process_limit_bytes() -> Option<u64> {
+    use rustix::process::{Resource, getrlimit};
+    [Resource::Data, Resource::As].into_iter().filter_map(|limit| getrlimit(limit).current).min()
+}
+
+#[cfg(not(unix))]
+pub fn process_limit_bytes() -> Option<u64> {
+    None
+}
+
+/// The operating system and architecture, with nothing that names the machine.
+pub fn os() -> String {
+    let name = System::long_os_version().unwrap_or_else(|_| std::env::consts::OS.into());
+    format!("{name} {}", std::env::consts::ARCH)
+}

@@ -1,0 +1,25 @@
+//! The harness's own shaders, which fill, check and read memory.
+
+use super::Shader;
+
+/// The smallest workgroup limit of any adapter.
+pub const LANES: u32 = 128;
+const VEC4S_PER_LANE: u32 = 8;
+/// The vec4s that a workgroup of `fill` or `check` covers.
+pub const PATTERN_VEC4S: u32 = LANES * VEC4S_PER_LANE;
+
+pub fn fill() -> Shader {
+    Shader::new("memory/fill.wgsl").with("LANES", LANES).with("VEC4S", VEC4S_PER_LANE)
+}
+
+pub fn check() -> Shader {
+    Shader::new("memory/check.wgsl").with("LANES", LANES).with("VEC4S", VEC4S_PER_LANE)
+}
+
+pub fn gather() -> Shader {
+    Shader::new("memory/gather.wgsl").with("LANES", LANES)
+}
+
+pub fn receipt() -> Shader {
+    Shader::new("receipt.wgsl")
+}

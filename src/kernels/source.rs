@@ -1,0 +1,86 @@
+//! The shader templates, embedded in the binary.
+
+use std::hash::Hasher;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+
+macro_rules! embed {
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_str!(concat!("../../shaders/", $path)))),*]
+    };
+}
+
+const TEMPLATES: &[(&str, &str)] = embed![
+    "activation.wgsl",
+    "attention/broadcast.wgsl",
+    "attention/operands.wgsl",
+    "attention/rows.wgsl",
+    "attention/shuffled.wgsl",
+    "attention/tiled.wgsl",
+    "common/activate.wgsl",
+    "common/piece.wgsl",
+    "matmul/broadcast.wgsl",
+    "matmul/columns.wgsl",
+    "matmul/operands.wgsl",
+    "matmul/plain.wgsl",
+    "matmul/registers.wgsl",
+    "matmul/shuffled.wgsl",
+    "matmul/staged.wgsl",
+    "memory/check.wgsl",
+    "memory/fill.wgsl",
+    "memory/gather.wgsl",
+    "memory/pattern.wgsl",
+    "receipt.wgsl",
+    "softmax.wgsl",
+];
+
+/// A template with its constants: all that decides a pipeline's code, and so the key to cache it by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shader {
+    pub template: &'static str,
+    constants: Vec<(&'static str, Value)>,
+}
+
+impl Shader {
+    pub fn new(template: &'static str) -> Self {
+        Self { template, constants: Vec::new() }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.constants.push((name, value.into()));
+        self
+    }
+
+    pub fn wgsl(&self) -> String {
+        self.render().unwrap_or_else(|error| panic!("the template {} is broken: {error:#}", self.template))
+    }
+
+    fn render(&self) -> Result<String, minijinja::Error> {
+        let mut environment = Environment::new();
+        environment
+            .set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        for (path, source) in TEMPLATES {
+            environment.add_template(path, source)?;
+        }
+        for (name, value) in &self.constants {
+            environment.add_global(*name, value.clone());
+        }
+        environment.get_template(self.template)?.render(minijinja::context!())
+    }
+}
+
+/// Identifies the shaders and their variants, alike on every platform.
+pub fn shader_hash() -> String {
+    let mut hasher = fnv::FnvHasher::default();
+    let sources = TEMPLATES.iter().map(|(_, source)| *source);
+    // By lines, since a checkout on Windows may have other line ends.
+    for line in sources.flat_map(str::lines) {
+        hasher.write(line.as_bytes());
+    }
+    hasher.write(format!("{:?}", super::variant::ALL).as_bytes());
+    // The letter keeps a spreadsheet from reading the digits as a number.
+    format!("s{:012x}", hasher.finish() >> 16)
+}

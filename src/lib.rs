@@ -1,0 +1,47 @@
+//! Transformer blocks as verified, tuned WGSL kernels on any wgpu adapter.
+//!
+//! The `vramceil` command finds how large each block can grow on a GPU. This library times one shape from
+//! a program of your own, on the same code path.
+//!
+//! ```
+//! use vramceil::{Block, Gpu, Workload};
+//!
+//! let mut workload = Workload::new(Block::Gelu);
+//! workload.batch = 2;
+//!
+//! let gpu = Gpu::open(None)?;
+//! let loaded = gpu.load(&workload)?;
+//! let step = loaded.time(10)? / 10;
+//! println!("{} takes {step:?} with {}", gpu.name(), loaded.kernels());
+//! # assert!(!step.is_zero());
+//! # Ok::<(), vramceil::Error>(())
+//! ```
+#![warn(missing_docs)]
+#![deny(unsafe_code)]
+
+mod adapter;
+mod cli;
+mod error;
+mod gpu;
+mod graph;
+mod guard;
+mod host;
+mod interrupt;
+mod kernels;
+mod measure;
+mod plan;
+mod probe;
+mod reference;
+mod report;
+mod results;
+mod stats;
+mod status;
+mod survey;
+mod units;
+mod workload;
+
+#[doc(hidden)]
+pub use cli::main as cli_main;
+pub use error::Error;
+pub use measure::{Gpu, Loaded};
+pub use workload::{Activation, Attention, Block, Workload};

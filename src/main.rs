@@ -1,0 +1,5 @@
+//! The `vramceil` command.
+
+fn main() -> std::process::ExitCode {
+    vramceil::cli_main()
+}

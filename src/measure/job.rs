@@ -1,0 +1,56 @@
+//! One probe in this process: make a size resident, verify it, and time it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Choices, Coverage, ReadSpeed, Runner, Session, Timing, timing};
+use crate::status::Fault;
+use crate::workload::Workload;
+
+/// The most time that a sampled step's dispatches get.
+const SAMPLE_TIME: Duration = Duration::from_millis(600);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub workload: Workload,
+    pub shard_bytes: Option<u64>,
+    pub choices: Choices,
+    /// A step expected to take longer than this is sampled.
+    pub step_limit: Option<Duration>,
+    /// How long to keep timing a step that stays noisy.
+    pub timing_cap: Duration,
+    /// How fast memory read at a size that did not spill.
+    pub safe_gbps: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub kernels: String,
+    /// The median, or for a sampled step what its sample implies. Rates are derived from it.
+    pub step_ns: f64,
+    /// `None` if the step was sampled.
+    pub timing: Option<Timing>,
+    pub read_speed: Option<ReadSpeed>,
+}
+
+impl Job {
+    pub fn measure(&self, session: &Rc<Session>) -> Result<Measurement, Fault> {
+        let runner = Runner::load(
+            session,
+            self.choices.plan(self.workload.graph(), &session.adapter, self.shard_bytes)?,
+        )?;
+        let read_speed = runner.memory.read_speed(self.safe_gbps)?;
+        let kernels = runner.plan.kernel_names();
+        if let Some(limit) = self.step_limit
+            && runner.plan.estimated_step_seconds() > limit.as_secs_f64()
+        {
+            let seconds = runner.verify_sample(limit.min(SAMPLE_TIME))?;
+            return Ok(Measurement { kernels, step_ns: seconds * 1e9, timing: None, read_speed });
+        }
+        let first = runner.verify(Coverage::Spots)?.elapsed;
+        let timing = timing::time(first, self.timing_cap, |steps| runner.time_steps(steps))?;
+        Ok(Measurement { kernels, step_ns: timing.step_ns.median, timing: Some(timing), read_speed })
+    }
+}

@@ -1,0 +1,31 @@
+//! Measuring in this process: filling, verifying, timing and tuning.
+
+mod bench;
+pub mod cases;
+mod class;
+mod job;
+mod pacer;
+mod race;
+mod read_speed;
+mod resident;
+mod runner;
+mod session;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod transfer;
+mod tuner;
+mod tuning_cache;
+mod verify;
+
+pub use bench::{Gpu, Loaded};
+use class::Class;
+pub use job::{Job, Measurement};
+use pacer::Pacer;
+pub use read_speed::ReadSpeed;
+use resident::Resident;
+use runner::Runner;
+pub use session::Session;
+pub use timing::{Timing, TimingStop};
+pub use tuner::{Choices, Policy, Tuned, cached_choices, tune};
+use verify::Coverage;

@@ -1,0 +1,207 @@
+//! A layout's buffers, and the proof that every byte of them exists.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::read_speed::{self, ReadSpeed, Stretch};
+use super::{Pacer, Session};
+use crate::gpu::{Buffer, Command, Pipeline};
+use crate::graph::{Contents, Graph, Span, VEC4_BYTES};
+use crate::kernels::memory;
+use crate::plan::{Layout, SUBMIT_TIME};
+use crate::status::{Fault, Stage, Status};
+use crate::units::{MIB, format_bytes};
+
+/// Host memory held back while allocating. Under a process limit the driver then refuses a buffer,
+/// which it survives, before it runs short for its own bookkeeping, which it does not.
+const HOST_RESERVE_BYTES: u64 = 24 * MIB;
+
+/// `Slice` in shaders/memory/pattern.wgsl.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Slice {
+    start: u32,
+    end: u32,
+    seed: u32,
+    center: f32,
+    radius: f32,
+}
+
+/// Makes the command for some vec4s of a buffer.
+type Maker<'f, 'a> = dyn Fn(usize, Span) -> Command<'a> + 'f;
+
+pub struct Resident {
+    pub session: Rc<Session>,
+    pub buffers: Vec<Buffer>,
+    /// The whole of each buffer, with its own seed.
+    patterns: Vec<Slice>,
+    check: Pipeline,
+    stretches: Vec<Stretch>,
+    /// How long each stretch took in the first check.
+    first_seconds: Vec<f64>,
+    pacer: Pacer,
+}
+
+impl Resident {
+    /// Allocates every buffer, then fills them all, and only then checks them, so that a buffer which
+    /// took another's place is caught.
+    pub fn new(session: &Rc<Session>, graph: &Graph, layout: &Layout) -> Result<Self, Fault> {
+        let fill = session.pipeline(&memory::fill(), 1)?;
+        let check = session.pipeline(&memory::check(), 2)?;
+        let buffers = session.during(Stage::Allocate, || allocate(session, layout))?;
+        let patterns = layout.buffers.iter().map(|buffer| {
+            let (center, radius) = match graph[buffer.owner].contents {
+                Contents::Random(radius) => (0.0, radius),
+                Contents::Constant(value) => (value, 0.0),
+                Contents::Values(_) => (0.0, 1.0),
+            };
+            // Fresh seeds, so that nothing an earlier probe left in this memory can pass.
+            Slice {
+                start: 0,
+                end: (buffer.bytes / VEC4_BYTES) as u32,
+                seed: fastrand::u32(..),
+                center,
+                radius,
+            }
+        });
+        let patterns = patterns.collect();
+        let sizes: Vec<u64> = layout.buffers.iter().map(|buffer| buffer.bytes).collect();
+        let (stretches, untimed) = read_speed::stretches(&sizes);
+        let (first_seconds, pacer) = (Vec::new(), Pacer::new());
+        let mut resident =
+            Self { session: session.clone(), buffers, patterns, check, stretches, first_seconds, pacer };
+
+        session.during(Stage::Fill, || {
+            resident.sweep(&Pacer::new(), 0..sizes.len(), &|buffer, span| {
+                resident.command(&fill, None, buffer, span)
+            })
+        })?;
+        resident.first_seconds = session.during(Stage::Check, || {
+            resident.checking(|check| {
+                resident.sweep(&resident.pacer, untimed.into_iter(), check)?;
+                resident.time_stretches(check)
+            })
+        })?;
+        Ok(resident)
+    }
+
+    /// How fast the memory reads, if there is enough of it to tell. Like [`Resident::check`], this must
+    /// come before anything is written.
+    pub fn read_speed(&self, safe_gbps: Option<f64>) -> Result<Option<ReadSpeed>, Fault> {
+        self.session.during(Stage::Check, || {
+            let again = || self.checking(|check| self.time_stretches(check));
+            read_speed::settle(self.first_seconds.clone(), safe_gbps, again)
+        })
+    }
+
+    /// Compares every byte with what was filled in, `passes` times over, and gives the time that took.
+    pub fn check(&self, passes: u64) -> Result<Duration, Fault> {
+        let buffers = (0..passes).flat_map(|_| 0..self.buffers.len());
+        self.checking(|check| self.sweep(&self.pacer, buffers, check))
+    }
+
+    /// Hands `run` a maker of check commands, and afterwards makes sure that each one ran and passed.
+    fn checking<'a, T>(&'a self, run: impl FnOnce(&Maker<'_, 'a>) -> Result<T, Fault>) -> Result<T, Fault> {
+        let tally = self.session.device.scratch();
+        let workgroups = Cell::new(fastrand::u32(..));
+        self.session.device.write(tally, 0, bytemuck::bytes_of(&[workgroups.get(), 0]))?;
+        let result = run(&|buffer, span| {
+            let command = self.command(&self.check, Some(tally), buffer, span);
+            workgroups.update(|count| count.wrapping_add(command.grid[0]));
+            command
+        })?;
+        let tallied = self.session.read(&[], 2)?;
+        if tallied[0] != workgroups.get() {
+            return Err(Fault::new(Status::WrongResult, "part of the memory check never ran"));
+        }
+        if tallied[1] != 0 {
+            return Err(Fault::new(Status::WrongResult, "memory did not keep what was written to it"));
+        }
+        Ok(result)
+    }
+
+    /// Runs a command over all of some buffers, in slices that even a slow adapter does within a submit.
+    fn sweep(
+        &self,
+        pacer: &Pacer,
+        buffers: impl Iterator<Item = usize>,
+        make: &Maker,
+    ) -> Result<Duration, Fault> {
+        let slice_vec4s = if self.session.adapter.is_software() { 32 * MIB } else { 256 * MIB } / VEC4_BYTES;
+        let seconds = |span: Span| SUBMIT_TIME.as_secs_f64() * span.len() as f64 / slice_vec4s as f64;
+        let commands = buffers.flat_map(|buffer| {
+            let slices = Span::new(0, self.patterns[buffer].end.into()).split_every(slice_vec4s);
+            slices.map(move |span| (make(buffer, span), seconds(span)))
+        });
+        pacer.run(&self.session, commands)
+    }
+
+    /// Each stretch is a submit of its own, so that each has its own time.
+    fn time_stretches(&self, make: &Maker) -> Result<Vec<f64>, Fault> {
+        let time = |stretch: &Stretch| {
+            let commands: Vec<_> = stretch.iter().map(|&(buffer, span)| make(buffer, span)).collect();
+            Ok(self.session.run(&commands)?.as_secs_f64())
+        };
+        self.stretches.iter().map(time).collect()
+    }
+
+    fn command<'a>(
+        &'a self,
+        pipeline: &'a Pipeline,
+        tally: Option<&'a Buffer>,
+        buffer: usize,
+        span: Span,
+    ) -> Command<'a> {
+        let slice = Slice { start: span.start as u32, end: span.end as u32, ..self.patterns[buffer] };
+        Command {
+            pipeline,
+            params: bytemuck::bytes_of(&slice).to_vec(),
+            buffers: tally.into_iter().chain([&self.buffers[buffer]]).collect(),
+            grid: [(span.len() as u32).div_ceil(memory::PATTERN_VEC4S), 1, 1],
+        }
+    }
+}
+
+impl Drop for Resident {
+    fn drop(&mut self) {
+        self.buffers.clear();
+        // The driver gets the memory back at a submit. If this one fails, so will the next probe's.
+        let _ = self.session.device.run(&[]);
+    }
+}
+
+fn allocate(session: &Session, layout: &Layout) -> Result<Vec<Buffer>, Fault> {
+    let reserve = std::hint::black_box(Vec::<u8>::with_capacity(HOST_RESERVE_BYTES as usize));
+    let mut buffers = Vec::with_capacity(layout.buffers.len());
+    let mut granted_bytes = 0;
+    for planned in &layout.buffers {
+        match session.device.allocate(planned.bytes) {
+            Ok(buffer) => buffers.push(buffer),
+            Err(fault) if fault.status == Status::DriverOom => {
+                granted_bytes += still_granted(session, planned.bytes);
+                let detail = format!(
+                    "the driver granted {} of {}",
+                    format_bytes(granted_bytes),
+                    format_bytes(layout.planned_bytes())
+                );
+                return Err(Fault { detail, granted_bytes: Some(granted_bytes), ..fault });
+            }
+            Err(fault) => return Err(fault),
+        }
+        granted_bytes += planned.bytes;
+    }
+    drop(reserve);
+    Ok(buffers)
+}
+
+/// How much more the driver gives in ever smaller buffers, after it refused one of `refused_bytes`.
+fn still_granted(session: &Session, refused_bytes: u64) -> u64 {
+    let sizes = std::iter::successors(Some(refused_bytes / 2), |bytes| Some(bytes / 2));
+    let sizes = sizes.take_while(|&bytes| bytes >= MIB).map(|bytes| bytes / VEC4_BYTES * VEC4_BYTES);
+    let held: Vec<_> =
+        sizes.filter_map(|bytes| Some((session.device.allocate(bytes).ok()?, bytes))).collect();
+    held.iter().map(|(_, bytes)| bytes).sum()
+}

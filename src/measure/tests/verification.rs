@@ -1,0 +1,72 @@
+//! That verification fails when it should.
+
+use std::time::Duration;
+
+use super::{sessions, variants_for};
+use crate::measure::cases::{self, load_with};
+use crate::measure::{Coverage, Runner};
+use crate::status::{Fault, Status};
+use crate::units::{KIB, MIB};
+use crate::workload::{Attention, Block, Workload};
+
+/// A step with the spot checks of a real probe, less the dispatch number `dropped`.
+fn step_without(runner: &Runner, dropped: usize) -> Result<(), Fault> {
+    let mut numbers = 0..;
+    for (position, schedule) in runner.plan.schedules.iter().enumerate() {
+        runner.run_pieces(position, schedule.pieces.iter().filter(|_| numbers.next() != Some(dropped)))?;
+        runner.check_node(position, Coverage::Spots)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn dropping_any_one_dispatch_fails_verification() {
+    let attention =
+        Workload { seq: 40, hidden: 20, heads: 2, causal: true, ..Workload::new(Block::Attention) };
+    let workloads = [
+        Workload { seq: 9, ffn: 100, ..Workload::new(Block::Gelu) },
+        Workload { seq: 13, hidden: 21, ffn: 30, ..Workload::new(Block::Ffn) },
+        Workload { seq: 21, attention: Attention::Naive, ..attention.clone() },
+        attention,
+    ];
+    let session = sessions().next().unwrap();
+    for workload in workloads {
+        let variant = variants_for(&workload.graph(), &session)[0];
+        let load = || load_with(&session, workload.graph(), variant, Some(KIB)).unwrap();
+        let dispatches: usize =
+            load().plan.schedules.iter().map(|schedule| schedule.pieces.iter().count()).sum();
+        assert!(dispatches >= 3, "{workload:?}");
+        step_without(&load(), dispatches).expect("nothing is dropped");
+        for dropped in 0..dispatches {
+            let fault =
+                step_without(&load(), dropped).expect_err(&format!("dispatch {dropped} of {workload:?}"));
+            assert_eq!(fault.status, Status::WrongResult);
+        }
+    }
+}
+
+#[test]
+fn one_wrong_word_anywhere_fails_the_memory_check() {
+    let workload = Workload { bytes: 3 * MIB + 48, ..Workload::new(Block::Memory) };
+    for session in sessions() {
+        for (buffer, offset) in [(0, 0), (1, MIB / 2 + 4), (2, MIB - 4), (3, 44)] {
+            let variant = crate::kernels::variant::ALL[0];
+            let runner = load_with(&session, workload.graph(), variant, Some(MIB)).unwrap();
+            runner.time_steps(1).unwrap();
+            session.device.write(&runner.memory.buffers[buffer], offset, &[0xff; 4]).unwrap();
+            assert_eq!(runner.time_steps(1).unwrap_err().status, Status::WrongResult);
+        }
+    }
+}
+
+#[test]
+fn a_sample_verifies_reductions_that_it_only_began() {
+    let session = sessions().next().unwrap();
+    for case in cases::all() {
+        let variant = variants_for(&case.graph, &session)[0];
+        let runner = load_with(&session, case.graph, variant, Some(KIB)).unwrap();
+        let seconds =
+            runner.verify_sample(Duration::from_millis(20)).unwrap_or_else(|f| panic!("{}: {f}", case.name));
+        assert!(seconds > 0.0 && seconds.is_finite());
+    }
+}

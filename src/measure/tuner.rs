@@ -1,0 +1,131 @@
+//! Picking the fastest correct variant for each class of node on an adapter.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::race::Race;
+use super::{Class, Session, tuning_cache};
+use crate::Error;
+use crate::adapter::Adapter;
+use crate::graph::{Graph, Node};
+use crate::kernels::{Variant, variant};
+use crate::plan::{BufferLimits, Choice, Plan};
+use crate::status::Fault;
+use crate::units::MIB;
+
+/// Small enough for any card, and large enough to fill the largest.
+const TRIAL_BYTES: u64 = 64 * MIB;
+
+/// Which variants are considered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Policy {
+    /// All that the adapter runs; the winners are cached.
+    Tune,
+    /// The portable variant of each op.
+    Untuned,
+    /// These variants for the ops that they compute, and tuned ones for the rest.
+    Named(Vec<Variant>),
+}
+
+impl Policy {
+    /// Looks up variants by the names that results give them.
+    pub fn named<'a>(
+        names: impl IntoIterator<Item = &'a str>,
+        graph: &Graph,
+        adapter: &Adapter,
+    ) -> Result<Self, Error> {
+        let usable = variant::ALL.iter().copied().filter(|variant| {
+            variant.runs_on(adapter) && graph.nodes.iter().any(|node| variant.computes(node))
+        });
+        let usable: Vec<Variant> = usable.collect();
+        let find = |name: &str| {
+            usable.iter().copied().find(|variant| variant.to_string() == name).ok_or_else(|| {
+                let names: Vec<_> = usable.iter().map(Variant::to_string).collect();
+                Error::input(
+                    format_args!("--kernel {name:?} is not a kernel of this workload on {}", adapter.label()),
+                    if names.is_empty() {
+                        "leave --kernel out".into()
+                    } else {
+                        format!("try one of {}", names.join(", "))
+                    },
+                )
+            })
+        };
+        names.into_iter().map(find).collect::<Result<_, _>>().map(Self::Named)
+    }
+
+    /// The variants to try for `node`, if this policy does not leave it to the tuner.
+    fn fixed_candidates(&self, node: &Node, adapter: &Adapter) -> Option<Vec<Variant>> {
+        match self {
+            Self::Tune => None,
+            Self::Untuned => Some(Variant::all_for(node, adapter).take(1).collect()),
+            Self::Named(variants) => {
+                let named: Vec<_> = variants.iter().copied().filter(|v| v.computes(node)).collect();
+                (!named.is_empty()).then_some(named)
+            }
+        }
+    }
+}
+
+/// The variant for each class that has been tuned.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Choices(pub Vec<(Class, Choice)>);
+
+impl Choices {
+    pub fn get(&self, class: Class) -> Option<Choice> {
+        self.0.iter().find(|(known, _)| *known == class).map(|&(_, choice)| choice)
+    }
+
+    pub fn cover(&self, graph: &Graph) -> bool {
+        graph.nodes.iter().all(|node| self.get(Class::of(node)).is_some())
+    }
+
+    /// The choices must cover the graph.
+    pub fn plan(&self, graph: Graph, adapter: &Adapter, shard_bytes: Option<u64>) -> Result<Plan, Fault> {
+        let choose = |node: &Node| self.get(Class::of(node)).expect("every class was tuned");
+        Plan::new(graph, BufferLimits::new(adapter, shard_bytes), choose)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuned {
+    pub choices: Choices,
+    /// Variants that gave wrong results, for the user to know.
+    pub warnings: Vec<String>,
+}
+
+/// What earlier runs on this adapter found, as far as `policy` uses it.
+pub fn cached_choices(adapter: &Adapter, policy: &Policy) -> Choices {
+    if *policy == Policy::Tune { tuning_cache::load(adapter) } else { Choices::default() }
+}
+
+/// Trials grow no further than `max_bytes`, if that is given.
+pub fn tune(
+    session: &Rc<Session>,
+    graph: &Graph,
+    policy: &Policy,
+    max_bytes: Option<u64>,
+) -> Result<Tuned, Fault> {
+    let adapter = &session.adapter;
+    let max_bytes = max_bytes.unwrap_or(TRIAL_BYTES).min(TRIAL_BYTES);
+    let mut tuned = Tuned::default();
+    for node in &graph.nodes {
+        let class = Class::of(node);
+        if tuned.choices.get(class).is_some() {
+            continue;
+        }
+        let choice = if let Some(candidates) = policy.fixed_candidates(node, adapter) {
+            Race { session, class, max_bytes }.run(candidates, &mut tuned.warnings)?
+        } else if let Some(cached) = tuning_cache::load(adapter).get(class) {
+            cached
+        } else {
+            let candidates = Variant::all_for(node, adapter).filter(|&v| v != Variant::MatmulPlain);
+            let winner = Race { session, class, max_bytes }.run(candidates.collect(), &mut tuned.warnings)?;
+            tuning_cache::store(adapter, class, winner);
+            winner
+        };
+        tuned.choices.0.push((class, choice));
+    }
+    Ok(tuned)
+}

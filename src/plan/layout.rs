@@ -1,0 +1,125 @@
+//! Which buffers a graph needs, and which shard lives in each.
+
+use std::cmp::Reverse;
+
+use super::Shards;
+use crate::Error;
+use crate::adapter::Adapter;
+use crate::graph::{Graph, Role, TensorId};
+use crate::units::{GIB, format_bytes};
+
+/// Enough for 8 TiB at the smallest binding limit, and few enough to plan at once.
+const MAX_SHARDS: u64 = 65_536;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BufferLimits {
+    /// The size that shards aim for.
+    pub shard_bytes: u64,
+    /// The size that no buffer may pass.
+    pub max_bytes: u64,
+}
+
+impl BufferLimits {
+    pub fn new(adapter: &Adapter, shard_bytes: Option<u64>) -> Self {
+        // SwiftShader refuses a buffer of exactly its stated maximum. Past 1 GiB nothing is gained, and
+        // below it every index fits a shader's 32 bits with room to spare.
+        let max_bytes = adapter.max_binding_bytes.min(adapter.max_buffer_bytes.div_ceil(2)).min(GIB);
+        Self { shard_bytes: shard_bytes.unwrap_or(max_bytes).min(max_bytes), max_bytes }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedBuffer {
+    pub bytes: u64,
+    /// The tensor whose first contents the buffer gets.
+    pub owner: TensorId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub buffers: Vec<PlannedBuffer>,
+    shards: Vec<Shards>,
+    /// The buffer of each shard of each tensor.
+    homes: Vec<Vec<usize>>,
+}
+
+impl Layout {
+    pub fn new(graph: &Graph, limits: BufferLimits) -> Result<Self, Error> {
+        let shards: Vec<_> = graph.tensors.iter().map(|t| Shards::new(t, limits.shard_bytes)).collect();
+        if shards.iter().fold(0_u64, |count, shards| count.saturating_add(shards.count())) > MAX_SHARDS {
+            let bytes = graph.tensors.iter().fold(0_u64, |sum, tensor| sum.saturating_add(tensor.bytes()));
+            return Err(Error::input(
+                format_args!(
+                    "this shape needs {}{}, which is over {MAX_SHARDS} buffers of {}",
+                    format_bytes(bytes),
+                    if bytes == u64::MAX { " or more" } else { "" },
+                    format_bytes(limits.shard_bytes)
+                ),
+                if limits.shard_bytes < limits.max_bytes {
+                    "raise --shard-size, or make the shape smaller"
+                } else {
+                    "make the shape smaller, starting with --batch and --seq"
+                },
+            ));
+        }
+        for (tensor, shards) in graph.tensors.iter().zip(&shards) {
+            if shards.bytes(0) > limits.max_bytes {
+                return Err(Error::input(
+                    format_args!("the rows of `{}` are too long for this adapter's buffers", tensor.name),
+                    format_args!("keep its width of {} at or below {}", tensor.cols(), limits.max_bytes / 16),
+                ));
+            }
+        }
+        let (buffers, homes) = assign_buffers(graph, &shards);
+        Ok(Self { buffers, shards, homes })
+    }
+
+    pub fn planned_bytes(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.bytes).sum()
+    }
+
+    pub fn shards(&self, tensor: TensorId) -> &Shards {
+        &self.shards[tensor.0]
+    }
+
+    pub fn buffer_of(&self, tensor: TensorId, shard: usize) -> usize {
+        self.homes[tensor.0][shard]
+    }
+}
+
+/// Places shards largest first, each in the first buffer that is free for its whole life. Whole buffers
+/// are reused because two parts of one buffer cannot be bound for reading and for writing at once.
+fn assign_buffers(graph: &Graph, shards: &[Shards]) -> (Vec<PlannedBuffer>, Vec<Vec<usize>>) {
+    let lifetimes = graph.lifetimes();
+    let mut homes: Vec<Vec<usize>> = shards.iter().map(|shards| vec![0; shards.count() as usize]).collect();
+    let mut order: Vec<(u64, usize, usize)> = Vec::new();
+    for (tensor, homes) in homes.iter().enumerate() {
+        order.extend((0..homes.len()).map(|shard| (shards[tensor].bytes(shard), tensor, shard)));
+    }
+    order.sort_by_key(|&(bytes, ..)| Reverse(bytes));
+
+    let mut buffers = Vec::new();
+    // The buffers that may be shared, each with the lifetimes of its tenants.
+    let mut pool: Vec<(usize, Vec<(usize, usize)>)> = Vec::new();
+    // A buffer that one shard of a tensor could not have is no use to its next shard either.
+    let mut passed = vec![0; shards.len()];
+    for (bytes, tensor, shard) in order {
+        let (born, dies) = lifetimes[tensor];
+        let transient = matches!(graph.tensors[tensor].role, Role::Activation | Role::Output);
+        let is_free = |tenants: &[(usize, usize)]| tenants.iter().all(|&(b, d)| d < born || dies < b);
+        let searched = if transient { passed[tensor]..pool.len() } else { 0..0 };
+        if let Some(slot) = searched.into_iter().find(|&slot| is_free(&pool[slot].1)) {
+            pool[slot].1.push((born, dies));
+            homes[tensor][shard] = pool[slot].0;
+            passed[tensor] = slot + 1;
+        } else {
+            homes[tensor][shard] = buffers.len();
+            if transient {
+                pool.push((buffers.len(), vec![(born, dies)]));
+                passed[tensor] = pool.len();
+            }
+            buffers.push(PlannedBuffer { bytes, owner: TensorId(tensor) });
+        }
+    }
+    (buffers, homes)
+}

@@ -1,0 +1,86 @@
+//! From a graph and an adapter's limits to buffers and dispatches. Pure: nothing here needs a GPU.
+
+mod dispatch;
+mod layout;
+mod pieces;
+mod shards;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use dispatch::{Dispatch, Params};
+pub use layout::{BufferLimits, Layout};
+pub use pieces::Pieces;
+pub use shards::Shards;
+
+use crate::graph::{Graph, Node, Region};
+use crate::kernels::{Kernel, Variant};
+use crate::status::{Fault, Status};
+
+/// How long a submit should take: far below any watchdog, and far above the cost of submitting.
+pub const SUBMIT_TIME: Duration = Duration::from_millis(50);
+
+/// A variant, and how fast it ran on the adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub variant: Variant,
+    /// In the units of [`Kernel::padded_work`].
+    pub work_per_second: f64,
+}
+
+/// How one node runs.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub kernel: Kernel,
+    pub pieces: Pieces,
+    work_per_second: f64,
+}
+
+impl Schedule {
+    pub fn estimated_seconds(&self, node: &Node, region: &Region) -> f64 {
+        self.kernel.padded_work(node, region) / self.work_per_second
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub graph: Graph,
+    pub layout: Layout,
+    /// One for each node.
+    pub schedules: Vec<Schedule>,
+}
+
+impl Plan {
+    /// The layout takes no account of the kernels, so their choice cannot change the memory used.
+    pub fn new(graph: Graph, limits: BufferLimits, choose: impl Fn(&Node) -> Choice) -> Result<Self, Fault> {
+        let layout = Layout::new(&graph, limits)
+            .map_err(|error| Fault::new(Status::Unsupported, error.to_string()))?;
+        let schedule = |node| {
+            let Choice { variant, work_per_second } = choose(node);
+            let kernel = Kernel::new(variant, node);
+            let pieces = Pieces::new(node, &layout, &kernel, work_per_second * SUBMIT_TIME.as_secs_f64());
+            Schedule { kernel, pieces, work_per_second }
+        };
+        let schedules = graph.nodes.iter().map(schedule).collect();
+        Ok(Self { graph, layout, schedules })
+    }
+
+    pub fn estimated_step_seconds(&self) -> f64 {
+        let nodes = self.graph.nodes.iter().zip(&self.schedules);
+        nodes.map(|(node, schedule)| schedule.estimated_seconds(node, &node.space)).sum()
+    }
+
+    /// The variants in use, in order, joined by `+`.
+    pub fn kernel_names(&self) -> String {
+        let mut names: Vec<String> = Vec::new();
+        for name in self.schedules.iter().map(|schedule| schedule.kernel.variant.to_string()) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names.join("+")
+    }
+}

@@ -1,0 +1,131 @@
+//! Cutting a node's loops into pieces that each fit one dispatch.
+
+use super::Layout;
+use crate::graph::{Loop, Node, Op, Region, Span};
+use crate::kernels::{Kernel, MAX_DEPTH, MAX_GRID};
+
+/// With fewer workgroups than this even a small adapter idles, so the reduction is cut first.
+const FEW_WORKGROUPS: u64 = 8;
+/// A shorter reduction would spend its time loading and storing partial results.
+const SHORT_DEPTH: u64 = 256;
+/// A multiple of every kernel's step through the reduction.
+const DEPTH_UNIT: u64 = 32;
+
+/// A grid of pieces that tile a node's loops exactly. Each lies within one shard of every operand.
+///
+/// A *patch* is a box of the output; its pieces are the successive parts of its reduction. Only the cuts
+/// are stored, so memory does not grow with the number of pieces.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pieces {
+    cuts: [Vec<Span>; 6],
+    causal: bool,
+}
+
+impl Pieces {
+    /// A piece has at most `max_work`, unless a single workgroup has more.
+    pub fn new(node: &Node, layout: &Layout, kernel: &Kernel, max_work: f64) -> Self {
+        let cells = Loop::ALL.map(|axis| shard_cells(node, layout, axis));
+        let longest = cells.each_ref().map(|cells| cells.iter().map(|cell| cell.len()).max().unwrap_or(1));
+        let units = [1, 1, 1, kernel.tile_rows, kernel.tile_cols, DEPTH_UNIT];
+        let lengths = piece_lengths(node, kernel, longest, units, max_work);
+        let cuts = std::array::from_fn(|axis| {
+            cells[axis].iter().flat_map(|&cell| even_parts(cell, lengths[axis], units[axis])).collect()
+        });
+        Self { cuts, causal: matches!(node.op, Op::Attention { causal: true, .. }) }
+    }
+
+    pub fn patch_count(&self) -> u64 {
+        self.cuts[..Loop::Depth as usize].iter().map(|cuts| cuts.len() as u64).product()
+    }
+
+    /// A box of the output, with the whole reduction.
+    pub fn patch(&self, mut index: u64) -> Region {
+        let depths = &self.cuts[Loop::Depth as usize];
+        let mut patch = Region([Span::new(0, depths[depths.len() - 1].end); 6]);
+        for (axis, cuts) in self.cuts[..Loop::Depth as usize].iter().enumerate().rev() {
+            patch.0[axis] = cuts[(index % cuts.len() as u64) as usize];
+            index /= cuts.len() as u64;
+        }
+        patch
+    }
+
+    pub fn patches(&self) -> impl Iterator<Item = Region> {
+        (0..self.patch_count()).map(|index| self.patch(index))
+    }
+
+    /// The pieces of `patch`, in the order that they must run, less those that a causal mask hides.
+    pub fn of_patch(&self, patch: Region) -> impl Iterator<Item = Region> {
+        let depths = self.cuts[Loop::Depth as usize].iter();
+        depths
+            .take_while(move |depth| !self.causal || depth.start < patch[Loop::Row].end)
+            .map(move |&depth| patch.with(Loop::Depth, depth))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Region> {
+        self.patches().flat_map(|patch| self.of_patch(patch))
+    }
+}
+
+/// The spans of `axis` between the shard boundaries of all operands.
+fn shard_cells(node: &Node, layout: &Layout, axis: Loop) -> Vec<Span> {
+    let mut cells = vec![node.space[axis]];
+    for operand in node.operands() {
+        if let Some(dimension) = operand.loops.iter().position(|&a| a == Some(axis)) {
+            let period = layout.shards(operand.tensor).period(dimension);
+            cells = cells.into_iter().flat_map(|cell| cell.split_every(period)).collect();
+        }
+    }
+    cells
+}
+
+/// Halves a piece until it fits the grid and the cap on work.
+fn piece_lengths(
+    node: &Node,
+    kernel: &Kernel,
+    longest: [u64; 6],
+    units: [u64; 6],
+    max_work: f64,
+) -> [u64; 6] {
+    let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| axis as usize);
+    let mut lengths = longest;
+    lengths[depth] = lengths[depth].min(MAX_DEPTH);
+    loop {
+        let piece = Region::of_lengths(lengths);
+        let grid = kernel.grid(&piece);
+        // The last rows are the dearest under a causal mask.
+        let rows = node.space[Loop::Row];
+        let dearest = piece.with(Loop::Row, Span::new(rows.end - lengths[row], rows.end));
+        let heavy = kernel.padded_work(node, &dearest) > max_work;
+
+        let outer = (0..row).find(|&axis| lengths[axis] > 1);
+        let can_halve = |axis: usize| lengths[axis] > units[axis];
+        let axis = if grid[0] > MAX_GRID {
+            Some(col)
+        } else if grid[1] > MAX_GRID {
+            Some(row)
+        } else if grid[2] > MAX_GRID {
+            outer
+        } else if !heavy {
+            None
+        } else if grid.iter().product::<u64>() < 2 * FEW_WORKGROUPS && lengths[depth] >= 2 * SHORT_DEPTH {
+            Some(depth)
+        } else {
+            // Square pieces read the least.
+            let halvable = [col, row].into_iter().filter(|&axis| can_halve(axis));
+            outer.or(halvable.max_by_key(|&axis| lengths[axis])).or(can_halve(depth).then_some(depth))
+        };
+        let Some(axis) = axis else { return lengths };
+        lengths[axis] = lengths[axis].div_ceil(2).next_multiple_of(units[axis]);
+    }
+}
+
+/// The fewest parts of at most `longest`, as even as whole units allow, so that none is a sliver.
+fn even_parts(cell: Span, longest: u64, unit: u64) -> impl Iterator<Item = Span> {
+    let units = cell.len().div_ceil(unit);
+    let parts = units.div_ceil(longest.div_ceil(unit));
+    let edge = move |part: u64| {
+        let whole_units = u128::from(units) * u128::from(part) / u128::from(parts);
+        (cell.start + whole_units as u64 * unit).min(cell.end)
+    };
+    (0..parts).map(move |part| Span::new(edge(part), edge(part + 1)))
+}

@@ -1,0 +1,181 @@
+use std::collections::HashSet;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::graph::{Loop, Op, Role, Span, TensorId};
+use crate::kernels::{MAX_DEPTH, MAX_GRID, variant};
+use crate::units::{GIB, MIB};
+use crate::workload::{Activation, Attention, Block, Workload};
+
+fn workloads() -> impl Strategy<Value = Workload> {
+    let block = prop::sample::select(vec![Block::Gelu, Block::Ffn, Block::Attention]);
+    let lengths = (1..4_u64, 1..150_u64, 1..20_u64, 1..300_u64, 1..3_u64, 1..3_u64);
+    (block, lengths, any::<[bool; 3]>()).prop_map(|(block, lengths, [swiglu, naive, causal])| {
+        let (batch, seq, head, ffn, kv_heads, group) = lengths;
+        Workload {
+            batch,
+            seq,
+            hidden: head * kv_heads * group,
+            ffn,
+            heads: kv_heads * group,
+            kv_heads: Some(kv_heads),
+            activation: if swiglu && block == Block::Ffn { Activation::Swiglu } else { Activation::Gelu },
+            attention: if naive { Attention::Naive } else { Attention::Fused },
+            causal,
+            ..Workload::new(block)
+        }
+    })
+}
+
+fn plan(graph: Graph, shard_bytes: u64, pick: usize, work_per_second: f64) -> Plan {
+    let choose = |node: &Node| {
+        let variants: Vec<_> = variant::ALL.iter().filter(|variant| variant.computes(node)).collect();
+        Choice { variant: *variants[pick % variants.len()], work_per_second }
+    };
+    Plan::new(graph, BufferLimits { shard_bytes, max_bytes: GIB }, choose).unwrap()
+}
+
+fn plans() -> impl Strategy<Value = Plan> {
+    let shard_bytes = (10.0..20.0_f64).prop_map(|exponent| exponent.exp2() as u64);
+    (workloads(), shard_bytes, any::<usize>(), 5.0..10.0_f64).prop_map(|(workload, bytes, pick, exponent)| {
+        plan(workload.graph(), bytes, pick, 10_f64.powf(exponent))
+    })
+}
+
+/// Graphs in which results are read again at any later time, as residuals and gradients are.
+fn branching_graphs() -> impl Strategy<Value = Graph> {
+    prop::collection::vec((any::<usize>(), 1..40_u64), 1..20).prop_map(|steps| {
+        let mut graph = Graph::default();
+        let mut results = vec![graph.input("x", &[50, 8], crate::graph::Contents::Random(1.0))];
+        for (pick, cols) in steps {
+            let input = results[pick % results.len()];
+            let weight = graph.weight("w", [graph[input].cols(), cols], 1);
+            results.push(graph.matmul("y", crate::graph::Matmul::PLAIN, &[input, weight]));
+        }
+        graph.mark_output(results[results.len().div_ceil(2)]);
+        graph
+    })
+}
+
+fn shards_of(layout: &Layout, tensor: TensorId) -> impl Iterator<Item = (usize, u64)> {
+    let shards = layout.shards(tensor);
+    (0..shards.count() as usize).map(move |shard| (layout.buffer_of(tensor, shard), shards.bytes(shard)))
+}
+
+proptest! {
+    #[test]
+    fn pieces_tile_the_work_exactly(plan in plans()) {
+        for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
+            let [rows, cols, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| node.space[axis].len());
+            // How far the reduction of each output has come.
+            let mut reached = vec![0; (node.space.outer_len() * rows * cols) as usize];
+            let matrices: Vec<_> = (0..node.space.outer_len()).map(|index| node.space.matrix(index)).collect();
+            for piece in schedule.pieces.iter() {
+                for part in (0..piece.outer_len()).map(|index| piece.matrix(index)) {
+                    let matrix = matrices.iter().position(|m| m.0[..3] == part.0[..3]).unwrap() as u64;
+                    for row in part[Loop::Row].start..part[Loop::Row].end {
+                        for col in part[Loop::Col].start..part[Loop::Col].end {
+                            let reached = &mut reached[((matrix * rows + row) * cols + col) as usize];
+                            assert_eq!(*reached, part[Loop::Depth].start, "a gap, an overlap or a wrong order");
+                            *reached = part[Loop::Depth].end;
+                        }
+                    }
+                }
+            }
+            let causal = matches!(node.op, Op::Attention { causal: true, .. });
+            for (index, reached) in (0..).zip(reached) {
+                let needed = if causal { index / cols % rows + 1 } else { depth };
+                assert!((needed..=depth).contains(&reached));
+            }
+            let work: f64 = schedule.pieces.iter().map(|piece| node.work(&piece)).sum();
+            prop_assert_eq!(work, node.work(&node.space));
+        }
+    }
+
+    #[test]
+    fn a_piece_starts_on_a_vec4_and_stays_in_one_shard_of_each_operand(plan in plans()) {
+        for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
+            for (piece, operand) in schedule.pieces.iter().flat_map(|p| node.operands().map(move |o| (p, o))) {
+                let spans = operand.spans(&plan.graph[operand.tensor].shape, &piece);
+                let shards = plan.layout.shards(operand.tensor);
+                let corner = |pick: fn(&Span) -> u64| shards.locate(&spans.iter().map(pick).collect::<Vec<_>>());
+                let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
+                prop_assert_eq!(first.shard, last.shard);
+                prop_assert!(16 * last.offset_vec4s < shards.bytes(last.shard));
+                prop_assert_eq!(spans[spans.len() - 1].start % 4, 0);
+            }
+        }
+    }
+
+    #[test]
+    fn live_shards_never_share_a_buffer(
+        graph in prop_oneof![workloads().prop_map(|workload| workload.graph()), branching_graphs()],
+        shard_bytes in 1024..20_000_u64,
+    ) {
+        let layout = Layout::new(&graph, BufferLimits { shard_bytes, max_bytes: GIB }).unwrap();
+        let touches = |nodes: &[Node], id| nodes.iter().any(|node| node.operands().any(|o| o.tensor == id));
+        for now in 0..graph.nodes.len() {
+            let mut taken = HashSet::new();
+            for id in (0..graph.tensors.len()).map(TensorId) {
+                let (written, needed) = (touches(&graph.nodes[..=now], id), touches(&graph.nodes[now..], id));
+                let live = match graph[id].role {
+                    Role::Weight | Role::Input => true,
+                    Role::Output => written,
+                    Role::Activation => written && needed,
+                };
+                for (buffer, bytes) in shards_of(&layout, id).filter(|_| live) {
+                    prop_assert!(taken.insert(buffer), "buffer {} is shared during node {}", buffer, now);
+                    prop_assert!(bytes <= layout.buffers[buffer].bytes);
+                }
+                prop_assert_eq!(shards_of(&layout, id).map(|(_, bytes)| bytes).sum::<u64>(), graph[id].bytes());
+            }
+        }
+    }
+}
+
+#[test]
+fn naive_attention_reuses_its_scores_and_fused_attention_grows_linearly() {
+    let bytes = |attention, seq| {
+        let workload = Workload { attention, seq, ..Workload::new(Block::Attention) };
+        plan(workload.graph(), 128 * MIB, 0, 1e10).layout.planned_bytes()
+    };
+    let (token_bytes, score_bytes, length_bytes) = (768 * 4, 12 * 4096 * 4096 * 4, 16);
+    assert_eq!(bytes(Attention::Naive, 4096), 3 * 4096 * token_bytes + 2 * score_bytes + length_bytes);
+    assert_eq!(
+        bytes(Attention::Fused, 40_960) - length_bytes,
+        10 * (bytes(Attention::Fused, 4096) - length_bytes)
+    );
+}
+
+#[test]
+fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
+    let shapes = [
+        Workload { batch: 6000, ..Workload::new(Block::Gelu) },
+        Workload { batch: 8000, ..Workload::new(Block::Ffn) },
+        Workload { ffn: 9_000_001, ..Workload::new(Block::Ffn) },
+        Workload { seq: 6_000_000, causal: true, ..Workload::new(Block::Attention) },
+        Workload {
+            seq: 100_000,
+            hidden: 64,
+            heads: 1,
+            attention: Attention::Naive,
+            ..Workload::new(Block::Attention)
+        },
+        Workload { batch: 2_000_000, seq: 3, attention: Attention::Naive, ..Workload::new(Block::Attention) },
+    ];
+    for (workload, work_per_second) in shapes.iter().flat_map(|shape| [(shape, 1e10), (shape, 1e14)]) {
+        let plan = plan(workload.graph(), GIB, 0, work_per_second);
+        for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
+            let patches = [0, schedule.pieces.patch_count() - 1].map(|index| schedule.pieces.patch(index));
+            for piece in patches.into_iter().flat_map(|patch| schedule.pieces.of_patch(patch)) {
+                assert!(schedule.kernel.grid(&piece).iter().all(|groups| (1..=MAX_GRID).contains(groups)));
+                assert!(piece[Loop::Depth].len() <= MAX_DEPTH);
+                assert!(
+                    schedule.estimated_seconds(node, &piece) <= SUBMIT_TIME.as_secs_f64(),
+                    "{workload:?}"
+                );
+            }
+        }
+    }
+}

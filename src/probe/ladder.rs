@@ -1,0 +1,73 @@
+//! The sizes of a search, and the bytes that each one plans.
+
+use crate::adapter::Adapter;
+use crate::guard::Guard;
+use crate::plan::{BufferLimits, Layout};
+use crate::status::{Fault, Status, word};
+use crate::units::MIB;
+use crate::workload::Growth;
+
+/// Below this a step measures the cost of a submit.
+const START_BYTES: u64 = 16 * MIB;
+/// The share of a card's budget at which doubling pauses. If the next size hangs the card, and so cannot
+/// be narrowed, the bracket is still a close one.
+const LANDING_SHARE: f64 = 0.9;
+
+/// Sizes are counted in steps of the growth's axis, from 1.
+pub struct Ladder {
+    pub growth: Growth,
+    limits: BufferLimits,
+    guard: Guard,
+    /// Where to start.
+    pub first: u64,
+    /// A size not to double past without trying it.
+    pub landing: Option<u64>,
+    /// The largest size that our own limits allow; 0 if there is none.
+    pub last: u64,
+}
+
+impl Ladder {
+    pub fn new(growth: Growth, adapter: &Adapter, shard_bytes: Option<u64>, guard: Guard) -> Self {
+        let limits = BufferLimits::new(adapter, shard_bytes);
+        let mut ladder = Self { growth, limits, guard, first: 1, landing: None, last: 0 };
+        ladder.last = ladder.largest_within(guard.cap().map_or(u64::MAX, |(bytes, _)| bytes));
+        ladder.first =
+            (ladder.largest_within(START_BYTES - 1) + 1).next_power_of_two().min(ladder.last).max(1);
+        let stated =
+            adapter.memory.budget_bytes.or(adapter.memory.heap_bytes).filter(|_| !adapter.is_software());
+        ladder.landing = stated.map(|bytes| ladder.largest_within((bytes as f64 * LANDING_SHARE) as u64));
+        ladder
+    }
+
+    /// The bytes that a size plans, if it is a shape that can be planned.
+    pub fn planned_bytes(&self, steps: u64) -> Result<u64, Fault> {
+        if steps > self.growth.max_steps() {
+            let detail = format!("no larger {} is supported", word(&self.growth.axis));
+            return Err(Fault::new(Status::ShapeLimit, detail));
+        }
+        let layout = Layout::new(&self.growth.at(steps).graph(), self.limits);
+        layout
+            .map(|layout| layout.planned_bytes())
+            .map_err(|error| Fault::new(Status::ShapeLimit, error.to_string()))
+    }
+
+    /// Which of our own limits, if any, rules out a size.
+    pub fn admit(&self, steps: u64) -> Result<(), Fault> {
+        self.guard.admit(self.planned_bytes(steps)?)
+    }
+
+    /// A size that plans at most `bytes` while the next one does not; 0 if even the first does not.
+    pub fn largest_within(&self, bytes: u64) -> u64 {
+        let fits = |steps| self.planned_bytes(steps).is_ok_and(|planned| planned <= bytes);
+        // Doubling first keeps the plans small, and so quick.
+        let (mut low, mut high) = (0, 1);
+        while fits(high) {
+            (low, high) = (high, 2 * high);
+        }
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            if fits(middle) { low = middle } else { high = middle }
+        }
+        low
+    }
+}

@@ -1,0 +1,211 @@
+//! The parent's side of a worker: starting it, listening to it, and reading how it died.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+
+use super::protocol::{MARK, Message, Request};
+use crate::adapter::DriverMemory;
+use crate::host;
+use crate::interrupt::{self, Interrupted};
+use crate::status::{Fault, Stage, Status};
+use crate::units::format_bytes;
+
+/// How often the parent looks at the clock, the host's memory and Ctrl-C.
+const TICK: Duration = Duration::from_millis(25);
+/// A driver's compiler gives no sign of life, so it gets at least this long.
+const COMPILE_TIMEOUT: Duration = Duration::from_secs(120);
+/// A process that is stuck inside a kernel driver can outlast SIGKILL. It is not waited for for ever.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// When the parent gives up on a request.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// A worker silent for this long is hung.
+    pub silence: Duration,
+    pub deadline: Option<Instant>,
+    /// The worker is stopped if the host's free memory falls below this.
+    pub host_floor_bytes: u64,
+}
+
+/// Killed when dropped.
+pub struct Worker {
+    child: Child,
+    messages: Receiver<Message>,
+    /// The last line of standard error, once that has closed.
+    last_words: Receiver<String>,
+    /// What the driver said before the latest probe.
+    pub driver_memory: Option<DriverMemory>,
+}
+
+impl Worker {
+    /// `program` is the `vramceil` binary.
+    pub fn start(program: &Path) -> Result<Self, Fault> {
+        let mut command = Command::new(program);
+        command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // In a group of its own, the worker does not get the terminal's Ctrl-C and seem to have crashed.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(&mut command, 0x200); // CREATE_NEW_PROCESS_GROUP
+        let mut child = command.spawn().map_err(|error| {
+            Fault::new(Status::Unsupported, format!("a worker could not be started: {error}"))
+        })?;
+
+        let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both were piped");
+        let (message_sender, messages) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut parsed =
+                lines(stdout).filter_map(|line| serde_json::from_str(line.split_once(MARK)?.1).ok());
+            parsed.try_for_each(|message| message_sender.send(message).ok())
+        });
+        let (words_sender, last_words) = mpsc::channel();
+        std::thread::spawn(move || {
+            words_sender.send(lines(stderr).filter(|line| is_telling(line)).last()?).ok()
+        });
+        Ok(Self { child, messages, last_words, driver_memory: None })
+    }
+
+    /// After a fault the worker must not be asked again.
+    pub fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        patience: Patience,
+        on_stage: &dyn Fn(Stage),
+    ) -> Result<Result<T, Fault>, Interrupted> {
+        // If the worker is already dead, that shows below with its cause.
+        let line = format!("{}\n", serde_json::json!(request));
+        let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(line.as_bytes()));
+
+        let (mut stage, mut heard) = (Stage::Open, Instant::now());
+        let fault = loop {
+            interrupt::check()?;
+            match self.messages.recv_timeout(TICK) {
+                Ok(Message::Done(Ok(answer))) => match serde_json::from_value(answer) {
+                    Ok(answer) => return Ok(Ok(answer)),
+                    Err(error) => break Fault::new(Status::Crashed, error.to_string()),
+                },
+                Ok(Message::Done(Err(fault))) => break fault,
+                Ok(Message::Memory(memory)) => self.driver_memory = Some(memory),
+                Ok(Message::Stage(announced)) => {
+                    (stage, heard) = (announced, Instant::now());
+                    on_stage(stage);
+                }
+                Err(RecvTimeoutError::Disconnected) => break self.cause_of_death(),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if let Some(fault) = patience.run_out(stage, heard.elapsed()) {
+                break fault;
+            }
+        };
+        // A signal to a whole job or service reaches the worker too, and is no fault of the adapter's.
+        interrupt::check()?;
+        Ok(Err(Fault { stage: fault.stage.or(Some(stage)), ..fault }))
+    }
+
+    fn cause_of_death(&mut self) -> Fault {
+        let exit = self.wait();
+        if exit.is_some_and(was_killed) {
+            return Fault::new(Status::Killed, "the worker got SIGKILL, most likely for want of host memory");
+        }
+        let how = exit.map_or("it stopped answering".into(), |exit| exit.to_string());
+        let said = self.last_words.recv_timeout(Duration::from_secs(1)).map(|line| format!(": {line}"));
+        Fault::new(
+            Status::Crashed,
+            format!("the driver's process crashed ({how}){}", said.unwrap_or_default()),
+        )
+    }
+
+    fn wait(&mut self) -> Option<ExitStatus> {
+        let start = Instant::now();
+        while start.elapsed() < EXIT_TIMEOUT {
+            if let Some(exit) = self.child.try_wait().ok()? {
+                return Some(exit);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        None
+    }
+}
+
+impl Drop for Worker {
+    /// Waits too, so that the next worker finds the memory free.
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        self.wait();
+    }
+}
+
+impl Patience {
+    fn run_out(&self, stage: Stage, silent_for: Duration) -> Option<Fault> {
+        let compiling = matches!(stage, Stage::Open | Stage::Compile);
+        let allowed = if compiling { self.silence.max(COMPILE_TIMEOUT) } else { self.silence };
+        if silent_for > allowed {
+            return Some(Fault::new(Status::Hung, format!("the driver did not answer for {allowed:?}")));
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Some(Fault::new(Status::TimeLimit, "the search reached its --time-limit"));
+        }
+        let free_bytes = host::free_bytes();
+        (free_bytes < self.host_floor_bytes).then(|| {
+            Fault::new(
+                Status::HostGuard,
+                format!("the host was down to {} of free memory", format_bytes(free_bytes)),
+            )
+        })
+    }
+}
+
+fn lines(stream: impl Read) -> impl Iterator<Item = String> {
+    BufReader::new(stream)
+        .split(b'\n')
+        .map_while(Result::ok)
+        .map(|line| String::from_utf8_lossy(&line).into_owned())
+}
+
+/// Leaves out the remarks that Mesa and Rust make in any headless process.
+fn is_telling(line: &str) -> bool {
+    !line.trim().is_empty() && !line.contains("XDG_RUNTIME_DIR") && !line.contains("RUST_BACKTRACE")
+}
+
+#[cfg(unix)]
+fn was_killed(exit: ExitStatus) -> bool {
+    std::os::unix::process::ExitStatusExt::signal(&exit) == Some(signal_hook::consts::SIGKILL)
+}
+
+#[cfg(not(unix))]
+fn was_killed(_: ExitStatus) -> bool {
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PATIENT: Patience =
+        Patience { silence: Duration::from_secs(3), deadline: None, host_floor_bytes: 0 };
+
+    fn stop(patience: Patience, stage: Stage, silent_seconds: u64) -> Option<Status> {
+        patience.run_out(stage, Duration::from_secs(silent_seconds)).map(|fault| fault.status)
+    }
+
+    #[test]
+    fn silence_is_a_hang_except_from_a_compiler() {
+        assert_eq!(stop(PATIENT, Stage::Fill, 2), None);
+        assert_eq!(stop(PATIENT, Stage::Fill, 4), Some(Status::Hung));
+        assert_eq!(stop(PATIENT, Stage::Compile, 4), None);
+        assert_eq!(stop(PATIENT, Stage::Compile, 121), Some(Status::Hung));
+    }
+
+    #[test]
+    fn a_live_worker_is_stopped_by_the_deadline_and_by_the_hosts_memory() {
+        let late = Patience { deadline: Some(Instant::now()), ..PATIENT };
+        assert_eq!(stop(late, Stage::Time, 0), Some(Status::TimeLimit));
+        let short = Patience { host_floor_bytes: u64::MAX, ..PATIENT };
+        assert_eq!(stop(short, Stage::Fill, 0), Some(Status::HostGuard));
+    }
+}

@@ -1,0 +1,38 @@
+//! What a parent and its worker say to each other: one JSON value on each line.
+
+use serde::{Deserialize, Serialize};
+
+use crate::adapter::{Adapter, DriverMemory};
+use crate::kernels::Variant;
+use crate::measure::{Job, Policy};
+use crate::status::{Fault, Stage};
+use crate::workload::Workload;
+
+/// Starts each message. Drivers write to standard output too, and not always in whole lines.
+pub const MARK: &str = "\u{1e}vramceil ";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Answered by `Vec<Adapter>`.
+    Adapters,
+    /// A worker opens the adapter of its first task, and keeps it.
+    On(Box<Adapter>, Box<Task>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Task {
+    /// Tunes within a number of bytes, if one is given. Answered by `Tuned`.
+    Tune(Workload, Policy, Option<u64>),
+    /// Answered by `Measurement`.
+    Measure(Job),
+    /// Runs the verification case with this index. Answered by its worst error.
+    Verify(usize, Variant),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// Sent before the stage starts, and again as a sign of life.
+    Stage(Stage),
+    Memory(DriverMemory),
+    Done(Result<serde_json::Value, Fault>),
+}

@@ -1,0 +1,100 @@
+//! The worker's side: the process that touches the driver, and that may die of it.
+
+use std::cell::Cell;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::protocol::{MARK, Message, Request, Task};
+use crate::gpu;
+use crate::measure::{self, Session, cases};
+use crate::status::{Fault, Stage, Status};
+
+const HEARTBEAT: Duration = Duration::from_millis(50);
+
+/// Answers requests from standard input until it closes.
+pub fn serve() {
+    become_expendable();
+    gpu::keep_driver_log();
+    // A panic becomes the answer, so it need not be printed too.
+    std::panic::set_hook(Box::new(|_| ()));
+
+    // The input closes when the parent dies, however it dies. A thread of its own sees that even while
+    // the driver hangs.
+    let (requests, inbox) = mpsc::channel();
+    std::thread::spawn(move || {
+        for line in std::io::stdin().lines().map_while(Result::ok) {
+            let _ = requests.send(line);
+        }
+        exit_at_once();
+    });
+
+    let mut session = None;
+    for line in inbox {
+        let answer = catch_unwind(AssertUnwindSafe(|| answer(&line, &mut session)));
+        send(&Message::Done(
+            answer.unwrap_or_else(|panic| Err(Fault::new(Status::Crashed, gpu::panic_message(&*panic)))),
+        ));
+    }
+}
+
+fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::Value, Fault> {
+    let request =
+        serde_json::from_str(line).map_err(|error| Fault::new(Status::Crashed, error.to_string()))?;
+    let Request::On(adapter, task) = request else { return Ok(json!(gpu::adapters())) };
+    let session = match session {
+        Some(session) => session,
+        None => session.insert(Session::open(*adapter, announcer())?),
+    };
+    Ok(match *task {
+        Task::Tune(workload, policy, max_bytes) => {
+            json!(measure::tune(session, &workload.graph(), &policy, max_bytes)?)
+        }
+        Task::Measure(job) => {
+            send(&Message::Memory(session.device.driver_memory()));
+            json!(job.measure(session)?)
+        }
+        Task::Verify(case, variant) => json!(cases::all()[case].run(session, variant)?),
+    })
+}
+
+/// Announces each new stage at once, and repeats it now and then.
+fn announcer() -> impl Fn(Stage) {
+    let last: Cell<Option<(Stage, Instant)>> = Cell::new(None);
+    move |stage| {
+        if last.get().is_none_or(|(announced, at)| announced != stage || at.elapsed() > HEARTBEAT) {
+            last.set(Some((stage, Instant::now())));
+            send(&Message::Stage(stage));
+        }
+    }
+}
+
+fn send(message: &Message) {
+    if writeln!(std::io::stdout(), "{MARK}{}", json!(message)).is_err() {
+        exit_at_once();
+    }
+}
+
+/// Skips the drivers' exit handlers, which can wait for work that will never finish.
+fn exit_at_once() -> ! {
+    signal_hook::low_level::exit(0)
+}
+
+/// Makes this process the first that the OOM killer takes, and keeps a crash from dumping gigabytes.
+fn become_expendable() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    }
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Signal, set_parent_process_death_signal};
+        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+        let _ = set_parent_process_death_signal(Some(Signal::KILL));
+    }
+}

@@ -1,0 +1,105 @@
+//! Sheets of what was measured.
+
+use super::{Sheet, words};
+use crate::results::{Bound, Capacity, Evidence, Row};
+use crate::status::{Status, word};
+use crate::units::{format_bytes, format_ns, three_digits};
+
+/// One sheet for each adapter.
+pub fn capacities(capacities: &[Capacity]) -> Vec<Sheet> {
+    let sheet = |searches: &[Capacity]| Sheet {
+        title: words::device(&searches[0].device),
+        header: vec!["workload", "axis", "ceiling", "memory", "speed", "stopped by"],
+        figures: vec![2, 3, 4],
+        rows: searches.iter().map(capacity_cells).collect(),
+        notes: capacity_notes(searches),
+    };
+    capacities.chunk_by(|a, b| a.device == b.device).map(sheet).collect()
+}
+
+fn capacity_cells(capacity: &Capacity) -> Vec<String> {
+    let (shape, probe) = (&capacity.shape, capacity.at_full_speed.as_ref());
+    let mark = if capacity.bound == Some(Bound::AtLeast) { "≥ " } else { "" };
+    vec![
+        words::workload(shape),
+        word(&shape.axis),
+        capacity
+            .full_speed_ceiling
+            .map_or("none".into(), |size| format!("{mark}{}", words::size(shape.axis, size))),
+        probe.and_then(|probe| probe.planned_bytes).map(format_bytes).unwrap_or_default(),
+        probe.map(words::speed).unwrap_or_default(),
+        capacity.stopped_by.map_or("unfinished".into(), |status| word(&status)),
+    ]
+}
+
+fn capacity_notes(searches: &[Capacity]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let fixed = distinct(searches.iter().flat_map(|search| words::dimensions(&search.shape)));
+    if !fixed.is_empty() {
+        notes.push(format!("Unless grown: {}.", fixed.join(", ")));
+    }
+    if searches.iter().any(|search| search.bound == Some(Bound::AtLeast)) {
+        notes.push("≥ The search stopped before the adapter did, so it may hold more.".into());
+    }
+    if searches.iter().flat_map(|search| &search.at_full_speed).any(|p| p.evidence == Some(Evidence::Sampled))
+    {
+        notes.push("~ All memory was checked, and a sample of the step was verified and timed.".into());
+    }
+    notes.extend(distinct(searches.iter().filter_map(stop_note)));
+    notes
+}
+
+fn stop_note(search: &Capacity) -> Option<String> {
+    let (stop, name) = (search.stop.as_ref()?, words::workload(&search.shape));
+    if search.is_broken() {
+        return Some(format!("{name} is wrong even at its smallest size: {}", words::verdict(stop)));
+    }
+    if search.ceiling == Some(0) {
+        return Some(format!("{name} does not run even at its smallest size: {}", words::verdict(stop)));
+    }
+    let unnarrowed = search.first_failed.filter(|_| matches!(stop.status, Status::Hung | Status::DeviceLost));
+    let bracket =
+        unnarrowed.map(|size| format!(" {name} failed at {}.", words::size(search.shape.axis, size)));
+    Some(format!("{}: {}{}", word(&stop.status), words::advice(stop.status), bracket.unwrap_or_default()))
+}
+
+fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
+    items.fold(Vec::new(), |mut seen, item| {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+        seen
+    })
+}
+
+pub fn bench(row: &Row) -> Sheet {
+    let found = &row.finding;
+    let mut notes = Vec::new();
+    if let (Some(low), Some(high), Some(samples)) = (found.p25_ns, found.p75_ns, found.samples) {
+        notes.push(match samples {
+            1 => "Verified. The time is that of a single step.".into(),
+            _ => format!(
+                "Verified. Median of {samples} samples; quartiles {} and {}.",
+                format_ns(low),
+                format_ns(high)
+            ),
+        });
+    }
+    notes.push(format!("Shape: {}.", words::dimensions(&row.shape).join(", ")));
+    notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
+    notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
+    Sheet {
+        title: words::device(&row.device),
+        header: vec!["workload", "status", "memory", "step", "speed", "tokens/s"],
+        figures: vec![2, 3, 4, 5],
+        rows: vec![vec![
+            words::workload(&row.shape),
+            word(&found.status),
+            found.planned_bytes.map(format_bytes).unwrap_or_default(),
+            found.median_ns.map(format_ns).unwrap_or_default(),
+            words::speed(found),
+            found.tokens_per_s.map(three_digits).unwrap_or_default(),
+        ]],
+        notes,
+    }
+}

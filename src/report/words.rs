@@ -1,0 +1,82 @@
+//! Rows in a few words, for tables and for progress.
+
+use crate::adapter::AdapterKind;
+use crate::results::{Device, Evidence, Finding, Shape};
+use crate::status::{Status, word};
+use crate::units::{MIB, format_bytes, format_count, three_digits};
+use crate::workload::{Activation, Axis};
+
+pub fn device(device: &Device) -> String {
+    let kind = match device.adapter_kind {
+        AdapterKind::Software => "software, not a GPU".into(),
+        kind => word(&kind),
+    };
+    format!("{} ({kind})", device.label())
+}
+
+/// The block, with what sets it apart from the default.
+pub fn workload(shape: &Shape) -> String {
+    let causal = (shape.causal == Some(true)).then(|| "causal".to_string());
+    let activation = shape.activation.filter(|&a| a != Activation::Gelu).map(|a| format!("({})", word(&a)));
+    let words = [shape.attention.map(|a| word(&a)), causal, Some(shape.workload.clone()), activation];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// Each dimension that is set, such as `seq 512`.
+pub fn dimensions(shape: &Shape) -> Vec<String> {
+    let named = [
+        ("batch", shape.batch),
+        ("seq", shape.seq),
+        ("hidden", shape.hidden),
+        ("ffn", shape.ffn),
+        ("heads", shape.heads),
+        ("kv-heads", shape.kv_heads.filter(|_| shape.kv_heads != shape.heads)),
+    ];
+    let lengths = named.into_iter().filter_map(|(name, length)| Some(format!("{name} {}", length?)));
+    lengths.chain(shape.bytes.map(format_bytes)).collect()
+}
+
+pub fn size(axis: Option<Axis>, size: u64) -> String {
+    match axis {
+        // A search steps by mebibytes, and a rounded ceiling could be more than was measured.
+        Some(Axis::Bytes) => format!("{} MiB", format_count(size / MIB)),
+        _ => format_count(size),
+    }
+}
+
+/// Marked with a tilde if it comes from a sample of the step.
+pub fn speed(finding: &Finding) -> String {
+    let mark = if finding.evidence == Some(Evidence::Sampled) { "~" } else { "" };
+    match (finding.gflops, finding.gbps) {
+        (Some(gflops), _) => format!("{mark}{} GFLOP/s", three_digits(gflops)),
+        (None, Some(gbps)) => format!("{mark}{} GB/s", three_digits(gbps)),
+        (None, None) => String::new(),
+    }
+}
+
+/// The status, with the stage and cause of a failure.
+pub fn verdict(finding: &Finding) -> String {
+    let stage = finding.stage.map(|stage| format!(" in stage {}", word(&stage)));
+    let detail = finding.detail.as_ref().map(|detail| format!(": {detail}"));
+    format!("{}{}{}", word(&finding.status), stage.unwrap_or_default(), detail.unwrap_or_default())
+}
+
+/// What a stop means, and what to do about it.
+pub fn advice(status: Status) -> &'static str {
+    match status {
+        Status::Ok => "it ran and was verified.",
+        Status::Unsupported => "this adapter cannot run the workload.",
+        Status::DriverOom => "the driver refused more memory.",
+        Status::DeviceLost => "the driver lost the device. Keep well below this size.",
+        Status::Killed => "the system killed the worker, most likely for want of host memory.",
+        Status::Crashed => "the driver crashed instead of refusing. Keep below this size.",
+        Status::Hung => "the driver stopped answering, so no size nearer was tried.",
+        Status::WrongResult => "larger sizes gave wrong results, with no error from the driver.",
+        Status::Spill => "larger sizes run, but the driver moves part of them to slower memory.",
+        Status::Budget => "the driver would have gone on granting memory that the card does not have.",
+        Status::HostGuard => "more would have put the host at risk. Free some host memory to go further.",
+        Status::MaxMemory => "the cap was reached. Raise --max-memory to go further.",
+        Status::TimeLimit => "the search ran out of time. Raise --time-limit to go further.",
+        Status::ShapeLimit => "no larger shape is supported along this axis.",
+    }
+}

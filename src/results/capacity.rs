@@ -1,0 +1,157 @@
+//! What the rows of each search add up to.
+
+use serde::Serialize;
+
+use super::{Device, Evidence, Finding, Row, Shape};
+use crate::status::Status;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    Exact,
+    AtLeast,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Capacity {
+    #[serde(flatten)]
+    pub device: Device,
+    #[serde(flatten)]
+    pub shape: Shape,
+    /// Empty if the adapter computes wrongly at every size, which says nothing of its memory.
+    pub ceiling: Option<u64>,
+    pub first_failed: Option<u64>,
+    pub full_speed_ceiling: Option<u64>,
+    pub bound: Option<Bound>,
+    /// Empty if the search was cut short.
+    pub stopped_by: Option<Status>,
+    pub planned_bytes: Option<u64>,
+    pub evidence: Option<Evidence>,
+    pub gflops: Option<f64>,
+    pub gbps: Option<f64>,
+    pub tokens_per_s: Option<f64>,
+    /// The probe at `full_speed_ceiling`, which is the one that tables show.
+    #[serde(skip)]
+    pub at_full_speed: Option<Finding>,
+    /// The probe that ended the search.
+    #[serde(skip)]
+    pub stop: Option<Finding>,
+}
+
+impl Capacity {
+    /// One for each search, in the order that they began. Rows of `bench` belong to none.
+    pub fn of_rows(rows: &[Row]) -> Vec<Self> {
+        let mut searches: Vec<(&Row, Shape, Vec<(u64, &Finding)>)> = Vec::new();
+        for row in rows {
+            let (fixed, Some(size)) = row.shape.split() else { continue };
+            let same = |(first, shape, _): &&mut (&Row, Shape, _)| {
+                first.stamp.run_id == row.stamp.run_id && first.device == row.device && *shape == fixed
+            };
+            match searches.iter_mut().rev().find(same) {
+                Some((.., probes)) => probes.push((size, &row.finding)),
+                None => searches.push((row, fixed, vec![(size, &row.finding)])),
+            }
+        }
+        searches
+            .into_iter()
+            .map(|(first, shape, probes)| Self::of_search(&first.device, shape, &probes))
+            .collect()
+    }
+
+    fn of_search(device: &Device, shape: Shape, probes: &[(u64, &Finding)]) -> Self {
+        let those =
+            |keep: fn(Status) -> bool| probes.iter().copied().filter(move |(_, probe)| keep(probe.status));
+        let size = |&(size, _): &(u64, &Finding)| size;
+        let failure = those(Status::is_failure).min_by_key(size);
+        let adapter_stop = those(|status| status == Status::Spill || status.is_failure()).min_by_key(size);
+        // A size that ran once and failed another time is not one to rely on.
+        let largest_below = |keep, limit: Option<(u64, &Finding)>| {
+            those(keep).filter(|probe| limit.is_none_or(|limit| probe.0 < limit.0)).max_by_key(size)
+        };
+        let top = largest_below(Status::is_verified, failure);
+        let full_speed = largest_below(|status| status == Status::Ok, adapter_stop);
+
+        let our_stop = those(Status::is_our_limit).next_back();
+        let stop = our_stop.or(adapter_stop).map(|(_, probe)| probe);
+        let broken = top.is_none() && stop.is_some_and(|stop| stop.status == Status::WrongResult);
+        let ceiling = |probe: Option<(u64, &Finding)>| (!broken).then(|| probe.map_or(0, |(size, _)| size));
+        let bound = if our_stop.is_none() && adapter_stop.is_some() { Bound::Exact } else { Bound::AtLeast };
+        let at_top = top.map(|(_, probe)| probe.clone()).unwrap_or_default();
+        Self {
+            device: device.clone(),
+            shape,
+            ceiling: ceiling(top),
+            first_failed: failure.map(|(size, _)| size),
+            full_speed_ceiling: ceiling(full_speed),
+            bound: (!broken).then_some(bound),
+            stopped_by: stop.map(|stop| stop.status),
+            planned_bytes: at_top.planned_bytes,
+            evidence: at_top.evidence,
+            gflops: at_top.gflops,
+            gbps: at_top.gbps,
+            tokens_per_s: at_top.tokens_per_s,
+            at_full_speed: full_speed.map(|(_, probe)| probe.clone()),
+            stop: stop.cloned(),
+        }
+    }
+
+    /// Marks a search that has more to do: whatever failed so far, the ceiling may lie higher.
+    pub fn mark_unfinished(&mut self) {
+        (self.bound, self.stopped_by, self.stop) = (Some(Bound::AtLeast), None, None);
+        self.ceiling.get_or_insert(0);
+        self.full_speed_ceiling.get_or_insert(0);
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.ceiling.is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::Status::*;
+    use crate::workload::{Axis, Block, Workload};
+
+    fn capacity(probes: &[(u64, Status)]) -> Capacity {
+        let row = |&(batch, status)| Row {
+            shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),
+            finding: Finding { status, planned_bytes: Some(100 * batch), ..Finding::default() },
+            ..Row::default()
+        };
+        let mut capacities = Capacity::of_rows(&probes.iter().map(row).collect::<Vec<_>>());
+        assert_eq!(capacities.len(), 1);
+        capacities.remove(0)
+    }
+
+    #[test]
+    fn a_stop_by_the_adapter_is_exact() {
+        let found = capacity(&[(4, Ok), (8, Killed), (6, Ok), (7, DriverOom)]);
+        assert_eq!((found.ceiling, found.first_failed, found.planned_bytes), (Some(6), Some(7), Some(600)));
+        assert_eq!((found.bound, found.stopped_by), (Some(Bound::Exact), Some(DriverOom)));
+    }
+
+    #[test]
+    fn a_stop_of_ours_is_at_least_and_is_no_failure() {
+        let found = capacity(&[(4, Ok), (5, HostGuard)]);
+        assert_eq!((found.ceiling, found.first_failed, found.bound), (Some(4), None, Some(Bound::AtLeast)));
+        let found = capacity(&[(4, Ok), (8, Killed), (6, TimeLimit)]);
+        assert_eq!(
+            (found.first_failed, found.bound, found.stopped_by),
+            (Some(8), Some(Bound::AtLeast), Some(TimeLimit))
+        );
+    }
+
+    #[test]
+    fn a_spill_parts_the_two_ceilings() {
+        let found = capacity(&[(10, Ok), (20, Spill), (15, Ok), (16, Spill)]);
+        assert_eq!((found.full_speed_ceiling, found.ceiling, found.first_failed), (Some(15), Some(20), None));
+        assert_eq!((found.bound, found.stopped_by), (Some(Bound::Exact), Some(Spill)));
+    }
+
+    #[test]
+    fn nothing_fitting_is_zero_but_a_wrong_result_at_the_smallest_size_is_no_ceiling() {
+        assert_eq!(capacity(&[(2, DriverOom), (1, DriverOom)]).ceiling, Some(0));
+        assert!(capacity(&[(2, WrongResult), (1, WrongResult)]).is_broken());
+    }
+}

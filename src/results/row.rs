@@ -1,0 +1,237 @@
+//! One probe as a row. The fields of these structs are the CSV's columns, in order.
+
+use serde::{Deserialize, Serialize};
+
+use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
+use crate::measure::TimingStop;
+use crate::probe::{Attempt, Outcome};
+use crate::status::{Stage, Status, word};
+use crate::workload::{Activation, Attention, Axis, Block, Workload};
+
+/// Changes when a column changes its meaning or goes away. New columns need no new version.
+pub const SCHEMA_VERSION: u32 = 1;
+/// Changes when the same adapter and shaders would give other figures.
+pub const METHOD_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub stamp: Stamp,
+    #[serde(flatten)]
+    pub device: Device,
+    #[serde(flatten)]
+    pub shape: Shape,
+    #[serde(flatten)]
+    pub finding: Finding,
+    #[serde(flatten)]
+    pub memory: DriverMemory,
+    #[serde(flatten)]
+    pub conditions: Conditions,
+}
+
+impl Row {
+    /// This probe as a search that grows by `step` knows it, for one that is resumed.
+    pub fn attempt(&self, step: u64) -> Option<Attempt> {
+        let Finding { status, stage, granted_bytes, read_gbps, .. } = self.finding;
+        Some(Attempt { steps: self.shape.split().1? / step, status, stage, granted_bytes, read_gbps })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub schema_version: u32,
+    pub run_id: String,
+    pub time: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub adapter: String,
+    /// Tells two cards of one model apart.
+    pub adapter_index: usize,
+    pub vendor: String,
+    pub backend: Backend,
+    pub driver: String,
+    pub adapter_kind: AdapterKind,
+}
+
+impl Device {
+    pub fn new(adapter: &Adapter) -> Self {
+        Self {
+            adapter: adapter.name.clone(),
+            adapter_index: adapter.index,
+            vendor: adapter.vendor(),
+            backend: adapter.backend,
+            driver: adapter.driver.clone(),
+            adapter_kind: adapter.kind,
+        }
+    }
+
+    pub fn label(&self) -> String {
+        format!("{} on {}", self.adapter, word(&self.backend))
+    }
+}
+
+/// A workload's settings. Those that its block has no use for are empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub workload: String,
+    pub pass: String,
+    pub dtype: String,
+    pub attention: Option<Attention>,
+    pub causal: Option<bool>,
+    pub activation: Option<Activation>,
+    pub axis: Option<Axis>,
+    pub batch: Option<u64>,
+    pub seq: Option<u64>,
+    pub hidden: Option<u64>,
+    pub ffn: Option<u64>,
+    pub heads: Option<u64>,
+    pub kv_heads: Option<u64>,
+    pub layers: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+impl Shape {
+    pub fn new(workload: &Workload, axis: Option<Axis>) -> Self {
+        let attends = workload.block == Block::Attention;
+        let length = |axis, length| workload.has(axis).then_some(length);
+        Self {
+            workload: word(&workload.block),
+            pass: "infer".into(),
+            dtype: "f32".into(),
+            attention: attends.then_some(workload.attention),
+            causal: attends.then_some(workload.causal),
+            activation: workload.has(Axis::Ffn).then_some(workload.activation),
+            axis,
+            batch: length(Axis::Batch, workload.batch),
+            seq: length(Axis::Seq, workload.seq),
+            hidden: length(Axis::Hidden, workload.hidden),
+            ffn: length(Axis::Ffn, workload.ffn),
+            heads: attends.then_some(workload.heads),
+            kv_heads: attends.then_some(workload.kv_head_count()),
+            layers: None,
+            bytes: length(Axis::Bytes, workload.bytes),
+        }
+    }
+
+    /// The settings that a search holds fixed, and this row's size along the axis that it grows.
+    pub fn split(&self) -> (Self, Option<u64>) {
+        let mut fixed = self.clone();
+        let size = self.axis.and_then(|axis| match axis {
+            Axis::Batch => fixed.batch.take(),
+            Axis::Seq => fixed.seq.take(),
+            Axis::Hidden => fixed.hidden.take(),
+            Axis::Ffn => fixed.ffn.take(),
+            Axis::Layers => fixed.layers.take(),
+            Axis::Bytes => fixed.bytes.take(),
+        });
+        (fixed, size)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    Full,
+    Sampled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub status: Status,
+    pub evidence: Option<Evidence>,
+    pub planned_bytes: Option<u64>,
+    pub median_ns: Option<u64>,
+    pub p25_ns: Option<u64>,
+    pub p75_ns: Option<u64>,
+    pub samples: Option<usize>,
+    pub timing_stop: Option<TimingStop>,
+    pub flops: Option<u64>,
+    pub gflops: Option<f64>,
+    pub gbps: Option<f64>,
+    pub tokens_per_s: Option<f64>,
+    pub kernel: Option<String>,
+    pub read_gbps: Option<f64>,
+    pub slowest_read_gbps: Option<f64>,
+    pub stage: Option<Stage>,
+    pub granted_bytes: Option<u64>,
+    pub detail: Option<String>,
+}
+
+impl Finding {
+    pub fn new(outcome: &Outcome) -> Self {
+        let workload = &outcome.workload;
+        let planned = Self {
+            status: outcome.status(),
+            planned_bytes: outcome.planned_bytes,
+            flops: workload.flops().and_then(|flops| flops.try_into().ok()),
+            ..Self::default()
+        };
+        let measurement = match &outcome.result {
+            Ok(measurement) => measurement,
+            Err(fault) => {
+                let detail = Some(publishable(&fault.detail));
+                return Self { stage: fault.stage, granted_bytes: fault.granted_bytes, detail, ..planned };
+            }
+        };
+        let (timing, read_speed) = (measurement.timing, measurement.read_speed);
+        let per_ns = |amount: f64| six_digits(amount / measurement.step_ns);
+        Self {
+            evidence: Some(if timing.is_some() { Evidence::Full } else { Evidence::Sampled }),
+            median_ns: timing.map(|timing| timing.step_ns.median.round() as u64),
+            p25_ns: timing.map(|timing| timing.step_ns.lower.round() as u64),
+            p75_ns: timing.map(|timing| timing.step_ns.upper.round() as u64),
+            samples: timing.map(|timing| timing.samples),
+            timing_stop: timing.map(|timing| timing.stop),
+            gflops: workload.flops().map(|flops| per_ns(flops as f64)),
+            gbps: workload.moved_bytes().map(|bytes| per_ns(bytes as f64)),
+            tokens_per_s: workload.tokens().map(|tokens| per_ns(tokens as f64 * 1e9)),
+            kernel: Some(measurement.kernels.clone()).filter(|kernels| !kernels.is_empty()),
+            read_gbps: read_speed.map(|speed| six_digits(speed.median_gbps)),
+            slowest_read_gbps: read_speed.map(|speed| six_digits(speed.slowest_gbps)),
+            ..planned
+        }
+    }
+}
+
+/// The limits in force, and what did the measuring.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub shard_bytes: u64,
+    pub tuned: bool,
+    pub max_memory_bytes: Option<u64>,
+    pub host_guard_bytes: Option<u64>,
+    pub budget_guard_bytes: Option<u64>,
+    pub process_limit_bytes: Option<u64>,
+    pub time_limit_s: Option<f64>,
+    pub step_limit_s: Option<f64>,
+    pub probe_timeout_s: f64,
+    /// Whether another run was using the adapter.
+    pub shared_adapter: bool,
+    pub tool_version: String,
+    pub wgpu_version: String,
+    pub method_version: u32,
+    pub shader_hash: String,
+    pub os: String,
+}
+
+fn six_digits(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
+/// A driver's or a panic's words on one short line, without the paths that could name a user.
+fn publishable(detail: &str) -> String {
+    let words =
+        detail.split_whitespace().map(|word| if word.contains(['/', '\\']) { "[path]" } else { word });
+    words.collect::<Vec<_>>().join(" ").chars().take(300).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_detail_loses_its_paths_and_line_breaks() {
+        let detail = "panicked at /home/ada/x.rs:1:\n  and C:\\Users\\ada too";
+        assert_eq!(super::publishable(detail), "panicked at [path] and [path] too");
+    }
+}

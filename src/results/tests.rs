@@ -1,0 +1,87 @@
+//! Result files on disk.
+
+use std::path::Path;
+
+use super::cells::{csv_header, csv_record, fields};
+use super::*;
+use crate::Error;
+use crate::status::Status;
+use crate::workload::{Axis, Block, Workload};
+
+fn row(batch: u64) -> Row {
+    Row {
+        stamp: Stamp { schema_version: SCHEMA_VERSION, run_id: "007".into(), time: "now".into() },
+        device: Device { adapter: "=\"card\", 256 bits é".into(), ..Device::default() },
+        shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),
+        finding: Finding { status: Status::DriverOom, gflops: Some(0.1), ..Finding::default() },
+        conditions: Conditions { wgpu_version: "31".into(), os: "Linux, x".into(), ..Conditions::default() },
+        ..Row::default()
+    }
+}
+
+fn append(path: &Path, batch: u64) {
+    ResultFile::open(path).unwrap().append(&row(batch)).unwrap();
+}
+
+#[test]
+fn rows_are_added_to_earlier_ones_and_read_back_as_they_were() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    append(file.path(), 1);
+    append(file.path(), 2);
+    assert_eq!(read_rows(file.path()).unwrap(), [row(1), row(2)]);
+}
+
+#[test]
+fn a_file_cut_at_any_byte_can_be_added_to_and_keeps_its_whole_rows() {
+    let whole = [csv_header(&row(1)), csv_record(&row(1)), csv_record(&row(2))].concat();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for length in 0..=whole.len() {
+        std::fs::write(file.path(), &whole[..length]).unwrap();
+        append(file.path(), 3);
+        let rows = read_rows(file.path()).unwrap_or_else(|error| panic!("cut at {length}: {error}"));
+        let kept = whole[..length].iter().filter(|&&byte| byte == b'\n').count().saturating_sub(1);
+        assert_eq!(rows[..kept], [row(1), row(2)][..kept]);
+        assert_eq!(rows.last(), Some(&row(3)));
+    }
+}
+
+#[test]
+fn another_kind_of_file_is_refused_and_left_alone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), "my,notes\n1,2").unwrap();
+    assert!(matches!(ResultFile::open(file.path()), Err(Error::Input(_))));
+    assert_eq!(std::fs::read_to_string(file.path()).unwrap(), "my,notes\n1,2");
+}
+
+#[test]
+fn many_writers_leave_one_header_and_every_row() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::thread::scope(|scope| {
+        for writer in 0..8 {
+            let path = file.path();
+            scope.spawn(move || (0..10).for_each(|index| append(path, 10 * writer + index)));
+        }
+    });
+    let mut batches: Vec<_> =
+        read_rows(file.path()).unwrap().iter().filter_map(|row| row.shape.batch).collect();
+    batches.sort_unstable();
+    assert_eq!(batches, (0..80).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_bad_cell_is_named_by_line_and_column() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    append(file.path(), 12_345);
+    std::fs::write(file.path(), std::fs::read_to_string(file.path()).unwrap().replace("12345", "1.2E+4"))
+        .unwrap();
+    let error = read_rows(file.path()).unwrap_err().to_string();
+    assert!(error.contains("line 2: column batch"), "{error}");
+}
+
+#[test]
+fn every_column_is_documented() {
+    let page = include_str!("../../docs/results.md");
+    for column in fields(&Row::default()).keys().chain(fields(&Capacity::default()).keys()) {
+        assert!(page.contains(&format!("`{column}`")), "docs/results.md lacks {column}");
+    }
+}

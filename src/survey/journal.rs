@@ -1,0 +1,40 @@
+//! The rows of one run, and the file that they go to.
+
+use crate::Error;
+use crate::results::{Device, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
+
+pub struct Journal {
+    pub run_id: String,
+    pub rows: Vec<Row>,
+    pub file: Option<ResultFile>,
+}
+
+impl Journal {
+    /// Run ids sort by time, and have enough chance in them for a fleet that starts at once.
+    pub fn new() -> Self {
+        let run_id =
+            format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..));
+        Self { run_id, rows: Vec::new(), file: None }
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        let time = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        Stamp { schema_version: SCHEMA_VERSION, run_id: self.run_id.clone(), time }
+    }
+
+    /// The row is kept for the table even if the file cannot take it.
+    pub fn add(&mut self, row: Row) -> Result<(), Error> {
+        let written = self.file.as_ref().map_or(Ok(()), |file| file.append(&row));
+        self.rows.push(row);
+        written
+    }
+
+    /// The rows of the search that holds `fixed` fixed on `device`.
+    pub fn search(&self, device: &Device, fixed: &Shape) -> Vec<Row> {
+        self.rows
+            .iter()
+            .filter(|row| row.device == *device && row.shape.split().0 == *fixed)
+            .cloned()
+            .collect()
+    }
+}

@@ -1,0 +1,244 @@
+//! Measuring an adapter and keeping the rows: what `bench`, `ceiling` and `run` have in common.
+
+mod journal;
+pub mod suite;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use journal::Journal;
+
+use crate::adapter::Adapter;
+use crate::guard::Guard;
+use crate::interrupt::Interrupted;
+use crate::measure::{Choices, Job, Measurement, Policy};
+use crate::plan::{BufferLimits, Layout};
+use crate::probe::{self, Claim, Ladder, Outcome, Prober, Subject};
+use crate::results::{Capacity, Conditions, Device, Finding, METHOD_VERSION, Row, Shape};
+use crate::status::{Fault, Stage, Status};
+use crate::workload::{Axis, Growth, Workload};
+use crate::{Error, gpu, host, kernels};
+
+/// How long a noisy step is timed for. A search has many sizes to get through.
+const BENCH_TIMING: Duration = Duration::from_secs(4);
+const SEARCH_TIMING: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The `vramceil` binary, for workers.
+    pub program: PathBuf,
+    pub max_memory_bytes: Option<u64>,
+    pub time_limit: Duration,
+    pub step_limit: Duration,
+    pub probe_timeout: Duration,
+    pub shard_bytes: Option<u64>,
+}
+
+/// Why a command ends early.
+#[derive(Debug)]
+pub enum Halt {
+    Interrupted,
+    Error(Error),
+}
+
+impl From<Interrupted> for Halt {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// Who is told how things are going.
+pub trait Observer {
+    fn tuning(&self, shape: &Shape);
+    fn probing(&self, shape: &Shape);
+    fn stage(&self, stage: Stage);
+    fn found(&self, row: &Row);
+    fn warn(&self, message: &str);
+}
+
+/// One search or one bench on one adapter.
+pub struct Survey<'a> {
+    adapter: &'a Adapter,
+    settings: &'a Settings,
+    policy: Policy,
+    journal: &'a mut Journal,
+    observer: &'a dyn Observer,
+    prober: Prober<'a>,
+    guard: Guard,
+    claim: &'a Claim,
+    choices: Choices,
+    /// The axis and the deadline, during a search.
+    search: Option<(Axis, Instant)>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(
+        claim: &'a Claim,
+        settings: &'a Settings,
+        policy: Policy,
+        journal: &'a mut Journal,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let adapter = &claim.adapter;
+        Self {
+            prober: Prober::new(&settings.program, adapter, settings.probe_timeout, |stage| {
+                observer.stage(stage)
+            }),
+            guard: Guard::new(adapter, settings.max_memory_bytes),
+            choices: Choices::default(),
+            search: None,
+            adapter,
+            settings,
+            policy,
+            journal,
+            observer,
+            claim,
+        }
+    }
+
+    /// Measures one shape, running its step whole.
+    pub fn bench(mut self, workload: &Workload) -> Result<(), Halt> {
+        let planned_bytes = Layout::new(&workload.graph(), self.limits())?.planned_bytes();
+        let result = match self.guard.admit(planned_bytes) {
+            Ok(()) => self.probe(workload, None, false)?,
+            Err(limit) => Err(limit),
+        };
+        if result.as_ref().is_ok_and(|found| found.read_speed.is_some_and(|speed| speed.has_collapsed(None)))
+        {
+            self.observer
+                .warn("part of the memory reads far more slowly than the rest, as it does after a spill");
+        }
+        self.record(&Outcome {
+            workload: workload.clone(),
+            planned_bytes: Some(planned_bytes),
+            result,
+            spilled: false,
+        })
+    }
+
+    /// Finds a ceiling, going on from any rows that the journal has for this search. What was found is
+    /// added to `capacities` even if the search is cut short.
+    pub fn ceiling(mut self, growth: &Growth, capacities: &mut Vec<Capacity>) -> Result<(), Halt> {
+        let ladder = Ladder::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
+        let (device, fixed) =
+            (Device::new(self.adapter), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
+        let history = self
+            .journal
+            .search(&device, &fixed)
+            .iter()
+            .filter_map(|row| row.attempt(growth.step()))
+            .collect();
+
+        self.search = Some((growth.axis, Instant::now() + self.settings.time_limit));
+        let result = probe::find_ceiling(&ladder, history, &mut self);
+        let mut capacity = Capacity::of_rows(&self.journal.search(&device, &fixed)).pop();
+        if let (Some(capacity), Err(_)) = (&mut capacity, &result) {
+            capacity.mark_unfinished();
+        }
+        capacities.extend(capacity);
+        result
+    }
+
+    fn limits(&self) -> BufferLimits {
+        BufferLimits::new(self.adapter, self.settings.shard_bytes)
+    }
+
+    fn shape(&self, workload: &Workload) -> Shape {
+        Shape::new(workload, self.search.map(|(axis, _)| axis))
+    }
+
+    /// Makes `choices` cover the workload. The time that takes is not the search's.
+    fn tune(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
+        if self.choices.cover(&workload.graph()) {
+            return Ok(Ok(()));
+        }
+        self.observer.tuning(&self.shape(workload));
+        let (start, max_bytes) = (Instant::now(), self.guard.cap().map(|(bytes, _)| bytes));
+        let mut tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
+        if let Err(fault) = &tuned
+            && self.policy == Policy::Tune
+            && matches!(fault.status, Status::Crashed | Status::Killed)
+        {
+            self.observer.warn(&format!("tuning failed with {fault}; going on with the portable kernels"));
+            self.policy = Policy::Untuned;
+            tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
+        }
+        if let Some((_, deadline)) = &mut self.search {
+            *deadline += start.elapsed();
+        }
+        Ok(tuned.map(|tuned| {
+            tuned.warnings.iter().for_each(|warning| self.observer.warn(warning));
+            self.choices = tuned.choices;
+        }))
+    }
+
+    fn conditions(&self) -> Conditions {
+        let in_search = |limit: Duration| self.search.map(|_| limit.as_secs_f64());
+        Conditions {
+            shard_bytes: self.limits().shard_bytes,
+            tuned: self.policy == Policy::Tune,
+            max_memory_bytes: self.guard.max_memory_bytes,
+            host_guard_bytes: self.guard.host_guard_bytes,
+            budget_guard_bytes: self.guard.budget_guard_bytes,
+            process_limit_bytes: host::process_limit_bytes(),
+            time_limit_s: in_search(self.settings.time_limit),
+            step_limit_s: in_search(self.settings.step_limit),
+            probe_timeout_s: self.settings.probe_timeout.as_secs_f64(),
+            shared_adapter: self.claim.is_shared(),
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            wgpu_version: gpu::WGPU_VERSION.into(),
+            method_version: METHOD_VERSION,
+            shader_hash: kernels::shader_hash(),
+            os: host::os(),
+        }
+    }
+}
+
+impl Subject for Survey<'_> {
+    type Stop = Halt;
+
+    fn probe(
+        &mut self,
+        workload: &Workload,
+        safe_gbps: Option<f64>,
+        near_ceiling: bool,
+    ) -> Result<Result<Measurement, Fault>, Halt> {
+        if let Err(fault) = self.tune(workload)? {
+            // What the driver granted a trial says nothing of this size.
+            let detail = format!("while trying the kernels, {}", fault.detail);
+            return Ok(Err(Fault { detail, granted_bytes: None, ..fault }));
+        }
+        if near_ceiling {
+            self.prober.retire_worker();
+        }
+        self.observer.probing(&self.shape(workload));
+        let job = Job {
+            workload: workload.clone(),
+            shard_bytes: self.settings.shard_bytes,
+            choices: self.choices.clone(),
+            step_limit: self.search.map(|_| self.settings.step_limit),
+            timing_cap: if self.search.is_some() { SEARCH_TIMING } else { BENCH_TIMING },
+            safe_gbps,
+        };
+        Ok(self.prober.measure(job, self.search.map(|(_, deadline)| deadline))?)
+    }
+
+    fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+        let row = Row {
+            stamp: self.journal.stamp(),
+            device: Device::new(self.adapter),
+            shape: self.shape(&outcome.workload),
+            finding: Finding::new(outcome),
+            memory: self.prober.driver_memory(),
+            conditions: self.conditions(),
+        };
+        self.observer.found(&row);
+        Ok(self.journal.add(row)?)
+    }
+}

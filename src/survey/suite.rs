@@ -1,0 +1,79 @@
+//! The standard suite, and picking one up again from its rows.
+
+use super::Settings;
+use crate::adapter::Adapter;
+use crate::results::{Device, METHOD_VERSION, Row, Shape};
+use crate::units::GIB;
+use crate::workload::{Attention, Axis, Block, Growth, Workload};
+use crate::{Error, kernels};
+
+/// What `run` gives a software adapter, whose only ceiling is the host's.
+pub const SOFTWARE_CAP_BYTES: u64 = GIB;
+
+pub fn searches() -> Vec<Growth> {
+    let attention = |attention| Workload { attention, ..Workload::new(Block::Attention) };
+    [
+        (Workload::new(Block::Memory), Axis::Bytes),
+        (Workload::new(Block::Gelu), Axis::Batch),
+        (Workload::new(Block::Ffn), Axis::Batch),
+        (attention(Attention::Naive), Axis::Seq),
+        (attention(Attention::Fused), Axis::Seq),
+    ]
+    .into_iter()
+    .map(|(workload, axis)| Growth::new(workload, axis).expect("the suite's shapes are valid"))
+    .collect()
+}
+
+/// The rows of the last run of the suite in a file. A suite begins with its first search, which tells it
+/// from most runs of `ceiling`.
+pub fn last_run(mut rows: Vec<Row>) -> Vec<Row> {
+    let first = &searches()[0];
+    let first = Shape::new(&first.at(1), Some(first.axis)).split().0;
+    let run_id = rows.iter().rfind(|row| row.shape.split().0 == first).map(|row| row.stamp.run_id.clone());
+    rows.retain(|row| Some(&row.stamp.run_id) == run_id.as_ref());
+    rows
+}
+
+/// The adapters that `rows` were measured on. It is an error if their figures could not be continued.
+pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Error> {
+    let start_anew = "start a new run, without --resume";
+    let mut adapters: Vec<Adapter> = Vec::new();
+    for row in rows {
+        if (row.conditions.method_version, &row.conditions.shader_hash)
+            != (METHOD_VERSION, &kernels::shader_hash())
+        {
+            return Err(Error::input("that run was made with other kernels or another method", start_anew));
+        }
+        let Some(adapter) = present.iter().find(|adapter| Device::new(adapter) == row.device) else {
+            let Device { driver, adapter_index, .. } = &row.device;
+            return Err(Error::input(
+                format_args!(
+                    "that run measured {} ({driver}) as adapter {adapter_index}, which it is not here",
+                    row.device.label()
+                ),
+                format_args!("resume it with the drivers that it had, or {start_anew}"),
+            ));
+        };
+        if !adapters.contains(adapter) {
+            adapters.push(adapter.clone());
+        }
+    }
+    Ok(adapters)
+}
+
+/// `settings`, with the limits that `row` was measured under.
+pub fn settings_of(row: &Row, settings: &Settings) -> Settings {
+    let conditions = &row.conditions;
+    let duration = |seconds: Option<f64>, otherwise| {
+        let seconds = seconds.and_then(|seconds| crate::units::parse_seconds(&seconds.to_string()).ok());
+        seconds.unwrap_or(otherwise)
+    };
+    Settings {
+        program: settings.program.clone(),
+        max_memory_bytes: conditions.max_memory_bytes,
+        time_limit: duration(conditions.time_limit_s, settings.time_limit),
+        step_limit: duration(conditions.step_limit_s, settings.step_limit),
+        probe_timeout: duration(Some(conditions.probe_timeout_s), settings.probe_timeout),
+        shard_bytes: Some(conditions.shard_bytes),
+    }
+}

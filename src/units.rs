@@ -1,0 +1,116 @@
+//! Sizes and durations as people write and read them.
+
+use std::time::Duration;
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+
+/// Reads a size such as `8G`, `8GB`, `8 gib` or `7.5GiB`. Every unit is binary, as card makers mean it.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unreadable = || format!("`{text}` is not a size; write it like 512MiB or 7.5GiB");
+    let power = match unit.to_lowercase().as_str() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        "t" | "tb" | "tib" => 4,
+        _ => return Err(unreadable()),
+    };
+    let number: f64 = number.trim().parse().map_err(|_| unreadable())?;
+    let bytes = number * 1024_f64.powi(power);
+    if bytes >= 2_f64.powi(53) {
+        Err(format!("`{text}` is more than any machine has; give a size below 8192TiB"))
+    } else if bytes >= KIB as f64 {
+        Ok(bytes.round() as u64)
+    } else if unit.is_empty() && number > 0.0 {
+        Err(format!("a bare number is bytes; did you mean {text}GiB or {text}MiB?"))
+    } else {
+        Err(format!("`{text}` is too small; give at least 1KiB"))
+    }
+}
+
+/// Reads a positive number of seconds.
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    match text.trim().parse::<f64>() {
+        Ok(seconds) if (1e-9..=YEAR).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("give a number of seconds above 0 and below a year, such as 30 or 0.5".into()),
+    }
+}
+
+pub fn format_bytes(bytes: u64) -> String {
+    let mut value = bytes as f64;
+    for unit in ["B", "KiB", "MiB", "GiB", "TiB", "PiB"] {
+        if value < 1024.0 {
+            let digits = if unit == "B" { bytes.to_string() } else { three_digits(value) };
+            return format!("{digits} {unit}");
+        }
+        value /= 1024.0;
+    }
+    format!("{} EiB", three_digits(value))
+}
+
+pub fn format_ns(ns: u64) -> String {
+    let (scale, unit) = match ns {
+        0..1_000_000 => (1e3, "µs"),
+        1_000_000..1_000_000_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    format!("{} {unit}", three_digits(ns as f64 / scale))
+}
+
+/// A count with its thousands marked: `12,345`.
+pub fn format_count(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// A measured figure to three significant digits, or whole if it has more.
+pub fn three_digits(value: f64) -> String {
+    if value >= 99.95 || value <= 0.0 {
+        return format_count(value.round() as u64);
+    }
+    let decimals = (2.0 - value.log10().floor()) as usize;
+    format!("{value:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_binary_however_they_are_spelled() {
+        for text in ["8G", "8GB", "8 gib", " 8192 MiB ", "8589934592"] {
+            assert_eq!(parse_size(text), Ok(8 * GIB), "{text}");
+        }
+        assert_eq!(parse_size("7.5GiB"), Ok(7 * GIB + 512 * MIB));
+    }
+
+    #[test]
+    fn sizes_that_cannot_be_meant_are_refused() {
+        assert!(parse_size("8").unwrap_err().contains("8GiB"));
+        for text in ["", "0", "-1GiB", "GiB", "nan", "inf", "1e9", "8 apples", "99999999TiB", "7,5G"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn seconds_are_positive_and_finite() {
+        assert_eq!(parse_seconds("0.5"), Ok(Duration::from_millis(500)));
+        for text in ["0", "-1", "nan", "inf", "1e300", "soon"] {
+            assert!(parse_seconds(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        assert_eq!(format_bytes(384 * MIB), "384 MiB");
+        assert_eq!(format_bytes(GIB + GIB / 2), "1.50 GiB");
+        assert_eq!(format_bytes(12), "12 B");
+        assert_eq!(format_ns(12_340_000), "12.3 ms");
+        assert_eq!(three_digits(0.012345), "0.0123");
+        assert_eq!(three_digits(12345.6), "12,346");
+    }
+}

@@ -1,0 +1,78 @@
+//! A workload with one axis left free.
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::{Attention, Block, MAX_FUSED_HEAD, MAX_LENGTH, Workload};
+use crate::Error;
+use crate::status::word;
+use crate::units::MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Axis {
+    Batch,
+    Seq,
+    Hidden,
+    Ffn,
+    Bytes,
+    /// No block has layers. The name is known so that the refusal can list the axes that work.
+    #[value(hide = true)]
+    Layers,
+}
+
+/// The sizes that a search may try: whole steps along one axis, with all else held fixed.
+#[derive(Clone, Debug)]
+pub struct Growth {
+    base: Workload,
+    pub axis: Axis,
+}
+
+impl Growth {
+    pub fn new(base: Workload, axis: Axis) -> Result<Self, Error> {
+        if !base.has(axis) {
+            let usable = Axis::value_variants().iter().filter(|&&axis| base.has(axis));
+            let flags: Vec<_> = usable.map(|axis| format!("--grow {}", word(axis))).collect();
+            return Err(Error::input(
+                format_args!("{} has no axis {}", word(&base.block), word(&axis)),
+                format_args!("try {}", flags.join(", or ")),
+            ));
+        }
+        let growth = Self { base, axis };
+        growth.at(1).validate()?;
+        Ok(growth)
+    }
+
+    /// The size of one step, in the axis's own unit.
+    pub fn step(&self) -> u64 {
+        match self.axis {
+            Axis::Bytes => MIB,
+            Axis::Hidden if self.base.block == Block::Attention => self.base.heads,
+            _ => 1,
+        }
+    }
+
+    /// The most steps that give a valid shape.
+    pub fn max_steps(&self) -> u64 {
+        let fused = self.base.block == Block::Attention && self.base.attention == Attention::Fused;
+        match self.axis {
+            Axis::Bytes => MAX_LENGTH,
+            Axis::Hidden if fused => MAX_FUSED_HEAD.min(MAX_LENGTH / self.step()),
+            _ => MAX_LENGTH / self.step(),
+        }
+    }
+
+    pub fn at(&self, steps: u64) -> Workload {
+        let mut workload = self.base.clone();
+        let size = steps.saturating_mul(self.step());
+        match self.axis {
+            Axis::Batch => workload.batch = size,
+            Axis::Seq => workload.seq = size,
+            Axis::Hidden => workload.hidden = size,
+            Axis::Ffn => workload.ffn = size,
+            Axis::Bytes => workload.bytes = size,
+            Axis::Layers => {}
+        }
+        workload
+    }
+}
