@@ -28,7 +28,7 @@ pub fn all() -> Vec<Case> {
     let wide = Workload { batch: 1, seq: 37, hidden: 254, heads: 1, ..fused.clone() };
     let with = |activation, base: &Workload| Workload { activation, ..base.clone() }.graph();
     let naive = |base: &Workload| Workload { attention: Attention::Naive, ..base.clone() }.graph();
-    let lengths = |graph| with_input(graph, "key_lengths", Contents::Values(vec![1.0, 99.0]));
+    let lengths = |graph, length| with_input(graph, "key_lengths", Contents::Values(vec![1.0, length]));
     // Far enough out to overflow a careless exp or tanh.
     let large = |graph, name| with_input(graph, name, Contents::Random(100.0));
     [
@@ -39,10 +39,10 @@ pub fn all() -> Vec<Case> {
         ("relu", with(Activation::Relu, &gelu)),
         ("ffn", ffn.graph()),
         ("ffn, swiglu", with(Activation::Swiglu, &ffn)),
-        ("naive attention", naive(&fused)),
-        ("naive attention, masked", lengths(naive(&masked))),
+        ("naive attention", naive(&Workload { batch: 1, hidden: 22, heads: 1, ..fused.clone() })),
+        ("naive attention, masked", lengths(naive(&Workload { seq: 37, ..masked.clone() }), 29.0)),
         ("fused attention", fused.graph()),
-        ("fused attention, masked", lengths(masked.graph())),
+        ("fused attention, masked", lengths(masked.graph(), 99.0)),
         ("fused attention, large scores", large(masked.graph(), "q")),
         ("fused attention, wide head", wide.graph()),
     ]

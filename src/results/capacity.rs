@@ -5,6 +5,9 @@ use serde::Serialize;
 use super::{Device, Evidence, Finding, Row, Shape};
 use crate::status::Status;
 
+/// A size along the grown axis, and what was found there.
+type Probe<'a> = (u64, &'a Finding);
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
@@ -41,7 +44,7 @@ pub struct Capacity {
 impl Capacity {
     /// One for each search, in the order that they began. Rows of `bench` belong to none.
     pub fn of_rows(rows: &[Row]) -> Vec<Self> {
-        let mut searches: Vec<(&Row, Shape, Vec<(u64, &Finding)>)> = Vec::new();
+        let mut searches: Vec<(&Row, Shape, Vec<Probe>)> = Vec::new();
         for row in rows {
             let (fixed, Some(size)) = row.shape.split() else { continue };
             let same = |(first, shape, _): &&mut (&Row, Shape, _)| {
@@ -58,14 +61,14 @@ impl Capacity {
             .collect()
     }
 
-    fn of_search(device: &Device, shape: Shape, probes: &[(u64, &Finding)]) -> Self {
+    fn of_search(device: &Device, shape: Shape, probes: &[Probe]) -> Self {
         let those =
             |keep: fn(Status) -> bool| probes.iter().copied().filter(move |(_, probe)| keep(probe.status));
-        let size = |&(size, _): &(u64, &Finding)| size;
+        let size = |&(size, _): &Probe| size;
         let failure = those(Status::is_failure).min_by_key(size);
         let adapter_stop = those(|status| status == Status::Spill || status.is_failure()).min_by_key(size);
         // A size that ran once and failed another time is not one to rely on.
-        let largest_below = |keep, limit: Option<(u64, &Finding)>| {
+        let largest_below = |keep, limit: Option<Probe>| {
             those(keep).filter(|probe| limit.is_none_or(|limit| probe.0 < limit.0)).max_by_key(size)
         };
         let top = largest_below(Status::is_verified, failure);
@@ -74,7 +77,7 @@ impl Capacity {
         let our_stop = those(Status::is_our_limit).next_back();
         let stop = our_stop.or(adapter_stop).map(|(_, probe)| probe);
         let broken = top.is_none() && stop.is_some_and(|stop| stop.status == Status::WrongResult);
-        let ceiling = |probe: Option<(u64, &Finding)>| (!broken).then(|| probe.map_or(0, |(size, _)| size));
+        let ceiling = |probe: Option<Probe>| (!broken).then(|| probe.map_or(0, |(size, _)| size));
         let bound = if our_stop.is_none() && adapter_stop.is_some() { Bound::Exact } else { Bound::AtLeast };
         let at_top = top.map(|(_, probe)| probe.clone()).unwrap_or_default();
         Self {

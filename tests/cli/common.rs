@@ -1,0 +1,51 @@
+//! Running the binary as a user would.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_vramceil");
+
+/// The binary with these words as arguments, and a tuning cache that the tests share.
+pub fn vramceil(words: &str) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command.args(words.split_whitespace());
+    command.env("VRAMCEIL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("tuning"));
+    command
+}
+
+pub struct Ran {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn expect(output: Output, code: i32) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(code), "{stdout}\n{stderr}");
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        Self { stdout, stderr }
+    }
+
+    pub fn json(&self) -> Vec<Value> {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn run(command: &mut Command, code: i32) -> Ran {
+    Ran::expect(command.output().unwrap(), code)
+}
+
+/// The JSON rows of a command that succeeds.
+#[track_caller]
+pub fn rows(command: &mut Command) -> Vec<Value> {
+    run(command.args(["--format", "json"]), 0).json()
+}
+
+pub fn read_csv(path: &Path) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
+}

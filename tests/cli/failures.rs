@@ -1,0 +1,157 @@
+//! Each way that a card can fail, on a virtual one.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::common::{read_csv, rows, run};
+use crate::linux::{Family, on_card};
+
+const MIB: u64 = 1 << 20;
+const CARD_MIB: u64 = 100;
+const SEARCH: &str = "ceiling memory --max-memory 512MiB --shard-size 32MiB";
+
+struct Search {
+    capacity: Value,
+    probes: Vec<HashMap<String, String>>,
+}
+
+impl Search {
+    /// Runs a search that must end in `stopped_by`, below the card's size, and with no process left.
+    fn run(mut command: Command, stopped_by: &str) -> Self {
+        let (file, family) = (tempfile::NamedTempFile::new().unwrap(), Family::mark(&mut command));
+        let capacity = rows(command.arg("--out").arg(file.path())).remove(0);
+        assert_eq!((&capacity["stopped_by"], &capacity["bound"]), (&json!(stopped_by), &json!("exact")));
+        assert_eq!(family.members(), Vec::<std::path::PathBuf>::new());
+        let search = Self { capacity, probes: read_csv(file.path()) };
+        assert!(search.mib("full_speed_ceiling") <= CARD_MIB, "{}", search.capacity);
+        search
+    }
+
+    fn mib(&self, column: &str) -> u64 {
+        self.capacity[column].as_u64().unwrap() / MIB
+    }
+
+    fn failures(&self) -> Vec<&HashMap<String, String>> {
+        self.probes.iter().filter(|row| row["evidence"].is_empty()).collect()
+    }
+}
+
+/// The harness's own buffers take two of the allocator's blocks.
+const USABLE_MIB: u64 = CARD_MIB - 8;
+
+fn narrows(failure: &str, stopped_by: &str, stage: &str) -> Search {
+    let search = Search::run(on_card(SEARCH, CARD_MIB, failure), stopped_by);
+    assert_eq!(search.mib("first_failed"), search.mib("ceiling") + 1);
+    assert!(search.mib("ceiling") >= USABLE_MIB, "{}", search.capacity);
+    assert!(search.failures().iter().all(|row| row["stage"] == stage && !row["detail"].is_empty()));
+    search
+}
+
+#[test]
+fn a_refusal_is_driver_oom() {
+    assert!(narrows("refuse", "driver_oom", "allocate").failures().len() <= 4);
+}
+
+#[test]
+fn a_kill_is_narrowed() {
+    narrows("kill", "killed", "fill");
+}
+
+#[test]
+fn a_crash_is_narrowed() {
+    narrows("crash", "crashed", "fill");
+}
+
+#[test]
+fn dropped_work_is_a_wrong_result() {
+    narrows("drop", "wrong_result", "check");
+}
+
+#[test]
+fn a_device_lost_in_allocating_is_narrowed() {
+    narrows("lose-allocating", "device_lost", "allocate");
+}
+
+#[test]
+fn a_hang_and_a_device_lost_at_work_are_provoked_once() {
+    for (failure, stopped_by) in [("hang", "hung"), ("lose", "device_lost")] {
+        let search =
+            Search::run(on_card(&format!("{SEARCH} --probe-timeout 5"), CARD_MIB, failure), stopped_by);
+        assert_eq!(
+            (search.mib("ceiling"), search.mib("first_failed"), search.failures().len()),
+            (64, 128, 1)
+        );
+    }
+}
+
+fn spills(failure: &str) {
+    let search = Search::run(on_card(SEARCH, CARD_MIB, failure), "spill");
+    assert!(search.mib("full_speed_ceiling") * 11 >= USABLE_MIB * 10, "{}", search.capacity);
+    assert_eq!((search.mib("ceiling"), &search.capacity["first_failed"]), (128, &json!(null)));
+}
+
+#[test]
+fn a_card_that_slows_down_has_spilled() {
+    spills("slow");
+}
+
+#[test]
+fn a_spill_of_only_the_overflow_is_found() {
+    spills("spill");
+}
+
+#[test]
+fn a_spill_of_the_oldest_buffers_is_found() {
+    spills("evict");
+}
+
+#[test]
+fn a_discrete_card_that_never_fails_ends_in_budget() {
+    let discrete = |words| {
+        let mut command = on_card(words, 200, "never");
+        rows(command.env("VIRTUAL_CARD_DISCRETE", "1")).remove(0)
+    };
+    let adapter = discrete("adapters");
+    assert_eq!((&adapter["adapter_kind"], &adapter["heap_bytes"]), (&json!("discrete"), &json!(200 * MIB)));
+    assert_eq!((&adapter["unified_memory"], &adapter["host_guard_bytes"]), (&json!(false), &json!(null)));
+    let found = discrete("ceiling memory");
+    assert_eq!((&found["stopped_by"], &found["bound"]), (&json!("budget"), &json!("at_least")));
+    assert_eq!(found["ceiling"], 250 * MIB);
+}
+
+#[test]
+fn a_discrete_card_that_refuses_is_filled_to_nine_tenths() {
+    let mut command = on_card("ceiling ffn --step-limit 0.1", 1024, "refuse");
+    let found = rows(command.env("VIRTUAL_CARD_DISCRETE", "1")).remove(0);
+    assert_eq!(found["stopped_by"], "driver_oom");
+    assert!((922 * MIB..=1024 * MIB).contains(&found["planned_bytes"].as_u64().unwrap()), "{found}");
+}
+
+#[test]
+fn a_card_that_is_wrong_at_every_size_has_no_ceiling_and_fails_verify() {
+    for words in [SEARCH, "ceiling gelu --no-tune"] {
+        let ran = run(on_card(words, 0, "drop").args(["--format", "json"]), 1);
+        assert_eq!(
+            (&ran.json()[0]["ceiling"], &ran.json()[0]["stopped_by"]),
+            (&json!(null), &json!("wrong_result"))
+        );
+        assert!(ran.stderr.contains("error: ") && ran.stderr.contains("vramceil verify"), "{}", ran.stderr);
+    }
+    assert!(
+        run(&mut on_card("verify --kernel activation-256x16", 0, "drop"), 1).stdout.contains("wrong_result")
+    );
+}
+
+#[test]
+fn the_suite_goes_on_after_a_failure() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let found = rows(on_card("run --step-limit 0.1 --out", 80, "lose").arg(file.path()));
+    assert_eq!(found.len(), 5);
+    assert!(
+        found
+            .iter()
+            .all(|search| search["stopped_by"] == "device_lost" && search["ceiling"].as_u64() > Some(0))
+    );
+}

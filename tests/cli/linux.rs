@@ -1,0 +1,102 @@
+//! Software adapters, virtual cards, process limits and a view of the workers.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::common::{rows, vramceil};
+
+/// `--adapter` for the first adapter that `wanted` accepts.
+pub fn adapter(description: &str, wanted: impl Fn(&Value) -> bool) -> String {
+    static ADAPTERS: LazyLock<Vec<Value>> = LazyLock::new(|| rows(&mut vramceil("adapters")));
+    let found = ADAPTERS.iter().find(|&adapter| wanted(adapter));
+    let found = found.unwrap_or_else(|| panic!("this test needs {description}; scripts/test installs it"));
+    format!("--adapter {}", found["adapter_index"])
+}
+
+/// Builds the layer, which `cargo test --test cli` alone would not, and gives the folder of its manifest.
+static LAYER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--example", "virtual_card", "--message-format", "json"]);
+    let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let mut messages =
+        serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().map(Result::unwrap);
+    let artifact = messages
+        .find(|message| message["target"]["name"] == "virtual_card" && message["filenames"].is_array());
+    let manifest = json!({
+        "file_format_version": "1.0.0",
+        "layer": {
+            "name": "VK_LAYER_VRAMCEIL_virtual_card",
+            "type": "GLOBAL",
+            "library_path": artifact.unwrap()["filenames"][0],
+            "api_version": "1.3.0",
+            "implementation_version": "1",
+            "description": "A card of a chosen size, for tests",
+            "functions": {
+                "vkGetInstanceProcAddr": "virtual_card_instance_lookup",
+                "vkGetDeviceProcAddr": "virtual_card_device_lookup",
+            },
+        },
+    });
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("layer");
+    std::fs::create_dir_all(&folder).unwrap();
+    let draft = tempfile::NamedTempFile::new_in(&folder).unwrap();
+    serde_json::to_writer(&draft, &manifest).unwrap();
+    draft.persist(folder.join("virtual_card.json")).unwrap();
+    folder
+});
+
+/// A command whose only adapter is lavapipe, as a card of `mib` that fails past that in the named way.
+pub fn on_card(words: &str, mib: u64, failure: &str) -> Command {
+    let mut command = vramceil(words);
+    command
+        .env("VK_ADD_LAYER_PATH", &*LAYER)
+        .env("VK_INSTANCE_LAYERS", "VK_LAYER_VRAMCEIL_virtual_card")
+        .env("VK_LOADER_DRIVERS_SELECT", "*lvp*")
+        .env("WGPU_BACKEND", "vulkan")
+        .env("VIRTUAL_CARD_MIB", mib.to_string())
+        .env("VIRTUAL_CARD_FAILURE", failure);
+    command
+}
+
+/// The same command under a shell's `ulimit`.
+pub fn under_ulimit(limit: &str, command: &Command) -> Command {
+    let mut shell = Command::new("bash");
+    shell.arg("-c").arg(format!("ulimit {limit} && exec \"$@\"")).arg("bash");
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    // llvmpipe gives each core a thread, whose stack would count against the limit.
+    shell.env("LP_NUM_THREADS", "2");
+    shell
+}
+
+/// Marks a command's processes through their environment, so that they can be found among all others.
+pub struct Family(String);
+
+impl Family {
+    pub fn mark(command: &mut Command) -> Self {
+        let mark = format!("{:016x}", fastrand::u64(..));
+        command.env("VRAMCEIL_TEST_FAMILY", &mark);
+        Self(mark)
+    }
+
+    /// The folders under /proc of those that live.
+    pub fn members(&self) -> Vec<PathBuf> {
+        let folders = Path::new("/proc").read_dir().unwrap().flatten().map(|entry| entry.path());
+        let is_marked = |environment: Vec<u8>| String::from_utf8_lossy(&environment).contains(&self.0);
+        folders.filter(|folder| std::fs::read(folder.join("environ")).is_ok_and(is_marked)).collect()
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

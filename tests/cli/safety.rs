@@ -1,0 +1,120 @@
+//! What a run may not do to the machine or to its results, however it ends.
+
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::common::{Ran, read_csv, rows, run, vramceil};
+use crate::linux::{Family, adapter, on_card, under_ulimit, wait_until};
+
+const SUITE: &str = "run --max-memory 70MiB --step-limit 0.1";
+
+fn start(command: &mut Command) -> Child {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+fn row_count(path: &Path) -> usize {
+    std::fs::read_to_string(path).unwrap().lines().count().saturating_sub(1)
+}
+
+/// Starts a run that hangs in its third probe, and waits for the two before it.
+fn start_hanging(command: &mut Command, file: &Path) -> Child {
+    let child = start(command.args(["--probe-timeout", "600", "--out"]).arg(file));
+    wait_until("two probes are done", || row_count(file) == 2);
+    child
+}
+
+#[test]
+fn a_hung_worker_is_expendable_and_dies_with_its_parent() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = on_card(SUITE, 60, "hang");
+    let family = Family::mark(&mut command);
+    let mut parent = start_hanging(&mut command, file.path());
+
+    let workers: Vec<_> =
+        family.members().into_iter().filter(|p| !p.ends_with(parent.id().to_string())).collect();
+    assert_eq!(workers.len(), 1);
+    let read = |name| std::fs::read_to_string(workers[0].join(name)).unwrap();
+    assert_eq!(read("oom_score_adj").trim(), "1000");
+    let limits = read("limits");
+    let core_limit = limits.lines().find(|line| line.starts_with("Max core file size")).unwrap();
+    assert_eq!(core_limit.split_whitespace().nth(4), Some("0"));
+
+    parent.kill().unwrap();
+    parent.wait().unwrap();
+    wait_until("the worker is gone", || family.members().is_empty());
+}
+
+#[test]
+fn ctrl_c_prints_the_table_so_far_and_a_second_run_is_told_of_the_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("my rows.csv");
+    std::fs::write(&file, "").unwrap();
+    let mut command = on_card(SUITE, 60, "hang");
+    let family = Family::mark(command.env("TMPDIR", folder.path()));
+    let first = start_hanging(&mut command, &file);
+
+    let second = || {
+        run(on_card("bench memory --bytes 1MiB --format json", 60, "never").env("TMPDIR", folder.path()), 0)
+    };
+    let beside = second();
+    assert!(beside.stderr.contains("another vramceil run"), "{}", beside.stderr);
+    assert_eq!(beside.json()[0]["shared_adapter"], true);
+
+    kill_process(Pid::from_child(&first), Signal::INT).unwrap();
+    let ran = Ran::expect(first.wait_with_output().unwrap(), 130);
+    assert!(ran.stdout.contains("≥ 32 MiB") && ran.stdout.contains("unfinished"), "{}", ran.stdout);
+    assert!(ran.stderr.contains(&format!("run --resume '{}'", file.display())), "{}", ran.stderr);
+    assert_eq!(read_csv(&file).len(), 2);
+    assert!(family.members().is_empty());
+    assert_eq!(second().json()[0]["shared_adapter"], false);
+}
+
+#[test]
+fn a_suite_killed_at_random_moments_resumes_to_the_same_rows() {
+    let (killed, whole) = (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let suite = format!("{SUITE} --adapter 0");
+    let expected = rows(vramceil(&suite).arg("--out").arg(whole.path()));
+    for _ in 0..8 {
+        let mut child = start(vramceil(&suite).arg("--resume").arg(killed.path()));
+        std::thread::sleep(Duration::from_millis(fastrand::u64(..2500)));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(read_csv(killed.path()).len(), row_count(killed.path()));
+    }
+    // With no flags, the limits come from the file.
+    let words = if row_count(killed.path()) > 0 { "run --adapter 0" } else { &suite };
+    let resumed = rows(vramceil(words).arg("--resume").arg(killed.path()));
+    let ceilings =
+        |found: &[serde_json::Value]| found.iter().map(|row| row["ceiling"].clone()).collect::<Vec<_>>();
+    assert_eq!(ceilings(&resumed), ceilings(&expected));
+
+    let probes = read_csv(killed.path());
+    assert!(probes.iter().all(|row| row["run_id"] == probes[0]["run_id"]));
+    run(vramceil(words).arg("--resume").arg(killed.path()), 0);
+    assert_eq!(read_csv(killed.path()), probes, "a finished run has nothing to add");
+}
+
+#[test]
+fn a_full_disk_is_an_error_that_loses_no_earlier_row() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = vramceil("ceiling memory --max-memory 512MiB --out");
+    let mut limited = under_ulimit("-f 2", command.arg(file.path()));
+    let ran = run(limited.env("MESA_SHADER_CACHE_DISABLE", "true"), 3);
+    assert!(ran.stderr.contains("the rows so far are intact"), "{}", ran.stderr);
+    assert!(ran.stdout.contains("unfinished"), "{}", ran.stdout);
+    assert!(!read_csv(file.path()).is_empty());
+    assert!(std::fs::read_to_string(file.path()).unwrap().ends_with('\n'));
+}
+
+#[test]
+fn a_software_adapter_is_never_asked_for_more_than_the_host_has() {
+    let adapter = adapter("a software adapter", |adapter| adapter["adapter_kind"] == "software");
+    let ran = run(
+        &mut vramceil(&format!("bench memory --bytes 7TiB --max-memory 8TiB --format json {adapter}")),
+        1,
+    );
+    assert_eq!(ran.json()[0]["status"], "host_guard");
+}
