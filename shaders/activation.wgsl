@@ -14,6 +14,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let out_start = piece.views[0].start;
     let x_start = piece.views[1].start;
     let first = (group.y * {{ GRID_WIDTH }}u + group.x) * {{ LANES * VEC4S }}u + lane;
+    if first - lane >= count {
+        return;
+    }
 
     // Lanes past the end redo the last vec4, which is cheaper than a branch around each access.
 {% for i in range(VEC4S) %}

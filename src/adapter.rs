@@ -48,7 +48,7 @@ pub struct DriverMemory {
 pub struct Adapter {
     /// Its place in `vramceil adapters`.
     pub index: usize,
-    /// Its place among its backend's adapters, by which a worker finds it again.
+    /// Its place among the adapters that are like it, by which a worker finds it again.
     pub ordinal: usize,
     pub name: String,
     pub vendor_id: u32,
@@ -92,6 +92,10 @@ impl Adapter {
         format!("{} on {}", self.name, word(&self.backend))
     }
 
+    pub fn is_like(&self, other: &Adapter) -> bool {
+        (&self.name, self.backend, &self.driver) == (&other.name, other.backend, &other.driver)
+    }
+
     pub fn is_software(&self) -> bool {
         self.kind == AdapterKind::Software
     }
@@ -107,7 +111,9 @@ impl Adapter {
 
     /// Sorts the best first. lavapipe is several times as fast as the other software adapters.
     pub fn rank(&self) -> impl Ord + use<> {
-        (self.kind, self.backend, self.is_software() && !self.is_lavapipe())
+        // The loader lists several software drivers in no fixed order, and an index has to last.
+        let driver = self.is_software().then(|| self.driver.clone());
+        (self.kind, self.backend, self.is_software() && !self.is_lavapipe(), driver)
     }
 
     fn is_named(&self, part: &str) -> bool {

@@ -34,9 +34,18 @@ impl Guard {
             (_, AdapterKind::Discrete) => memory.heap_bytes.map(|heap| (heap as f64 * PAST_HEAP) as u64),
             _ => None,
         };
-        let host_guard_bytes =
-            adapter.uses_host_memory().then(|| spare_bytes + memory.carve_out_bytes.unwrap_or(0));
+        let host_guard_bytes = if adapter.uses_host_memory() {
+            Some(spare_bytes + memory.carve_out_bytes.unwrap_or(0))
+        } else {
+            // What a large card spills may be more than the host can take.
+            memory.heap_bytes.map(|heap| heap + spare_bytes).filter(|&bytes| Some(bytes) < budget_guard_bytes)
+        };
         Self { max_memory_bytes, host_guard_bytes, budget_guard_bytes }
+    }
+
+    /// Lowers the budget to `bytes`, if those are given.
+    pub fn within(self, bytes: Option<u64>) -> Self {
+        Self { budget_guard_bytes: self.budget_guard_bytes.into_iter().chain(bytes).min(), ..self }
     }
 
     /// The tightest limit, and the word for it.
@@ -56,7 +65,7 @@ impl Guard {
         let Some((cap, status)) = self.cap().filter(|&(cap, _)| planned_bytes > cap) else { return Ok(()) };
         let limit = match status {
             Status::MaxMemory => "that --max-memory allows",
-            Status::Budget => "that is tried on a card of this size",
+            Status::Budget => "that is safe to try on this card",
             _ => "that this host can safely spare",
         };
         Err(Fault::new(
@@ -96,6 +105,15 @@ mod tests {
             DriverMemory { heap_bytes: Some(16 * GIB), budget_bytes: Some(4 * GIB), ..Default::default() };
         assert_eq!(cap(AdapterKind::Discrete, Backend::Dx12, memory), Some((20 * GIB, Status::Budget)));
         assert_eq!(cap(AdapterKind::Integrated, Backend::Metal, memory), Some((4 * GIB, Status::Budget)));
+    }
+
+    #[test]
+    fn a_large_card_may_spill_only_what_the_host_can_spare() {
+        let memory = DriverMemory { heap_bytes: Some(80 * GIB), ..Default::default() };
+        assert_eq!(
+            cap(AdapterKind::Discrete, Backend::Vulkan, memory),
+            Some((80 * GIB + SPARE, Status::HostGuard))
+        );
     }
 
     #[test]

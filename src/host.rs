@@ -7,7 +7,12 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 pub fn free_bytes() -> u64 {
     let Ok(mut system) = System::new() else { return 0 };
     system.refresh_memory();
-    let on_host = system.available_memory();
+    // What macOS calls available includes the memory that other programs are using.
+    let on_host = if cfg!(target_os = "macos") {
+        system.total_memory().saturating_sub(system.used_memory())
+    } else {
+        system.available_memory()
+    };
     container_free_bytes(&mut system).map_or(on_host, |in_container| in_container.min(on_host))
 }
 

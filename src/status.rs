@@ -70,6 +70,20 @@ pub enum Stage {
     Time,
 }
 
+impl Stage {
+    /// Whether the stage is the same at every size, so that failing in it says nothing of capacity.
+    pub fn is_preparation(self) -> bool {
+        matches!(self, Self::Open | Self::Compile)
+    }
+}
+
+/// Whether a probe that ended so may have tripped a watchdog. Repeated resets can take a system down.
+/// A device that was lost for want of memory, which wgpu says in these words, was not reset.
+pub fn may_be_reset(status: Status, stage: Option<Stage>, detail: &str) -> bool {
+    let short_of_memory = stage == Some(Stage::Allocate) || detail.to_lowercase().contains("out of memory");
+    status == Status::Hung || (status == Status::DeviceLost && !short_of_memory)
+}
+
 /// Why a probe gave no measurement.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {

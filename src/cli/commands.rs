@@ -32,7 +32,7 @@ pub fn bench(
     let workload = shape.workload();
     workload.validate()?;
     let (Journal { rows, .. }, result) =
-        on_each_adapter(&workload, measuring, kernels, |survey| survey.bench(&workload))?;
+        on_each_adapter("bench", &workload, measuring, kernels, |survey| survey.bench(&workload))?;
     print(&report::render(format, &rows, &rows.iter().map(report::bench).collect::<Vec<_>>()))?;
     result.map(|()| Answer::of(rows.iter().all(|row| row.finding.status == Status::Ok)))
 }
@@ -53,13 +53,14 @@ pub fn ceiling(
     let growth = Growth::new(workload, axis)?;
     let mut capacities = Vec::new();
     let search = |survey: Survey| survey.ceiling(&growth, &mut capacities);
-    let (_, result) = on_each_adapter(&growth.at(1), measuring, kernels, search)?;
+    let (_, result) = on_each_adapter("ceiling", &growth.at(1), measuring, kernels, search)?;
     print_capacities(&capacities, format)?;
     result.map(|()| Answer::of(capacities.iter().all(|capacity| capacity.ceiling > Some(0))))
 }
 
 /// Checks all input, then measures. The journal is given even if measuring was cut short.
 fn on_each_adapter(
+    command: &str,
     smallest: &Workload,
     measuring: &Measuring,
     kernels: &Kernels,
@@ -72,7 +73,7 @@ fn on_each_adapter(
         targets.push((measuring.policy(&kernels.kernel, &graph, &adapter)?, adapter));
     }
     let progress = Progress::new();
-    let mut journal = measuring.journal(&progress)?;
+    let mut journal = measuring.journal(command, &progress)?;
     let result = targets.into_iter().try_for_each(|(policy, adapter)| {
         measure(Survey::new(&setup::claim(&adapter, &progress), &settings, policy, &mut journal, &progress))
     });

@@ -7,10 +7,10 @@ use super::commands::print_capacities;
 use super::progress::{Progress, say};
 use super::{Answer, setup};
 use crate::Error;
-use crate::adapter::{self, Adapter};
+use crate::adapter::{self, Adapter, AdapterKind};
 use crate::measure::Policy;
 use crate::report::Format;
-use crate::results::{self, Capacity, Device, ResultFile};
+use crate::results::{self, Capacity, Device, ResultFile, Row};
 use crate::survey::{Halt, Journal, Settings, Survey, suite};
 use crate::units::format_bytes;
 
@@ -20,7 +20,7 @@ pub fn run(resume: Option<&Path>, measuring: &Measuring, format: Format) -> Resu
     let progress = Progress::new();
     let mut journal = match resume {
         Some(path) => reopen(path, &progress)?,
-        None => measuring.journal(&progress)?,
+        None => measuring.journal(suite::COMMAND, &progress)?,
     };
     let path = match &journal.file {
         Some(file) => file.path.clone(),
@@ -39,9 +39,9 @@ pub fn run(resume: Option<&Path>, measuring: &Measuring, format: Format) -> Resu
         progress.say("No GPU was found, so a software adapter is measured. Its figures are the CPU's.");
     }
 
-    let mut capacities = Vec::new();
+    let (resumed, mut capacities) = (journal.rows.clone(), Vec::new());
     let result = adapters.iter().try_for_each(|adapter| {
-        let (settings, policy) = conditions(adapter, measuring, &journal, &progress)?;
+        let (settings, policy) = conditions(adapter, measuring, &resumed, &progress)?;
         let claim = setup::claim(adapter, &progress);
         suite::searches().iter().try_for_each(|growth| {
             Survey::new(&claim, &settings, policy.clone(), &mut journal, &progress)
@@ -65,21 +65,28 @@ fn reopen(path: &Path, progress: &Progress) -> Result<Journal, Error> {
     }
     let file = Some(setup::open_results(path, progress)?);
     let rows = suite::last_run(results::read_rows(path)?);
-    let fresh = Journal::new();
-    Ok(Journal { run_id: rows.first().map_or(fresh.run_id, |row| row.stamp.run_id.clone()), rows, file })
+    let fresh = Journal::new(suite::COMMAND);
+    let run_id = rows.first().map_or(&fresh.run_id, |row| &row.stamp.run_id).clone();
+    Ok(Journal { run_id, rows, file, ..fresh })
 }
 
 /// The flags come first, then what a resumed run had, then the defaults.
 fn conditions(
     adapter: &Adapter,
     measuring: &Measuring,
-    journal: &Journal,
+    resumed: &[Row],
     progress: &Progress,
 ) -> Result<(Settings, Policy), Error> {
     let (device, mut base) = (Device::new(adapter), Measuring::default_settings()?);
-    let earlier = journal.rows.iter().rfind(|row| row.device == device).or(journal.rows.last());
+    // A card that the run had not reached takes its limits from one of its kind.
+    let is_alike = |row: &&Row| (row.device.adapter_kind == AdapterKind::Software) == adapter.is_software();
+    let own = resumed.iter().rfind(|row| row.device == device);
+    let earlier = own.or(resumed.iter().find(is_alike));
     if let Some(row) = earlier {
-        base = suite::settings_of(row, &base);
+        base = Settings {
+            shard_bytes: own.map(|row| row.conditions.shard_bytes),
+            ..suite::settings_of(row, &base)
+        };
     }
     let mut settings = measuring.settings(base);
     if adapter.is_software() && settings.max_memory_bytes.is_none() {

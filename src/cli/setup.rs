@@ -85,9 +85,9 @@ impl Measuring {
         }
     }
 
-    pub fn journal(&self, progress: &Progress) -> Result<Journal, Error> {
+    pub fn journal(&self, command: &str, progress: &Progress) -> Result<Journal, Error> {
         let file = self.out.as_deref().map(|path| open_results(path, progress)).transpose()?;
-        Ok(Journal { file, ..Journal::new() })
+        Ok(Journal { file, ..Journal::new(command) })
     }
 }
 

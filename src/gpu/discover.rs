@@ -25,7 +25,7 @@ pub fn adapters() -> Vec<Adapter> {
 
 /// Finds an adapter again, loading no other backend's drivers.
 pub(super) fn find(wanted: &Adapter) -> Result<wgpu::Adapter, Fault> {
-    let is_wanted = |found: &Adapter| found.ordinal == wanted.ordinal && found.name == wanted.name;
+    let is_wanted = |found: &Adapter| found.ordinal == wanted.ordinal && found.is_like(wanted);
     let found = enumerate(wanted.backend).into_iter().find(|(found, _)| is_wanted(found));
     found.map(|(_, handle)| handle).ok_or_else(|| Fault::new(Status::DeviceLost, "the adapter is gone"))
 }
@@ -42,14 +42,20 @@ fn enumerate(backend: Backend) -> Vec<(Adapter, wgpu::Adapter)> {
         handle.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
     };
     let handles = pollster::block_on(instance.enumerate_adapters(backends)).into_iter().filter(computes);
-    handles.enumerate().map(|(ordinal, handle)| (describe(&handle, backend, ordinal), handle)).collect()
+    let mut found: Vec<(Adapter, wgpu::Adapter)> = Vec::new();
+    for handle in handles {
+        let mut adapter = describe(&handle, backend);
+        adapter.ordinal = found.iter().filter(|(earlier, _)| earlier.is_like(&adapter)).count();
+        found.push((adapter, handle));
+    }
+    found
 }
 
-fn describe(handle: &wgpu::Adapter, backend: Backend, ordinal: usize) -> Adapter {
+fn describe(handle: &wgpu::Adapter, backend: Backend) -> Adapter {
     let (info, limits, features) = (handle.get_info(), handle.limits(), handle.features());
     Adapter {
         index: 0,
-        ordinal,
+        ordinal: 0,
         vendor_id: info.vendor,
         device_id: info.device,
         backend,

@@ -1,32 +1,55 @@
 //! What can be known of the shaders without an adapter, for the backends that the tests cannot run.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use naga::back::{glsl, hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use super::*;
+use crate::adapter::tests::described;
+use crate::adapter::{Adapter, AdapterKind, Backend};
 use crate::measure::cases;
 
-/// Every shader that the verification cases use, each with whether it needs subgroups.
-fn shaders() -> HashSet<(Shader, bool)> {
-    let mut shaders: HashSet<_> = [memory::fill(), memory::check(), memory::gather(), memory::receipt()]
-        .map(|shader| (shader, false))
-        .into();
+/// Every shader that the verification cases use, with its variant.
+fn shaders() -> HashMap<Shader, Option<Variant>> {
+    let own = [memory::fill(), memory::check(), memory::gather(), memory::receipt()];
+    let mut shaders: HashMap<_, _> = own.map(|shader| (shader, None)).into();
     for node in cases::all().iter().flat_map(|case| &case.graph.nodes) {
         for &variant in variant::ALL.iter().filter(|variant| variant.computes(node)) {
-            let shuffles =
-                matches!(variant, Variant::MatmulShuffled { .. } | Variant::AttentionShuffled { .. });
-            shaders.insert((Kernel::new(variant, node).shader, shuffles));
+            shaders.insert(Kernel::new(variant, node).shader, Some(variant));
         }
     }
     shaders
 }
 
+/// Unlike naga, Dawn's `tint` refuses a barrier outside uniform control flow, on which a GPU may hang.
+/// Debian has a game of the same name.
+fn find_tint() -> Option<PathBuf> {
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
+    let candidates =
+        folders.iter().filter(|folder| !folder.ends_with("games")).map(|folder| folder.join("tint"));
+    candidates.map(|path| path.with_extension(std::env::consts::EXE_EXTENSION)).find(|path| path.is_file())
+}
+
+fn check_with_tint(tint: &Path, source: &str) {
+    let file = tempfile::Builder::new().suffix(".wgsl").tempfile().unwrap();
+    std::fs::write(&file, format!("enable subgroups;\n{source}")).unwrap();
+    let output = Command::new(tint).args(["--format", "wgsl"]).arg(file.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 #[test]
 fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
-    for (shader, shuffles) in shaders() {
+    let tint = find_tint();
+    for (shader, variant) in shaders() {
+        let shuffles =
+            matches!(variant, Some(Variant::MatmulShuffled { .. } | Variant::AttentionShuffled { .. }));
         let source = shader.wgsl();
+        if let Some(tint) = &tint {
+            check_with_tint(tint, &source);
+        }
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&source)));
         let capabilities = if shuffles { Capabilities::SUBGROUP } else { Capabilities::empty() };
@@ -38,7 +61,18 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
         let workgroup_bytes: u32 =
             in_workgroup.map(|(_, v)| module.types[v.ty].inner.size(module.to_ctx())).sum();
         assert!(workgroup_bytes <= 16 * 1024, "{shader:?} takes {workgroup_bytes} bytes of workgroup memory");
-        assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() <= 256, "{shader:?}");
+        let lanes = module.entry_points[0].workgroup_size.iter().product::<u32>();
+        assert!(lanes <= 256, "{shader:?}");
+        if let Some(variant) = variant {
+            let adapter = described("adapter", AdapterKind::Software, Backend::Vulkan);
+            let too_small = Adapter { max_workgroup_lanes: lanes - 1, ..adapter.clone() };
+            assert!(
+                lanes <= 128 || !variant.runs_on(&too_small),
+                "{variant} hides that it needs {lanes} lanes"
+            );
+            let unsure = Adapter { subgroup_lanes: Some((lanes, 2 * lanes)), ..adapter };
+            assert!(!shuffles || !variant.runs_on(&unsure), "{variant} assumes a subgroup size");
+        }
 
         let options = spv::Options { lang_version: (1, 3), ..Default::default() };
         spv::write_vec(&module, &info, &options, None).unwrap();
@@ -48,16 +82,14 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
         hlsl::Writer::new(&mut text, &Default::default(), &Default::default())
             .write(&module, &info, None)
             .unwrap();
-        if !shuffles {
-            let entry = glsl::PipelineOptions {
-                shader_stage: naga::ShaderStage::Compute,
-                entry_point: "main".into(),
-                multiview: None,
-            };
-            let options = glsl::Options::default();
-            let writer = glsl::Writer::new(&mut text, &module, &info, &options, &entry, Default::default());
-            writer.unwrap().write().unwrap();
-        }
+        let entry = glsl::PipelineOptions {
+            shader_stage: naga::ShaderStage::Compute,
+            entry_point: "main".into(),
+            multiview: None,
+        };
+        let options = glsl::Options { version: glsl::Version::Desktop(450), ..Default::default() };
+        let writer = glsl::Writer::new(&mut text, &module, &info, &options, &entry, Default::default());
+        writer.unwrap().write().unwrap();
     }
 }
 

@@ -19,6 +19,10 @@ use crate::units::{MIB, format_bytes};
 /// which it survives, before it runs short for its own bookkeeping, which it does not.
 const HOST_RESERVE_BYTES: u64 = 24 * MIB;
 
+/// The same on a card, where descriptors and command buffers come out of the memory being filled.
+const DEVICE_RESERVE_BYTES: u64 = 16 * MIB;
+const LATENCY_SAMPLES: usize = 5;
+
 /// `Slice` in shaders/memory/pattern.wgsl.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -139,11 +143,17 @@ impl Resident {
         pacer.run(&self.session, commands)
     }
 
-    /// Each stretch is a submit of its own, so that each has its own time.
+    /// Each stretch is a submit of its own, so that each has its own time. On a fast card the wait for
+    /// any submit is longer than the reading, and would hide a spill, so it is taken off.
     fn time_stretches(&self, make: &Maker) -> Result<Vec<f64>, Fault> {
+        let mut latency = Duration::MAX;
+        for _ in 0..LATENCY_SAMPLES {
+            latency = latency.min(self.session.run(&[])?);
+        }
         let time = |stretch: &Stretch| {
             let commands: Vec<_> = stretch.iter().map(|&(buffer, span)| make(buffer, span)).collect();
-            Ok(self.session.run(&commands)?.as_secs_f64())
+            let elapsed = self.session.run(&commands)?;
+            Ok(elapsed.saturating_sub(latency).max(elapsed / 20).as_secs_f64())
         };
         self.stretches.iter().map(time).collect()
     }
@@ -175,10 +185,12 @@ impl Drop for Resident {
 
 fn allocate(session: &Session, layout: &Layout) -> Result<Vec<Buffer>, Fault> {
     let reserve = std::hint::black_box(Vec::<u8>::with_capacity(HOST_RESERVE_BYTES as usize));
+    let device_reserve =
+        (!session.adapter.is_software()).then(|| session.allocate(DEVICE_RESERVE_BYTES)).transpose()?;
     let mut buffers = Vec::with_capacity(layout.buffers.len());
     let mut granted_bytes = 0;
     for planned in &layout.buffers {
-        match session.device.allocate(planned.bytes) {
+        match session.allocate(planned.bytes) {
             Ok(buffer) => buffers.push(buffer),
             Err(fault) if fault.status == Status::DriverOom => {
                 granted_bytes += still_granted(session, planned.bytes);
@@ -193,7 +205,7 @@ fn allocate(session: &Session, layout: &Layout) -> Result<Vec<Buffer>, Fault> {
         }
         granted_bytes += planned.bytes;
     }
-    drop(reserve);
+    drop((reserve, device_reserve));
     Ok(buffers)
 }
 
@@ -201,7 +213,6 @@ fn allocate(session: &Session, layout: &Layout) -> Result<Vec<Buffer>, Fault> {
 fn still_granted(session: &Session, refused_bytes: u64) -> u64 {
     let sizes = std::iter::successors(Some(refused_bytes / 2), |bytes| Some(bytes / 2));
     let sizes = sizes.take_while(|&bytes| bytes >= MIB).map(|bytes| bytes / VEC4_BYTES * VEC4_BYTES);
-    let held: Vec<_> =
-        sizes.filter_map(|bytes| Some((session.device.allocate(bytes).ok()?, bytes))).collect();
+    let held: Vec<_> = sizes.filter_map(|bytes| Some((session.allocate(bytes).ok()?, bytes))).collect();
     held.iter().map(|(_, bytes)| bytes).sum()
 }

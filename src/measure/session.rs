@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::adapter::Adapter;
-use crate::gpu::{Command, Device, Pipeline};
+use crate::gpu::{Buffer, Command, Device, Pipeline};
 use crate::kernels::Shader;
 use crate::status::{Fault, Stage};
 use crate::units::KIB;
@@ -16,7 +16,7 @@ pub struct Session {
     pub device: Device,
     pipelines: RefCell<HashMap<Shader, Pipeline>>,
     stage: Cell<Stage>,
-    /// Called before each stage, and again after each submit as a sign of life.
+    /// Called before each stage, and again after each allocation and submit as a sign of life.
     observer: Box<dyn Fn(Stage)>,
 }
 
@@ -47,8 +47,8 @@ impl Session {
         let pipeline = self.during(Stage::Compile, || {
             let pipeline = self.device.compile(shader)?;
             // Mesa compiles at the first dispatch, and needs up to 90 MiB for it. With its parameters
-            // all zero, a kernel has nothing to do.
-            let buffers = (0..buffer_count).map(|_| self.device.allocate(KIB));
+            // all zero, a kernel touches at most one workgroup's worth of the start of each buffer.
+            let buffers = (0..buffer_count).map(|_| self.device.allocate(64 * KIB));
             let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
             let buffers = buffers.iter().collect();
             self.run(&[Command { pipeline: &pipeline, params: Vec::new(), buffers, grid: [1; 3] }])?;
@@ -56,6 +56,12 @@ impl Session {
         })?;
         self.pipelines.borrow_mut().insert(shader.clone(), pipeline.clone());
         Ok(pipeline)
+    }
+
+    pub fn allocate(&self, bytes: u64) -> Result<Buffer, Fault> {
+        let buffer = self.device.allocate(bytes)?;
+        (self.observer)(self.stage.get());
+        Ok(buffer)
     }
 
     pub fn run(&self, commands: &[Command]) -> Result<Duration, Fault> {

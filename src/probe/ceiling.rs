@@ -3,7 +3,7 @@
 use super::Ladder;
 use super::search::{Attempt, largest_safe, next_size};
 use crate::measure::Measurement;
-use crate::status::{Fault, Status};
+use crate::status::{Fault, Status, may_be_reset};
 use crate::workload::Workload;
 
 /// What became of one size.
@@ -39,6 +39,7 @@ impl Outcome {
             steps,
             status: self.status(),
             stage: fault.and_then(|fault| fault.stage),
+            may_be_reset: fault.is_some_and(|fault| may_be_reset(fault.status, fault.stage, &fault.detail)),
             granted_bytes: fault.and_then(|fault| fault.granted_bytes),
             read_gbps: self.read_gbps(),
         }
@@ -98,8 +99,8 @@ impl<S: Subject> Search<'_, S> {
         let safe_gbps = safe_gbps.into_iter().chain(safe_again.read_gbps()).reduce(f64::min);
         let mut second = self.probe(steps, safe_gbps)?;
         second.spilled = second.has_collapsed(safe_gbps) && first.has_collapsed(safe_gbps);
-        // If the second try gave no figure, the first one's stands.
-        first.spilled = second.spilled || second.result.is_err();
+        // A second try that gave no figure cannot clear the first, which must not pass for full speed.
+        first.spilled = second.spilled || (second.result.is_err() && first.has_collapsed(safe_gbps));
         self.record(steps, &first)?;
         self.record(steps, &second)
     }

@@ -11,7 +11,9 @@ use crate::workload::Growth;
 const START_BYTES: u64 = 16 * MIB;
 /// The share of a card's budget at which doubling pauses. If the next size hangs the card, and so cannot
 /// be narrowed, the bracket is still a close one.
-const LANDING_SHARE: f64 = 0.9;
+const BELOW_BUDGET: f64 = 0.9;
+/// It pauses again just past the heap, so that a driver that spills pushes little into the host at first.
+const PAST_HEAP: f64 = 1.03;
 
 /// Sizes are counted in steps of the growth's axis, from 1.
 pub struct Ladder {
@@ -20,8 +22,8 @@ pub struct Ladder {
     guard: Guard,
     /// Where to start.
     pub first: u64,
-    /// A size not to double past without trying it.
-    pub landing: Option<u64>,
+    /// Sizes not to double past without trying them.
+    pub landings: Vec<u64>,
     /// The largest size that our own limits allow; 0 if there is none.
     pub last: u64,
 }
@@ -29,13 +31,19 @@ pub struct Ladder {
 impl Ladder {
     pub fn new(growth: Growth, adapter: &Adapter, shard_bytes: Option<u64>, guard: Guard) -> Self {
         let limits = BufferLimits::new(adapter, shard_bytes);
-        let mut ladder = Self { growth, limits, guard, first: 1, landing: None, last: 0 };
+        let mut ladder = Self { growth, limits, guard, first: 1, landings: Vec::new(), last: 0 };
         ladder.last = ladder.largest_within(guard.cap().map_or(u64::MAX, |(bytes, _)| bytes));
         ladder.first =
             (ladder.largest_within(START_BYTES - 1) + 1).next_power_of_two().min(ladder.last).max(1);
-        let stated =
-            adapter.memory.budget_bytes.or(adapter.memory.heap_bytes).filter(|_| !adapter.is_software());
-        ladder.landing = stated.map(|bytes| ladder.largest_within((bytes as f64 * LANDING_SHARE) as u64));
+        if !adapter.is_software() {
+            let memory = adapter.memory;
+            let marks =
+                [(memory.budget_bytes.or(memory.heap_bytes), BELOW_BUDGET), (memory.heap_bytes, PAST_HEAP)];
+            let size = |(bytes, share): (Option<u64>, f64)| {
+                Some(ladder.largest_within((bytes? as f64 * share) as u64))
+            };
+            ladder.landings = marks.into_iter().filter_map(size).collect();
+        }
         ladder
     }
 

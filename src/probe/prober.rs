@@ -12,9 +12,11 @@ use crate::host;
 use crate::interrupt::Interrupted;
 use crate::kernels::Variant;
 use crate::measure::{self, Job, Measurement, Policy, Tuned};
-use crate::status::{Fault, Stage};
+use crate::status::{Fault, Stage, Status};
 use crate::units::GIB;
 use crate::workload::Workload;
+
+const REOPEN_PAUSE: Duration = Duration::from_secs(3);
 
 /// The worker's answer or its fault, unless the user interrupted.
 pub type Answer<T> = Result<Result<T, Fault>, Interrupted>;
@@ -75,7 +77,14 @@ impl<'a> Prober<'a> {
     }
 
     pub fn measure(&mut self, job: Job, deadline: Option<Instant>) -> Answer<Measurement> {
-        self.ask(Task::Measure(job), deadline)
+        match self.ask(Task::Measure(job.clone()), deadline)? {
+            // A card may still be recovering from the last worker's end.
+            Err(fault) if fault.stage == Some(Stage::Open) && fault.status == Status::DeviceLost => {
+                std::thread::sleep(REOPEN_PAUSE);
+                self.ask(Task::Measure(job), deadline)
+            }
+            answer => Ok(answer),
+        }
     }
 
     pub fn verify(&mut self, case: usize, variant: Variant) -> Answer<f64> {

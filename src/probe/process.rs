@@ -142,8 +142,7 @@ impl Drop for Worker {
 
 impl Patience {
     fn run_out(&self, stage: Stage, silent_for: Duration) -> Option<Fault> {
-        let compiling = matches!(stage, Stage::Open | Stage::Compile);
-        let allowed = if compiling { self.silence.max(COMPILE_TIMEOUT) } else { self.silence };
+        let allowed = if stage.is_preparation() { self.silence.max(COMPILE_TIMEOUT) } else { self.silence };
         if silent_for > allowed {
             return Some(Fault::new(Status::Hung, format!("the driver did not answer for {allowed:?}")));
         }

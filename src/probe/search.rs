@@ -17,25 +17,26 @@ pub struct Attempt {
     pub steps: u64,
     pub status: Status,
     pub stage: Option<Stage>,
+    pub may_be_reset: bool,
     pub granted_bytes: Option<u64>,
     pub read_gbps: Option<f64>,
 }
 
 impl Attempt {
-    /// Whether trying again nearby would be useless, or could hang the card once more. Repeated resets
-    /// can take the system down, and a device lost while running work may have been reset.
+    /// Whether trying again nearby would be useless, or could reset the card once more.
     fn is_final(&self) -> bool {
-        match self.status {
-            Status::Hung => true,
-            Status::DeviceLost => self.stage != Some(Stage::Allocate),
-            status => status.is_our_limit(),
-        }
+        self.may_be_reset || self.status.is_our_limit() || self.stage.is_some_and(Stage::is_preparation)
     }
 }
 
-/// The largest size that ran at full speed, as last measured.
+fn smallest_stop(history: &[Attempt]) -> Option<&Attempt> {
+    history.iter().filter(|attempt| attempt.status != Status::Ok).min_by_key(|attempt| attempt.steps)
+}
+
+/// The largest size that ran at full speed every time, as last measured.
 pub fn largest_safe(history: &[Attempt]) -> Option<&Attempt> {
-    history.iter().filter(|attempt| attempt.status == Status::Ok).max_by_key(|attempt| attempt.steps)
+    let limit = smallest_stop(history).map_or(u64::MAX, |stop| stop.steps);
+    history.iter().filter(|attempt| attempt.steps < limit).max_by_key(|attempt| attempt.steps)
 }
 
 /// The next size, or `None` when the search is over. The size after `ladder.last` is for our own limit
@@ -45,8 +46,7 @@ pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
         return None;
     }
     let low = largest_safe(history).map_or(0, |attempt| attempt.steps);
-    let stops = history.iter().filter(|attempt| attempt.status != Status::Ok);
-    let Some(stop) = stops.min_by_key(|attempt| attempt.steps) else { return Some(climb(ladder, low)) };
+    let Some(stop) = smallest_stop(history) else { return Some(climb(ladder, low)) };
 
     let high = stop.steps;
     let precision = if stop.status == Status::Spill { SPILL_PRECISION } else { FAILURE_PRECISION };
@@ -67,7 +67,7 @@ fn climb(ladder: &Ladder, low: u64) -> u64 {
         return low + 1;
     }
     let doubled = if low == 0 { ladder.first } else { 2 * low };
-    doubled.min(ladder.landing.filter(|&landing| landing > low).unwrap_or(u64::MAX)).min(ladder.last)
+    ladder.landings.iter().copied().filter(|&landing| landing > low).fold(doubled.min(ladder.last), u64::min)
 }
 
 /// Goes to the size that the latest refusal says will fit, then to just past it. Where that proves

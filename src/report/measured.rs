@@ -2,7 +2,7 @@
 
 use super::{Sheet, words};
 use crate::results::{Bound, Capacity, Evidence, Row};
-use crate::status::{Status, word};
+use crate::status::{Stage, Status, word};
 use crate::units::{format_bytes, format_ns, three_digits};
 
 /// One sheet for each adapter.
@@ -54,10 +54,13 @@ fn stop_note(search: &Capacity) -> Option<String> {
     if search.is_broken() {
         return Some(format!("{name} is wrong even at its smallest size: {}", words::verdict(stop)));
     }
+    if stop.status.is_failure() && stop.stage.is_some_and(Stage::is_preparation) {
+        return Some(format!("{name} could not be tried: {}", words::verdict(stop)));
+    }
     if search.ceiling == Some(0) {
         return Some(format!("{name} does not run even at its smallest size: {}", words::verdict(stop)));
     }
-    let unnarrowed = search.first_failed.filter(|_| matches!(stop.status, Status::Hung | Status::DeviceLost));
+    let unnarrowed = search.first_failed.filter(|_| stop.may_be_reset());
     let bracket =
         unnarrowed.map(|size| format!(" {name} failed at {}.", words::size(search.shape.axis, size)));
     Some(format!("{}: {}{}", word(&stop.status), words::advice(stop.status), bracket.unwrap_or_default()))

@@ -73,7 +73,7 @@ pub fn advice(status: Status) -> &'static str {
         Status::Hung => "the driver stopped answering, so no size nearer was tried.",
         Status::WrongResult => "larger sizes gave wrong results, with no error from the driver.",
         Status::Spill => "larger sizes run, but the driver moves part of them to slower memory.",
-        Status::Budget => "the driver would have gone on granting memory that the card does not have.",
+        Status::Budget => "more is beyond the memory that the card has, or that it has safely held.",
         Status::HostGuard => "more would have put the host at risk. Free some host memory to go further.",
         Status::MaxMemory => "the cap was reached. Raise --max-memory to go further.",
         Status::TimeLimit => "the search ran out of time. Raise --time-limit to go further.",

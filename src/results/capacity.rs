@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Device, Evidence, Finding, Row, Shape};
-use crate::status::Status;
+use crate::status::{Stage, Status};
 
 /// A size along the grown axis, and what was found there.
 type Probe<'a> = (u64, &'a Finding);
@@ -65,8 +65,9 @@ impl Capacity {
         let those =
             |keep: fn(Status) -> bool| probes.iter().copied().filter(move |(_, probe)| keep(probe.status));
         let size = |&(size, _): &Probe| size;
-        let failure = those(Status::is_failure).min_by_key(size);
-        let adapter_stop = those(|status| status == Status::Spill || status.is_failure()).min_by_key(size);
+        let is_about_size = |(_, probe): &Probe| !probe.stage.is_some_and(Stage::is_preparation);
+        let failure = those(Status::is_failure).filter(is_about_size).min_by_key(size);
+        let adapter_stop = those(|status| status == Status::Spill).chain(failure).min_by_key(size);
         // A size that ran once and failed another time is not one to rely on.
         let largest_below = |keep, limit: Option<Probe>| {
             those(keep).filter(|probe| limit.is_none_or(|limit| probe.0 < limit.0)).max_by_key(size)
@@ -74,7 +75,9 @@ impl Capacity {
         let top = largest_below(Status::is_verified, failure);
         let full_speed = largest_below(|status| status == Status::Ok, adapter_stop);
 
-        let our_stop = those(Status::is_our_limit).next_back();
+        // An earlier stop of ours does not count: the search was resumed past it.
+        let our_stop =
+            probes.last().copied().filter(|last| last.1.status.is_our_limit() || !is_about_size(last));
         let stop = our_stop.or(adapter_stop).map(|(_, probe)| probe);
         let broken = top.is_none() && stop.is_some_and(|stop| stop.status == Status::WrongResult);
         let ceiling = |probe: Option<Probe>| (!broken).then(|| probe.map_or(0, |(size, _)| size));
@@ -142,6 +145,15 @@ mod tests {
         assert_eq!(
             (found.first_failed, found.bound, found.stopped_by),
             (Some(8), Some(Bound::AtLeast), Some(TimeLimit))
+        );
+    }
+
+    #[test]
+    fn a_limit_that_was_raised_no_longer_counts() {
+        let found = capacity(&[(4, Ok), (5, MaxMemory), (8, DriverOom), (7, Ok)]);
+        assert_eq!(
+            (found.ceiling, found.bound, found.stopped_by),
+            (Some(7), Some(Bound::Exact), Some(DriverOom))
         );
     }
 

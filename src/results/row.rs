@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
 use crate::measure::TimingStop;
 use crate::probe::{Attempt, Outcome};
-use crate::status::{Stage, Status, word};
+use crate::status::{Stage, Status, may_be_reset, word};
 use crate::workload::{Activation, Attention, Axis, Block, Workload};
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
@@ -33,7 +33,15 @@ impl Row {
     /// This probe as a search that grows by `step` knows it, for one that is resumed.
     pub fn attempt(&self, step: u64) -> Option<Attempt> {
         let Finding { status, stage, granted_bytes, read_gbps, .. } = self.finding;
-        Some(Attempt { steps: self.shape.split().1? / step, status, stage, granted_bytes, read_gbps })
+        let may_be_reset = self.finding.may_be_reset();
+        Some(Attempt {
+            steps: self.shape.split().1? / step,
+            status,
+            stage,
+            may_be_reset,
+            granted_bytes,
+            read_gbps,
+        })
     }
 }
 
@@ -42,6 +50,7 @@ pub struct Stamp {
     pub schema_version: u32,
     pub run_id: String,
     pub time: String,
+    pub command: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -160,6 +169,10 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub fn may_be_reset(&self) -> bool {
+        may_be_reset(self.status, self.stage, self.detail.as_deref().unwrap_or_default())
+    }
+
     pub fn new(outcome: &Outcome) -> Self {
         let workload = &outcome.workload;
         let planned = Self {

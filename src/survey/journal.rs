@@ -5,21 +5,27 @@ use crate::results::{Device, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
 
 pub struct Journal {
     pub run_id: String,
+    pub command: String,
     pub rows: Vec<Row>,
     pub file: Option<ResultFile>,
 }
 
 impl Journal {
     /// Run ids sort by time, and have enough chance in them for a fleet that starts at once.
-    pub fn new() -> Self {
+    pub fn new(command: &str) -> Self {
         let run_id =
             format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..));
-        Self { run_id, rows: Vec::new(), file: None }
+        Self { run_id, command: command.into(), rows: Vec::new(), file: None }
     }
 
     pub fn stamp(&self) -> Stamp {
         let time = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        Stamp { schema_version: SCHEMA_VERSION, run_id: self.run_id.clone(), time }
+        Stamp {
+            schema_version: SCHEMA_VERSION,
+            run_id: self.run_id.clone(),
+            time,
+            command: self.command.clone(),
+        }
     }
 
     /// The row is kept for the table even if the file cannot take it.
@@ -27,6 +33,17 @@ impl Journal {
         let written = self.file.as_ref().map_or(Ok(()), |file| file.append(&row));
         self.rows.push(row);
         written
+    }
+
+    /// If a probe may have reset the device, the most that it held below that, which is all that the
+    /// searches after it may try.
+    pub fn safe_bytes_after_reset(&self, device: &Device) -> Option<u64> {
+        let findings = || self.rows.iter().filter(|row| row.device == *device).map(|row| &row.finding);
+        let reset_at =
+            findings().filter(|found| found.may_be_reset()).filter_map(|found| found.planned_bytes).min()?;
+        let held =
+            findings().filter(|found| found.status.is_verified()).filter_map(|found| found.planned_bytes);
+        Some(held.filter(|&bytes| bytes < reset_at).max().unwrap_or(0))
     }
 
     /// The rows of the search that holds `fixed` fixed on `device`.

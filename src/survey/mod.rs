@@ -90,7 +90,8 @@ impl<'a> Survey<'a> {
             prober: Prober::new(&settings.program, adapter, settings.probe_timeout, |stage| {
                 observer.stage(stage)
             }),
-            guard: Guard::new(adapter, settings.max_memory_bytes),
+            guard: Guard::new(adapter, settings.max_memory_bytes)
+                .within(journal.safe_bytes_after_reset(&Device::new(adapter))),
             choices: Choices::default(),
             search: None,
             adapter,
@@ -128,12 +129,15 @@ impl<'a> Survey<'a> {
         let ladder = Ladder::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
         let (device, fixed) =
             (Device::new(self.adapter), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
-        let history = self
-            .journal
-            .search(&device, &fixed)
-            .iter()
-            .filter_map(|row| row.attempt(growth.step()))
-            .collect();
+        // A stop by a limit that has since been raised is no reason to stop again.
+        let still_holds = |row: &Row, steps| match row.finding.status {
+            Status::TimeLimit => row.conditions.time_limit_s >= Some(self.settings.time_limit.as_secs_f64()),
+            status if status.is_our_limit() => ladder.admit(steps).is_err(),
+            _ => (1..=growth.max_steps()).contains(&steps),
+        };
+        let attempt =
+            |row: &Row| row.attempt(growth.step()).filter(|attempt| still_holds(row, attempt.steps));
+        let history = self.journal.search(&device, &fixed).iter().filter_map(attempt).collect();
 
         self.search = Some((growth.axis, Instant::now() + self.settings.time_limit));
         let result = probe::find_ceiling(&ladder, history, &mut self);

@@ -2,11 +2,12 @@
 
 use super::Settings;
 use crate::adapter::Adapter;
-use crate::results::{Device, METHOD_VERSION, Row, Shape};
+use crate::results::{Device, METHOD_VERSION, Row};
 use crate::units::GIB;
 use crate::workload::{Attention, Axis, Block, Growth, Workload};
 use crate::{Error, kernels};
 
+pub const COMMAND: &str = "run";
 /// What `run` gives a software adapter, whose only ceiling is the host's.
 pub const SOFTWARE_CAP_BYTES: u64 = GIB;
 
@@ -24,12 +25,10 @@ pub fn searches() -> Vec<Growth> {
     .collect()
 }
 
-/// The rows of the last run of the suite in a file. A suite begins with its first search, which tells it
-/// from most runs of `ceiling`.
+/// The rows of the last run of the suite in a file.
 pub fn last_run(mut rows: Vec<Row>) -> Vec<Row> {
-    let first = &searches()[0];
-    let first = Shape::new(&first.at(1), Some(first.axis)).split().0;
-    let run_id = rows.iter().rfind(|row| row.shape.split().0 == first).map(|row| row.stamp.run_id.clone());
+    let run_id =
+        rows.iter().rfind(|row| row.stamp.command.starts_with(COMMAND)).map(|row| row.stamp.run_id.clone());
     rows.retain(|row| Some(&row.stamp.run_id) == run_id.as_ref());
     rows
 }

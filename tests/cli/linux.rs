@@ -9,12 +9,17 @@ use serde_json::{Value, json};
 
 use crate::common::{rows, vramceil};
 
-/// `--adapter` for the first adapter that `wanted` accepts.
-pub fn adapter(description: &str, wanted: impl Fn(&Value) -> bool) -> String {
+/// `--adapter` for each adapter that `wanted` accepts, of which there must be one.
+pub fn adapters(description: &str, wanted: impl Fn(&Value) -> bool) -> Vec<String> {
     static ADAPTERS: LazyLock<Vec<Value>> = LazyLock::new(|| rows(&mut vramceil("adapters")));
-    let found = ADAPTERS.iter().find(|&adapter| wanted(adapter));
-    let found = found.unwrap_or_else(|| panic!("this test needs {description}; scripts/test installs it"));
-    format!("--adapter {}", found["adapter_index"])
+    let found = ADAPTERS.iter().filter(|&adapter| wanted(adapter));
+    let flags: Vec<_> = found.map(|adapter| format!("--adapter {}", adapter["adapter_index"])).collect();
+    assert!(!flags.is_empty(), "this test needs {description}; scripts/test installs it");
+    flags
+}
+
+pub fn adapter(description: &str, wanted: impl Fn(&Value) -> bool) -> String {
+    adapters(description, wanted).remove(0)
 }
 
 /// Builds the layer, which `cargo test --test cli` alone would not, and gives the folder of its manifest.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::common::{read_csv, rows, vramceil};
-use crate::linux::{adapter, under_ulimit};
+use crate::linux::{adapter, adapters, under_ulimit};
 
 const LIMIT_BYTES: u64 = 1 << 30;
 
@@ -36,4 +36,17 @@ fn a_driver_that_loses_data_in_silence_is_caught() {
     let adapter = adapter("llvmpipe on GL", |a| a["backend"] == "gl" && a["adapter_kind"] == "software");
     let (found, _) = search_under_limit(&format!("gelu --grow batch --seq 4096 {adapter}"));
     assert_eq!(found["stopped_by"], "wrong_result");
+}
+
+#[test]
+fn a_driver_that_crashes_for_want_of_address_space_gives_a_row() {
+    // Version 22 refuses cleanly; version 26, which CI has, grants the memory and then segfaults.
+    let is_lavapipe = |adapter: &Value| adapter["driver"].as_str().unwrap().starts_with("llvmpipe");
+    for adapter in adapters("lavapipe", is_lavapipe) {
+        let command =
+            vramceil(&format!("ceiling gelu --seq 8192 --max-memory 3GiB --step-limit 0.1 {adapter}"));
+        let found = rows(&mut under_ulimit("-v 1800000", &command)).remove(0);
+        assert!(["driver_oom", "crashed"].contains(&found["stopped_by"].as_str().unwrap()), "{found}");
+        assert_eq!(found["first_failed"].as_u64(), found["ceiling"].as_u64().map(|ceiling| ceiling + 1));
+    }
 }
