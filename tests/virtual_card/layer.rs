@@ -68,7 +68,9 @@ unsafe fn hook(name: *const c_char) -> vk::PFN_vkVoidFunction {
         b"vkGetPhysicalDeviceProperties" => properties as _,
         b"vkGetPhysicalDeviceProperties2" | b"vkGetPhysicalDeviceProperties2KHR" => properties2 as _,
         b"vkGetPhysicalDeviceMemoryProperties" => memory_properties as _,
-        b"vkGetPhysicalDeviceMemoryProperties2" => memory_properties2 as _,
+        b"vkGetPhysicalDeviceMemoryProperties2" | b"vkGetPhysicalDeviceMemoryProperties2KHR" => {
+            memory_properties2 as _
+        }
         b"vkAllocateMemory" => allocate_memory as _,
         b"vkFreeMemory" => free_memory as _,
         b"vkBindBufferMemory" => bind_buffer_memory as _,
