@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use vramceil::{Activation, Attention, Block, Gpu, Workload};
+use vramceil::{Activation, Attention, Block, Gpu, Pass, Workload};
 
 mod common;
 
@@ -63,6 +63,35 @@ fn blocks(criterion: &mut Criterion) {
         ),
     ];
     group(criterion, &gpu, "attention", &attention);
+
+    let train = |(label, mut workload): (&'static str, Workload)| {
+        workload.pass = Pass::Train;
+        (label, workload)
+    };
+    let ([_, gelu, _], [_, ffn, ..], [naive, _, fused, _]) = (gelu, ffn, attention);
+    group(criterion, &gpu, "gelu-train", &[train(gelu)]);
+    group(criterion, &gpu, "ffn-train", &[train(ffn)]);
+    group(criterion, &gpu, "attention-train", &[naive, fused].map(train));
+
+    group(criterion, &gpu, "layer-train", &[train(("fused", shape(Block::Layer, 1, 512, |_| ())))]);
+
+    // Two layers of each, so that a step takes seconds even on a CPU.
+    let bert = ["bert-base, 2 layers, naive", "bert-base, 2 layers, fused"];
+    let gpt2 = ["gpt2-medium, 2 layers, naive", "gpt2-medium, 2 layers, fused"];
+    let mut models = Vec::new();
+    for (name, batch, seq, labels) in [
+        ("bert-base", 1, 128, bert),
+        ("bert-base", 4, 128, bert),
+        ("gpt2-medium", 1, 128, gpt2),
+        ("gpt2-medium", 1, 256, gpt2),
+    ] {
+        for (label, attention) in labels.into_iter().zip([Attention::Naive, Attention::Fused]) {
+            let mut model = common::or_exit(Workload::named(name));
+            (model.batch, model.seq, model.layers, model.attention) = (batch, seq, 2, attention);
+            models.push(train((label, model)));
+        }
+    }
+    group(criterion, &gpu, "model-train", &models);
 }
 
 criterion_group! {

@@ -1,6 +1,6 @@
-//! Transformer blocks as verified, tuned WGSL kernels on any wgpu adapter.
+//! Transformers and their blocks as verified, tuned WGSL kernels on any wgpu adapter.
 //!
-//! The `vramceil` command finds how large each block can grow on a GPU. This library times one shape from
+//! The `vramceil` command finds how large each can grow on a GPU. This library times one shape from
 //! a program of your own, on the same code path.
 //!
 //! ```
@@ -22,6 +22,7 @@
 mod adapter;
 mod cli;
 mod error;
+mod golden;
 mod gpu;
 mod graph;
 mod guard;
@@ -29,6 +30,7 @@ mod host;
 mod interrupt;
 mod kernels;
 mod measure;
+mod model;
 mod plan;
 mod probe;
 mod reference;
@@ -44,4 +46,4 @@ mod workload;
 pub use cli::main as cli_main;
 pub use error::Error;
 pub use measure::{Gpu, Loaded};
-pub use workload::{Activation, Attention, Block, Workload};
+pub use workload::{Activation, Attention, Block, Optimizer, Pass, Workload};

@@ -10,8 +10,8 @@ var<workgroup> staged_v: array<vec4<f32>, 8u * HEAD4>;
 {% block fetch %}
         workgroupBarrier();
         for (var at = lane; at < 8u * HEAD4; at += {{ LANES }}u) {
-            staged_k[at] = k[key_start(piece.views[3], z, key + at / HEAD4) + at % HEAD4];
-            staged_v[at] = v[key_start(piece.views[4], z, key + at / HEAD4) + at % HEAD4];
+            staged_k[at] = load_k(z, key + at / HEAD4, at % HEAD4);
+            staged_v[at] = load_v(z, key + at / HEAD4, at % HEAD4);
         }
         workgroupBarrier();
 {% endblock %}

@@ -15,44 +15,37 @@
 @group(0) @binding(5) var<storage, read> v: array<vec4<f32>>;
 @group(0) @binding(6) var<storage, read> key_lengths: array<vec4<f32>>;
 
-const HEAD4 = {{ HEAD4 }}u;
+{% include "attention/loads.wgsl" %}
 
-// Queries and keys past the end repeat the last one, so that loads need no branch.
-fn query_start(view: View, z: u32, query: u32) -> u32 {
-    return matrix_start(view, z) + min(query, piece.rows - 1u) * view.row_stride;
-}
-
-fn key_start(view: View, z: u32, key: u32) -> u32 {
-    return matrix_start(view, z) + min(key, piece.depth - 1u) * view.row_stride;
-}
-
-// A vec4 of a query, scaled. It is zero past the head's end, which cancels the padding of `k`.
 fn load_q(z: u32, query: u32, col4: u32) -> vec4<f32> {
-    let loaded = q[query_start(piece.views[2], z, query) + min(col4, HEAD4 - 1u)];
-    return select(vec4(0.0), loaded * (piece.scale * LOG2_E), before(4u * col4, piece.cols));
+    return in_head(q[own_start(piece.views[2], z, query) + clamp_col(col4)], col4) * (piece.scale * LOG2_E);
+}
+
+fn load_k(z: u32, key: u32, col4: u32) -> vec4<f32> {
+    return k[other_start(piece.views[3], z, key) + clamp_col(col4)];
+}
+
+fn load_v(z: u32, key: u32, col4: u32) -> vec4<f32> {
+    return v[other_start(piece.views[4], z, key) + clamp_col(col4)];
 }
 
 // How many of this piece's keys a query sees.
 fn visible_keys(z: u32, query: u32) -> u32 {
-    var end = u32(key_lengths[matrix_start(piece.views[5], z)].x);
-    if piece.causal != 0u {
-        end = min(end, piece.row_origin + query + 1u);
-    }
-    return min(max(end, piece.depth_origin) - piece.depth_origin, piece.depth);
+    return keys_before(u32(key_lengths[matrix_start(piece.views[5], z)].x), query);
 }
 
 // The largest score and the sum that earlier pieces left.
 fn resume_stats(z: u32, query: u32) -> vec2<f32> {
     var resumed = vec2(FLOOR, 0.0);
     if piece.first == 0u {
-        resumed = stats[query_start(piece.views[1], z, query)].xy;
+        resumed = stats[own_start(piece.views[1], z, query)].xy;
     }
     return resumed;
 }
 
 fn store_stats(z: u32, query: u32, top: f32, sum: f32) {
     if query < piece.rows {
-        stats[query_start(piece.views[1], z, query)] = vec4(top, sum, 0.0, 0.0);
+        stats[own_start(piece.views[1], z, query)] = vec4(top, sum, 0.0, 0.0);
     }
 }
 
@@ -63,7 +56,7 @@ fn shares(resumed: vec2<f32>, top: f32, sum: f32) -> vec2<f32> {
 
 fn store_out(z: u32, query: u32, col4: u32, weighted: vec4<f32>, share: vec2<f32>) {
     if query < piece.rows && col4 < HEAD4 {
-        let at = query_start(piece.views[0], z, query) + col4;
+        let at = own_start(piece.views[0], z, query) + col4;
         var total = weighted * share.y;
         if piece.first == 0u {
             total = fma(out[at], vec4(share.x), total);

@@ -7,11 +7,9 @@
 
 {% block fetch %}
 {% for i in range(8 // LANES) %}
-        let k_start_{{ i }} = key_start(piece.views[3], z, key + {{ i * LANES }}u + lane);
-        let v_start_{{ i }} = key_start(piece.views[4], z, key + {{ i * LANES }}u + lane);
 {% for col in range(HEAD4) %}
-        let k_share_{{ i }}_{{ col }} = k[k_start_{{ i }} + {{ col }}u];
-        let v_share_{{ i }}_{{ col }} = v[v_start_{{ i }} + {{ col }}u];
+        let k_share_{{ i }}_{{ col }} = load_k(z, key + {{ i * LANES }}u + lane, {{ col }}u);
+        let v_share_{{ i }}_{{ col }} = load_v(z, key + {{ i * LANES }}u + lane, {{ col }}u);
 {% endfor %}
 {% endfor %}
 {% endblock %}

@@ -8,6 +8,7 @@ struct View {
     outer_strides: vec3<u32>,
     start: u32,
     row_stride: u32,
+    depth_stride: u32,
 }
 
 struct Piece {
@@ -21,7 +22,9 @@ struct Piece {
     depth_origin: u32,
     causal: u32,
     scale: f32,
-    views: array<View, 6>, // by binding, less one
+    counts: vec4<u32>, // what else the op needs; each shader names its own
+    reals: array<vec4<f32>, 2>,
+    views: array<View, 8>, // by binding, less one
 }
 
 @group(0) @binding(0) var<uniform> piece: Piece;
@@ -30,10 +33,17 @@ const LOG2_E = 1.442695041;
 // Stands in for minus infinity, which WGSL does not promise.
 const FLOOR = -1.0e30;
 
+fn outer_index(z: u32) -> vec3<u32> {
+    return vec3(z / (piece.outer.y * piece.outer.z), z / piece.outer.z % piece.outer.y, z % piece.outer.z);
+}
+
 // The first vec4 of an operand's matrix for the grid's layer `z`.
 fn matrix_start(view: View, z: u32) -> u32 {
-    let index = vec3(z / (piece.outer.y * piece.outer.z), z / piece.outer.z % piece.outer.y, z % piece.outer.z);
-    return view.start + dot(index, view.outer_strides);
+    return view.start + dot(outer_index(z), view.outer_strides);
+}
+
+fn row_start(view: View, z: u32, row: u32) -> u32 {
+    return matrix_start(view, z) + row * view.row_stride;
 }
 
 fn vec4s(elements: u32) -> u32 {

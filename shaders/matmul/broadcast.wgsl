@@ -2,21 +2,18 @@
 
 {% block declarations %}
 // A workgroup stages a vec4 of each row of `a`. Every lane reads them at the same constant address,
-// which the driver turns into a broadcast. ROWS is a multiple of LANES.
+// which the driver turns into a broadcast. ROWS is at most 4 LANES.
 var<workgroup> staged: array<vec4<f32>, {{ ROWS }}>;
-{% endblock %}
-
-{% block prepare %}
-{% for i in range(ROWS // LANES) %}
-    let a_start_{{ i }} = a_row_start(group.z, first_row + {{ i * LANES }}u + lane);
-{% endfor %}
 {% endblock %}
 
 {% block fetch %}
         workgroupBarrier();
-{% for i in range(ROWS // LANES) %}
-        staged[{{ i * LANES }}u + lane] = a[a_start_{{ i }} + k4];
+        if lane < {{ ROWS // 4 }}u {
+            let block = load_a(group.z, first_row / 4u + lane, k4);
+{% for i in range(4) %}
+            staged[4u * lane + {{ i }}u] = block[{{ i }}];
 {% endfor %}
+        }
         workgroupBarrier();
 {% endblock %}
 

@@ -13,7 +13,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var sum_{{ row }}_{{ col }} = vec4(0.0);
 {% endfor %}
 {% endfor %}
-{% block prepare %}{% endblock %}
 
     for (var k4 = 0u; k4 < vec4s(piece.depth); k4++) {
 {% for col in range(COL4S) %}

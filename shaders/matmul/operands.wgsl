@@ -1,6 +1,6 @@
 // out[row, col] = activate(scale * sum over k of a[row, k] * b[k, col] + bias[col]) * gate[row, col]
-// What every structure shares: the bindings, the loads and the store. With TRANSPOSED, `b` is stored
-// as [col, k]. `k4` and `col4` count vec4s.
+// What every structure shares: the bindings, the loads and the store. With TRANSPOSED_A, `a` is stored
+// as [k, row], and with TRANSPOSED_B, `b` as [col, k]. `row4`, `col4` and `k4` count in fours.
 
 {% include "common/piece.wgsl" %}
 {% include "common/activate.wgsl" %}
@@ -15,20 +15,31 @@
 @group(0) @binding(5) var<storage, read> gate: array<vec4<f32>>;
 {% endif %}
 
-// Rows past the end repeat the last one, so that loads need no branch.
-fn a_row_start(z: u32, row: u32) -> u32 {
-    return matrix_start(piece.views[1], z) + min(row, piece.rows - 1u) * piece.views[1].row_stride;
+// The four vec4s at `col4` in four rows of a stored matrix of `extent` rows and columns. Those past its
+// end repeat the last one, so that loads need no branch.
+fn block_at(view: View, z: u32, extent: vec2<u32>, row4: u32, col4: u32) -> vec4<u32> {
+    let rows = min(4u * row4 + vec4(0u, 1u, 2u, 3u), vec4(extent.x - 1u));
+    return matrix_start(view, z) + min(col4, vec4s(extent.y) - 1u) + rows * view.row_stride;
 }
 
-// Four values of k by four columns. It is zero past the depth, which cancels the padding of `a`.
+// Four rows, each with four values of k.
+fn load_a(z: u32, row4: u32, k4: u32) -> mat4x4<f32> {
+{% if TRANSPOSED_A %}
+    let at = block_at(piece.views[1], z, vec2(piece.depth, piece.rows), k4, row4);
+    return transpose(mat4x4(a[at.x], a[at.y], a[at.z], a[at.w]));
+{% else %}
+    let at = block_at(piece.views[1], z, vec2(piece.rows, piece.depth), row4, k4);
+    return mat4x4(a[at.x], a[at.y], a[at.z], a[at.w]);
+{% endif %}
+}
+
+// Four values of k, each with four columns. It is zero past the depth, which cancels the padding of `a`.
 fn load_b(z: u32, k4: u32, col4: u32) -> mat4x4<f32> {
-    let start = matrix_start(piece.views[2], z);
-    let stride = piece.views[2].row_stride;
-{% if TRANSPOSED %}
-    let at = start + min(k4, vec4s(piece.depth) - 1u) + min(4u * col4 + vec4(0u, 1u, 2u, 3u), vec4(piece.cols - 1u)) * stride;
+{% if TRANSPOSED_B %}
+    let at = block_at(piece.views[2], z, vec2(piece.cols, piece.depth), col4, k4);
     let block = transpose(mat4x4(b[at.x], b[at.y], b[at.z], b[at.w]));
 {% else %}
-    let at = start + min(col4, vec4s(piece.cols) - 1u) + min(4u * k4 + vec4(0u, 1u, 2u, 3u), vec4(piece.depth - 1u)) * stride;
+    let at = block_at(piece.views[2], z, vec2(piece.depth, piece.cols), k4, col4);
     let block = mat4x4(b[at.x], b[at.y], b[at.z], b[at.w]);
 {% endif %}
     let inside = before(4u * k4, piece.depth);
@@ -51,7 +62,7 @@ fn load_bias(col4: u32) -> vec4<f32> {
 // Adds this piece's sum to the earlier pieces', and finishes the result on the last one.
 fn store(z: u32, row: u32, col4: u32, sum: vec4<f32>, col_bias: vec4<f32>) {
     if row < piece.rows && col4 < vec4s(piece.cols) {
-        let at = matrix_start(piece.views[0], z) + row * piece.views[0].row_stride + col4;
+        let at = row_start(piece.views[0], z, row) + col4;
         var total = sum;
         if piece.first == 0u {
             total += out[at];
@@ -59,7 +70,7 @@ fn store(z: u32, row: u32, col4: u32, sum: vec4<f32>, col_bias: vec4<f32>) {
         if piece.last != 0u {
             total = activate(fma(total, vec4(piece.scale), col_bias));
 {% if GATED %}
-            total *= gate[matrix_start(piece.views[4], z) + row * piece.views[4].row_stride + col4];
+            total *= gate[row_start(piece.views[4], z, row) + col4];
 {% endif %}
         }
         out[at] = total;

@@ -15,7 +15,7 @@
 {% endif %}
 
 fn element(view: View, z: u32, row: u32, col: u32) -> u32 {
-    return 4u * (matrix_start(view, z) + row * view.row_stride) + col;
+    return 4u * row_start(view, z, row) + col;
 }
 
 @compute @workgroup_size({{ COLS }}, {{ ROWS }})
@@ -25,8 +25,14 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if row >= piece.rows || col >= piece.cols {
         return;
     }
+{% if TRANSPOSED_A %}
+    let a_start = element(piece.views[1], id.z, 0u, row);
+    let a_stride = 4u * piece.views[1].row_stride;
+{% else %}
     let a_start = element(piece.views[1], id.z, row, 0u);
-{% if TRANSPOSED %}
+    let a_stride = 1u;
+{% endif %}
+{% if TRANSPOSED_B %}
     let b_start = element(piece.views[2], id.z, col, 0u);
     let b_stride = 1u;
 {% else %}
@@ -35,7 +41,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endif %}
     var sum = 0.0;
     for (var k = 0u; k < piece.depth; k++) {
-        sum = fma(a[a_start + k], b[b_start + k * b_stride], sum);
+        sum = fma(a[a_start + k * a_stride], b[b_start + k * b_stride], sum);
     }
 
     let at = element(piece.views[0], id.z, row, col);

@@ -4,10 +4,10 @@
 // Each lane loads `a` for itself. There is no workgroup memory, no barrier and no optional feature.
 {% endblock %}
 
-{% block prepare %}
-{% for row in range(ROWS) %}
-    let a_start_{{ row }} = a_row_start(group.z, first_row + {{ row }}u);
+{% block fetch %}
+{% for i in range(ROWS // 4) %}
+        let block_{{ i }} = load_a(group.z, first_row / 4u + {{ i }}u, k4);
 {% endfor %}
 {% endblock %}
 
-{% block a_of_row %}a[a_start_{{ row }} + k4]{% endblock %}
+{% block a_of_row %}block_{{ row // 4 }}[{{ row % 4 }}]{% endblock %}

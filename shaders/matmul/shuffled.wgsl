@@ -5,16 +5,10 @@
 // others by shuffle. Only adapters whose subgroups always have LANES lanes may run it.
 {% endblock %}
 
-{% block prepare %}
-{% for i in range(ROWS // LANES) %}
-    let a_start_{{ i }} = a_row_start(group.z, first_row + {{ i * LANES }}u + lane);
-{% endfor %}
-{% endblock %}
-
 {% block fetch %}
-{% for i in range(ROWS // LANES) %}
-        let share_{{ i }} = a[a_start_{{ i }} + k4];
+{% for i in range(ROWS // 4 // LANES) %}
+        let share_{{ i }} = load_a(group.z, first_row / 4u + {{ i * LANES }}u + lane, k4);
 {% endfor %}
 {% endblock %}
 
-{% block a_of_row %}subgroupShuffle(share_{{ row // LANES }}, {{ row % LANES }}u){% endblock %}
+{% block a_of_row %}subgroupShuffle(share_{{ row // 4 // LANES }}[{{ row % 4 }}], {{ row // 4 % LANES }}u){% endblock %}

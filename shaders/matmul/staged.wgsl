@@ -17,25 +17,21 @@ var<workgroup> b_slice: array<vec4<f32>, 16u * TILE4>; // [k, col4]
 // The first TILE lanes each fetch a 4 x 4 block of `b`, in the order that memory has them.
 // This gives a lane's (k4, col4) within the slice.
 fn b_block_of(lane: u32) -> vec2<u32> {
-{% if TRANSPOSED %}
+{% if TRANSPOSED_B %}
     return vec2(lane % 4u, lane / 4u);
 {% else %}
     return vec2(lane / TILE4, lane % TILE4);
 {% endif %}
 }
 
-// The next TILE lanes each fetch a vec4 from four rows of `a`.
+// The next TILE lanes each fetch a block of `a`.
 fn fetch(group: vec3<u32>, lane: u32, k4: u32) -> mat4x4<f32> {
     var fetched = mat4x4<f32>();
     if lane < TILE {
         let block = b_block_of(lane);
         fetched = load_b(group.z, k4 + block.x, group.x * TILE4 + block.y);
     } else if lane < 2u * TILE {
-        let row = group.y * TILE + (lane - TILE) / 4u;
-        let k = min(k4 + lane % 4u, vec4s(piece.depth) - 1u);
-{% for i in range(4) %}
-        fetched[{{ i }}] = a[a_row_start(group.z, row + {{ i }}u * TILE4) + k];
-{% endfor %}
+        fetched = load_a(group.z, group.y * TILE4 + (lane - TILE) / 4u, k4 + lane % 4u);
     }
     return fetched;
 }
@@ -48,7 +44,7 @@ fn stage(lane: u32, fetched: mat4x4<f32>) {
 {% endfor %}
     } else if lane < 2u * TILE {
 {% for i in range(4) %}
-        a_slice[lane - TILE + {{ i }}u * TILE] = fetched[{{ i }}];
+        a_slice[((lane - TILE) / 4u * 4u + {{ i }}u) * 4u + lane % 4u] = fetched[{{ i }}];
 {% endfor %}
     }
 }

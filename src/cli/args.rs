@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::Error;
 use crate::report::Format;
 use crate::units::{parse_seconds, parse_size};
-use crate::workload::{Activation, Attention, Axis, Block, MAX_LENGTH, Workload};
+use crate::workload::{Activation, Attention, Axis, MAX_LENGTH, Optimizer, Pass, Workload};
 
-/// Measures how large a transformer block each GPU can really hold, and how fast it runs.
+/// Measures how large a transformer each GPU can really hold, and how fast it runs.
 #[derive(Parser)]
 #[command(name = "vramceil", version)]
 pub struct Cli {
@@ -32,6 +33,9 @@ pub enum Command {
     /// Run the standard suite: a CSV under results/, and a capacity table
     #[command(after_help = "Example:\n  vramceil run --adapter nvidia --format markdown")]
     Run {
+        /// Add layers, inference and larger models to the suite
+        #[arg(long)]
+        full: bool,
         /// Finish the interrupted run in this file, under the limits that it had
         #[arg(long, value_name = "FILE", conflicts_with = "out")]
         resume: Option<PathBuf>,
@@ -39,7 +43,7 @@ pub enum Command {
         measuring: Measuring,
     },
     /// Verify and time one shape
-    #[command(after_help = "Example:\n  vramceil bench ffn --batch 8 --seq 1024")]
+    #[command(after_help = "Example:\n  vramceil bench bert-base --pass train --batch 8 --seq 128")]
     Bench {
         #[command(flatten)]
         shape: Shape,
@@ -61,9 +65,12 @@ pub enum Command {
         #[command(flatten)]
         kernels: Kernels,
     },
-    /// Check that an adapter computes every kernel correctly
+    /// Check that an adapter computes every kernel, or PyTorch's reference files, correctly
     #[command(after_help = "Example:\n  vramceil verify --adapter all")]
     Verify {
+        /// An operator's .safetensors file, a model's folder, or a folder of those [default: built-in cases]
+        #[arg(value_name = "CASE")]
+        cases: Vec<PathBuf>,
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
@@ -123,17 +130,13 @@ enum Dtype {
     F32,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Pass {
-    Infer,
-}
-
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
 pub struct Shape {
-    /// What to compute
-    #[arg(value_enum, help_heading = None)]
-    workload: Block,
+    /// memory, gelu, ffn, attention or layer; or a model: a preset such as bert-base, a config.json or its
+    /// folder, or a hub id. A model's own widths replace the defaults below
+    #[arg(help_heading = None)]
+    workload: String,
     /// Sequences in a step [default: 1]
     #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
     batch: Option<u64>,
@@ -152,6 +155,9 @@ pub struct Shape {
     /// Key and value heads, for grouped-query attention [default: as --heads]
     #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
     kv_heads: Option<u64>,
+    /// Layers [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    layers: Option<u64>,
     /// The size of `memory` [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     bytes: Option<u64>,
@@ -170,25 +176,35 @@ pub struct Shape {
     /// What a step does
     #[arg(long, value_enum, default_value = "infer")]
     pass: Pass,
+    /// The optimizer, in training
+    #[arg(long, value_enum, default_value = "adamw")]
+    optimizer: Optimizer,
+    /// In training, save only each layer's input and compute the rest again
+    #[arg(long)]
+    checkpoint: bool,
 }
 
 impl Shape {
-    pub fn workload(&self) -> Workload {
-        let (Dtype::F32, Pass::Infer) = (self.dtype, self.pass);
-        let default = Workload::new(self.workload);
-        Workload {
+    pub fn workload(&self) -> Result<Workload, Error> {
+        let Dtype::F32 = self.dtype;
+        let default = Workload::named(&self.workload)?;
+        Ok(Workload {
             batch: self.batch.unwrap_or(default.batch),
             seq: self.seq.unwrap_or(default.seq),
             hidden: self.hidden.unwrap_or(default.hidden),
             ffn: self.ffn.unwrap_or(default.ffn),
             heads: self.heads.unwrap_or(default.heads),
-            kv_heads: self.kv_heads,
+            kv_heads: self.kv_heads.or(default.kv_heads),
+            layers: self.layers.unwrap_or(default.layers),
             bytes: self.bytes.unwrap_or(default.bytes),
             activation: self.activation.unwrap_or(default.activation),
             attention: self.attention.unwrap_or(default.attention),
-            causal: self.causal,
+            causal: self.causal || default.causal,
+            pass: self.pass,
+            optimizer: self.optimizer,
+            checkpoint: self.checkpoint,
             ..default
-        }
+        })
     }
 }
 

@@ -1,19 +1,14 @@
-//! The commands that measure one workload, and those that describe and check adapters.
+//! The commands that measure one workload, and the one that lists adapters.
 
-use super::args::{Kernels, Measuring, Shape, Target};
+use super::args::{Kernels, Measuring, Shape};
 use super::progress::{Progress, say};
-use super::setup::{self, PROBE_TIMEOUT};
-use super::{Answer, print};
+use super::{Answer, print, setup};
 use crate::adapter;
-use crate::graph::Graph;
-use crate::kernels::variant;
-use crate::measure::{Policy, cases};
 use crate::plan::{BufferLimits, Layout};
-use crate::probe::Prober;
-use crate::report::{self, AdapterRow, Format, Verdict, words};
-use crate::results::{Capacity, Device};
+use crate::report::{self, AdapterRow, Format, words};
+use crate::results::Capacity;
 use crate::status::Status;
-use crate::survey::{Halt, Journal, Observer, Survey};
+use crate::survey::{Halt, Journal, Survey};
 use crate::workload::{Axis, Block, Growth, Workload};
 
 pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> {
@@ -29,7 +24,7 @@ pub fn bench(
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let workload = shape.workload();
+    let workload = shape.workload()?;
     workload.validate()?;
     let (Journal { rows, .. }, result) =
         on_each_adapter("bench", &workload, measuring, kernels, |survey| survey.bench(&workload))?;
@@ -44,11 +39,11 @@ pub fn ceiling(
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let workload = shape.workload();
+    let workload = shape.workload()?;
     let axis = grow.unwrap_or(match workload.block {
         Block::Memory => Axis::Bytes,
         Block::Attention => Axis::Seq,
-        Block::Gelu | Block::Ffn => Axis::Batch,
+        _ => Axis::Batch,
     });
     let growth = Growth::new(workload, axis)?;
     let mut capacities = Vec::new();
@@ -92,50 +87,4 @@ pub fn print_capacities(capacities: &[Capacity], format: Format) -> Result<(), H
         ));
     }
     Ok(())
-}
-
-pub fn verify(target: &Target, kernels: &Kernels, format: Format) -> Result<Answer, Halt> {
-    let cases = cases::all();
-    let every_op =
-        Graph { nodes: cases.iter().flat_map(|case| case.graph.nodes.clone()).collect(), ..Graph::default() };
-    let mut targets = Vec::new();
-    for adapter in target.adapters()? {
-        let variants = match Policy::named(kernels.kernel.iter().map(String::as_str), &every_op, &adapter)? {
-            Policy::Named(variants) if !variants.is_empty() => variants,
-            _ => variant::ALL.iter().copied().filter(|variant| variant.runs_on(&adapter)).collect(),
-        };
-        targets.push((adapter, variants));
-    }
-
-    let (program, progress, mut verdicts) = (setup::program()?, Progress::new(), Vec::new());
-    let result = targets.iter().try_for_each(|(adapter, variants)| {
-        progress.say(&format!("Verifying {}", adapter.label()));
-        let silence = target.probe_timeout.unwrap_or(PROBE_TIMEOUT);
-        let mut prober = Prober::new(&program, adapter, silence, |stage| progress.stage(stage));
-        for &variant in variants {
-            progress.say(&format!("  {variant}"));
-            for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.exercises(variant)) {
-                progress.begin(case.name.into());
-                let outcome = prober.verify(index, variant)?;
-                let status = outcome.as_ref().map_or_else(|fault| fault.status, |_| Status::Ok);
-                verdicts.push(Verdict {
-                    device: Device::new(adapter),
-                    kernel: variant.to_string(),
-                    case: case.name,
-                    status,
-                    worst_error: outcome.as_ref().ok().copied(),
-                    detail: outcome.err().map(|fault| fault.to_string()),
-                });
-                if matches!(status, Status::Hung | Status::DeviceLost) {
-                    progress
-                        .warn("the other kernels are not tried, as repeated resets can take a system down");
-                    return Ok(());
-                }
-            }
-        }
-        Ok::<(), Halt>(())
-    });
-    drop(progress);
-    print(&report::render(format, &verdicts, &report::verdicts(&verdicts)))?;
-    result.map(|()| Answer::of(verdicts.iter().all(|verdict| verdict.status == Status::Ok)))
 }

@@ -5,6 +5,7 @@ mod commands;
 mod progress;
 mod run;
 mod setup;
+mod verify;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -37,12 +38,12 @@ pub fn main() -> ExitCode {
     }
     let result = match &command {
         Command::Adapters { adapter } => commands::adapters(adapter.as_deref(), format),
-        Command::Run { resume, measuring } => run::run(resume.as_deref(), measuring, format),
+        Command::Run { full, resume, measuring } => run::run(*full, resume.as_deref(), measuring, format),
         Command::Bench { shape, measuring, kernels } => commands::bench(shape, measuring, kernels, format),
         Command::Ceiling { grow, shape, measuring, kernels } => {
             commands::ceiling(*grow, shape, measuring, kernels, format)
         }
-        Command::Verify { target, kernels } => commands::verify(target, kernels, format),
+        Command::Verify { cases, target, kernels } => verify::verify(cases, target, kernels, format),
         Command::Worker => {
             probe::serve();
             Ok(Answer::Yes)

@@ -79,7 +79,7 @@ impl Observer for Progress {
             status => word(&status),
         };
         let memory = found.planned_bytes.map(format_bytes).unwrap_or_default();
-        self.say(&format!("  {:<32} {memory:>9}  {result}", probe_name(&row.shape)));
+        self.say(&format!("  {:<36} {memory:>9}  {result}", probe_name(&row.shape)));
     }
 
     fn warn(&self, message: &str) {

@@ -14,7 +14,7 @@ use crate::results::{self, Capacity, Device, ResultFile, Row};
 use crate::survey::{Halt, Journal, Settings, Survey, suite};
 use crate::units::format_bytes;
 
-pub fn run(resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
+pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
     let (present, selector) = (setup::all_adapters()?, measuring.target.adapter.as_deref());
     let selected = adapter::select(&present, selector)?;
     let progress = Progress::new();
@@ -22,6 +22,10 @@ pub fn run(resume: Option<&Path>, measuring: &Measuring, format: Format) -> Resu
         Some(path) => reopen(path, &progress)?,
         None => measuring.journal(suite::COMMAND, &progress)?,
     };
+    let full = full || journal.rows.iter().any(|row| row.stamp.command == suite::FULL_COMMAND);
+    if full {
+        journal.command = suite::FULL_COMMAND.into();
+    }
     let path = match &journal.file {
         Some(file) => file.path.clone(),
         None => {
@@ -43,7 +47,7 @@ pub fn run(resume: Option<&Path>, measuring: &Measuring, format: Format) -> Resu
     let result = adapters.iter().try_for_each(|adapter| {
         let (settings, policy) = conditions(adapter, measuring, &resumed, &progress)?;
         let claim = setup::claim(adapter, &progress);
-        suite::searches().iter().try_for_each(|growth| {
+        suite::searches(full).iter().try_for_each(|growth| {
             Survey::new(&claim, &settings, policy.clone(), &mut journal, &progress)
                 .ceiling(growth, &mut capacities)
         })

@@ -78,7 +78,9 @@ impl Measuring {
         match (kernels.is_empty(), self.no_tune) {
             (true, false) => Ok(Policy::Tune),
             (true, true) => Ok(Policy::Untuned),
-            (false, false) => Policy::named(kernels.iter().map(String::as_str), graph, adapter),
+            (false, false) => {
+                Policy::variants_named(kernels.iter().map(String::as_str), graph, adapter).map(Policy::Named)
+            }
             (false, true) => {
                 Err(Error::input("--kernel and --no-tune each choose the kernels", "give one of them"))
             }

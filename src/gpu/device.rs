@@ -17,7 +17,7 @@ pub const MAX_COMMANDS: usize = 1024;
 /// The most that one read brings back.
 pub const SCRATCH_BYTES: u64 = MIB;
 /// The room for one command's parameters, and a multiple of every adapter's uniform alignment.
-const PARAMS_BYTES: usize = 256;
+const PARAMS_BYTES: usize = 512;
 /// The count of submits comes back ahead of the data, in this much room.
 const RECEIPT_BYTES: u64 = 16;
 

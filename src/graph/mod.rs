@@ -1,14 +1,22 @@
 //! A step as tensors and the nodes that compute them, in order. Nothing here allocates.
 
+mod backward;
+mod build;
+mod footprint;
+mod node;
 mod op;
+mod optimizer;
 mod region;
 mod tensor;
 
 use std::ops::Index;
 
-pub use op::{Function, Matmul, Node, Op, Operand};
+pub use footprint::Footprint;
+pub use node::{Dim, Node, Operand, TABLE_BLOCK_ROWS};
+pub use op::{Function, Lookup, Map, Masking, Matmul, Norm, Op, Rotary};
+pub use optimizer::{AdamW, Turn};
 pub use region::{Loop, Region, Span};
-pub use tensor::{Contents, Role, Tensor, TensorId, VEC4_BYTES};
+pub use tensor::{Contents, Life, Role, Tensor, TensorId, VEC4_BYTES};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
@@ -25,105 +33,67 @@ impl Index<TensorId> for Graph {
 }
 
 impl Graph {
-    pub fn input(&mut self, name: &'static str, shape: &[u64], contents: Contents) -> TensorId {
-        self.add(Tensor { name, shape: shape.to_vec(), role: Role::Input, contents })
+    pub fn input(&mut self, name: &str, shape: &[u64], contents: Contents) -> TensorId {
+        self.add(name, shape.to_vec(), Role::Activation, Life::Always, contents)
     }
 
     /// Seeded weights, scaled so that a sum over `fan_in` of them keeps its input's variance.
-    pub fn weight(&mut self, name: &'static str, shape: [u64; 2], fan_in: u64) -> TensorId {
+    pub fn weight(&mut self, name: &str, shape: [u64; 2], fan_in: u64) -> TensorId {
         let contents = Contents::Random((3.0 / fan_in as f32).sqrt());
-        self.add(Tensor { name, shape: shape.to_vec(), role: Role::Weight, contents })
+        self.add(name, shape.to_vec(), Role::Weight, Life::Always, contents)
     }
 
-    pub fn mark_output(&mut self, id: TensorId) {
-        self.tensors[id.0].role = Role::Output;
+    /// Makes a result last to the end of the step, where it can be found by `name`.
+    pub fn keep(&mut self, id: TensorId, name: &str) {
+        let tensor = &mut self.tensors[id.0];
+        tensor.name = name.into();
+        if tensor.life == Life::WhileNeeded {
+            tensor.life = Life::ToTheEnd;
+        }
     }
 
-    /// `x` is `[.., rows, cols]`.
-    pub fn activation(&mut self, name: &'static str, function: Function, x: TensorId) -> TensorId {
-        let out = self.result(name, self[x].shape.clone());
-        let [output, input] = [out, x].map(|id| self.matrices(id, Some(Loop::Row), Some(Loop::Col)));
-        self.push(Op::Activation(function), vec![output], vec![input]);
-        out
+    pub fn ids(&self) -> impl Iterator<Item = TensorId> + use<> {
+        (0..self.tensors.len()).map(TensorId)
     }
 
-    /// `inputs` are `a` `[.., rows, depth]`, `b` `[.., depth, cols]`, and then `bias` `[1, cols]` and
-    /// `gate` `[.., rows, cols]` if `matmul` has them. `b` may lack the last outer dimensions of `a`.
-    pub fn matmul(&mut self, name: &'static str, matmul: Matmul, inputs: &[TensorId]) -> TensorId {
-        let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(Some);
-        let b_loops = if matmul.transposed { (col, depth) } else { (depth, col) };
-        let loops = [(row, depth), b_loops, (None, col), (row, col)];
-
-        let (mut shape, b_shape) = (self[inputs[0]].shape.clone(), &self[inputs[1]].shape);
-        shape.pop();
-        shape.push(b_shape[b_shape.len() - 1 - usize::from(matmul.transposed)]);
-        let out = self.result(name, shape);
-        let inputs = inputs.iter().zip(loops).map(|(&id, (rows, cols))| self.matrices(id, rows, cols));
-        self.push(Op::Matmul(matmul), vec![self.matrices(out, row, col)], inputs.collect());
-        out
+    pub fn weights(&self) -> Vec<TensorId> {
+        self.ids().filter(|&id| self[id].role == Role::Weight).collect()
     }
 
-    /// `scores` is `[batch, .., queries, keys]`, and `key_lengths` is `[batch, 1]`.
-    pub fn softmax(&mut self, causal: bool, scores: TensorId, key_lengths: TensorId) -> TensorId {
-        let out = self.result("probabilities", self[scores].shape.clone());
-        let [output, input] = [out, scores].map(|id| self.matrices(id, Some(Loop::Row), Some(Loop::Col)));
-        let lengths = self.matrices(key_lengths, Some(Loop::Batch), None);
-        self.push(Op::Softmax { causal }, vec![output], vec![input, lengths]);
-        out
-    }
-
-    /// `q` is `[batch, kv_heads, group, queries, head]`; `k` and `v` are `[batch, kv_heads, keys, head]`.
-    pub fn attention(&mut self, causal: bool, scale: f32, inputs: [TensorId; 4]) -> TensorId {
-        let [q, k, v, key_lengths] = inputs;
-        let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(Some);
-        let out = self.result("output", self[q].shape.clone());
-        let stats = self.result("softmax_stats", [&self[q].shape[..4], &[2]].concat());
-        let outputs = vec![self.matrices(out, row, col), self.matrices(stats, row, None)];
-        let inputs = vec![
-            self.matrices(q, row, col),
-            self.matrices(k, depth, col),
-            self.matrices(v, depth, col),
-            self.matrices(key_lengths, Some(Loop::Batch), None),
-        ];
-        self.push(Op::Attention { causal, scale }, outputs, inputs);
-        out
+    /// The first tensor of this name.
+    pub fn find(&self, name: &str) -> Option<TensorId> {
+        self.ids().find(|&id| self[id].name == name)
     }
 
     /// The first and last node during which each tensor must keep its contents.
     pub fn lifetimes(&self) -> Vec<(usize, usize)> {
         let mut lifetimes = vec![(0, usize::MAX); self.tensors.len()];
         for (position, node) in self.nodes.iter().enumerate() {
-            for output in &node.outputs {
+            for output in node.outputs.iter().filter(|o| self[o.tensor].life != Life::Always) {
                 lifetimes[output.tensor.0].0 = position;
             }
-            for operand in node.operands().filter(|o| self[o.tensor].role == Role::Activation) {
+            for operand in node.operands().filter(|o| self[o.tensor].life == Life::WhileNeeded) {
                 lifetimes[operand.tensor.0].1 = position;
             }
         }
         lifetimes
     }
 
-    fn add(&mut self, tensor: Tensor) -> TensorId {
-        self.tensors.push(tensor);
+    fn add(&mut self, name: &str, shape: Vec<u64>, role: Role, life: Life, contents: Contents) -> TensorId {
+        self.tensors.push(Tensor { name: name.into(), shape, role, life, contents });
         TensorId(self.tensors.len() - 1)
     }
 
     /// A tensor for a node to write. It starts as noise, so that a part left unwritten shows.
-    fn result(&mut self, name: &'static str, shape: Vec<u64>) -> TensorId {
-        self.add(Tensor { name, shape, role: Role::Activation, contents: Contents::Random(1.0) })
-    }
-
-    /// A tensor as a stack of matrices, whose leading dimensions follow the outer loops.
-    fn matrices(&self, tensor: TensorId, rows: Option<Loop>, cols: Option<Loop>) -> Operand {
-        let outer = &Loop::OUTER[..self[tensor].shape.len() - 2];
-        Operand { tensor, loops: outer.iter().copied().map(Some).chain([rows, cols]).collect() }
+    fn result(&mut self, name: &str, shape: Vec<u64>) -> TensorId {
+        self.add(name, shape, Role::Activation, Life::WhileNeeded, Contents::Random(1.0))
     }
 
     fn push(&mut self, op: Op, outputs: Vec<Operand>, inputs: Vec<Operand>) {
         let mut lengths = [None; 6];
         for operand in outputs.iter().chain(&inputs) {
-            for (axis, &length) in operand.loops.iter().zip(&self[operand.tensor].shape) {
-                if let Some(axis) = *axis {
+            for (dim, length) in operand.dims.iter().zip(operand.shape(&self[operand.tensor])) {
+                if let Dim::By(axis) = *dim {
                     let agreed = *lengths[axis as usize].get_or_insert(length);
                     assert_eq!(agreed, length, "the operands of {op:?} disagree on {axis:?}");
                 }

@@ -1,23 +1,44 @@
-//! The ops, and how each one's loops index its operands.
+//! The ops and their options.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Loop, Region, Span, TensorId};
+use super::AdamW;
 
 /// A function of one element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Function {
     Gelu,
     GeluTanh,
     Relu,
     Silu,
+    Tanh,
+}
+
+/// An op on tensors of one shape, element by element.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Map {
+    /// `x` to `out`.
+    Activate(Function),
+    /// `d_out` and `x` to `d_x`.
+    ActivateBackward(Function),
+    /// `gate` and `up` to `function(gate) * up`.
+    Gate(Function),
+    /// `d_out`, `gate` and `up` to `d_gate` and `d_up`.
+    GateBackward(Function),
+    Add,
+    /// A gradient into its weight, at this rate.
+    Sgd(f32),
+    /// A gradient into its weight and the two moments.
+    AdamW(AdamW),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Matmul {
+    /// The first input is stored as `[depth, row]`.
+    pub transposed_a: bool,
     /// The second input is stored as `[col, depth]`.
-    pub transposed: bool,
+    pub transposed_b: bool,
     pub scale: f32,
     pub bias: bool,
     pub activation: Option<Function>,
@@ -26,69 +47,110 @@ pub struct Matmul {
 }
 
 impl Matmul {
-    pub const PLAIN: Self =
-        Self { transposed: false, scale: 1.0, bias: false, activation: None, gated: false };
+    pub const PLAIN: Self = Self {
+        transposed_a: false,
+        transposed_b: false,
+        scale: 1.0,
+        bias: false,
+        activation: None,
+        gated: false,
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Norm {
+    /// LayerNorm, with a mean and a bias; otherwise RMSNorm.
+    pub centered: bool,
+    pub eps: f32,
+    /// Added to every weight.
+    pub weight_offset: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Masking {
+    pub causal: bool,
+    /// Of the scores.
+    pub scale: f32,
+}
+
+/// Rotary positions on the first `width` elements of each head.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rotary {
+    pub width: u64,
+    pub base: f32,
+}
+
+/// Which row of a table each token takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lookup {
+    /// Ids come from a tensor, as the whole part of each value's magnitude. Otherwise token `t` takes row
+    /// `t % period * stride + offset`.
+    pub given: bool,
+    pub period: u64,
+    pub stride: u64,
+    pub offset: u64,
+    pub scale: f32,
+    /// Adds the sines and cosines of the position, `t % period`.
+    pub sinusoidal: bool,
+}
+
+impl Lookup {
+    pub const GIVEN: Self =
+        Self { given: true, period: 1, stride: 1, offset: 0, scale: 1.0, sinusoidal: false };
+    pub const FIRST_ROW: Self = Self { given: false, ..Self::GIVEN };
 }
 
 /// Each op has a shader and an f64 twin of its name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
-    /// `x` to `out`.
-    Activation(Function),
+    Map(Map),
     /// `a`, `b`, and perhaps `bias` and `gate`, to `out`.
     Matmul(Matmul),
     /// `scores` and `key_lengths` to `out`.
-    Softmax { causal: bool },
+    Softmax {
+        causal: bool,
+    },
+    /// `d_out` and `out` to `d_scores`.
+    SoftmaxBackward,
     /// `q`, `k`, `v` and `key_lengths` to `out` and `stats`.
-    Attention { causal: bool, scale: f32 },
+    Attention(Masking),
+    /// `d_out`, `out` and `stats` to `terms`.
+    AttentionTerms,
+    /// `q`, `k`, `v`, `key_lengths`, `d_out` and `terms` to `d_q`, or with `keys` to `d_k` and `d_v`.
+    AttentionBackward {
+        masking: Masking,
+        keys: bool,
+    },
+    /// `x`, `weight` and perhaps `bias` to `out`.
+    Norm(Norm),
+    /// `d_out`, `x` and `weight` to `d_x` and the terms of `d_weight`.
+    NormBackward(Norm),
+    /// `logits` and `labels` to `losses` and `d_logits`. Every `skip_every`th row has no loss, unless that is 0.
+    CrossEntropy {
+        scale: f32,
+        skip_every: u64,
+    },
+    /// `[batch, seq, width]` to a tensor by head, or with `merge` back.
+    Heads {
+        merge: bool,
+        rotary: Option<Rotary>,
+    },
+    /// `table` and perhaps `ids` to `out`.
+    Embed(Lookup),
+    /// `d_out` and perhaps `ids` to `d_table`.
+    EmbedBackward(Lookup),
+    /// Over the depth.
+    Sum,
 }
 
-/// A tensor as a node sees it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Operand {
-    pub tensor: TensorId,
-    /// The loop that indexes each dimension. A dimension with none is used whole.
-    pub loops: Vec<Option<Loop>>,
-}
-
-impl Operand {
-    /// The box of a tensor of this `shape` that the loops in `region` touch.
-    pub fn spans(&self, shape: &[u64], region: &Region) -> Vec<Span> {
-        let span = |(axis, &length): (&Option<Loop>, _)| axis.map_or(Span::new(0, length), |a| region[a]);
-        self.loops.iter().zip(shape).map(span).collect()
+impl Op {
+    /// Whether the outputs exist already, and are read as well as written.
+    pub fn updates(self) -> bool {
+        matches!(self, Self::Map(Map::Sgd(_) | Map::AdamW(_)))
     }
-}
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Node {
-    pub op: Op,
-    pub outputs: Vec<Operand>,
-    pub inputs: Vec<Operand>,
-    /// All of the node's loops.
-    pub space: Region,
-}
-
-impl Node {
-    /// In the order of the shader's bindings.
-    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
-        self.outputs.iter().chain(&self.inputs)
+    /// Whether a piece may have only some of the columns.
+    pub fn splits_cols(self) -> bool {
+        matches!(self, Self::Matmul(_) | Self::Sum | Self::EmbedBackward(_))
     }
-
-    /// The inner-loop steps that `region` takes, to which its time is roughly proportional.
-    pub fn work(&self, region: &Region) -> f64 {
-        let (rows, depth) = (region[Loop::Row], region[Loop::Depth]);
-        let pairs = match self.op {
-            Op::Attention { causal: true, .. } => {
-                causal_pairs(rows.end, depth) - causal_pairs(rows.start, depth)
-            }
-            _ => u128::from(rows.len()) * u128::from(depth.len()),
-        };
-        pairs as f64 * region.outer_len() as f64 * region[Loop::Col].len() as f64
-    }
-}
-
-/// How many of `keys` the first `queries` queries see in all, when each sees up to its own position.
-fn causal_pairs(queries: u64, keys: Span) -> u128 {
-    let triangle = |side: u64| u128::from(side) * (u128::from(side) + 1) / 2;
-    triangle(queries.saturating_sub(keys.start)) - triangle(queries.saturating_sub(keys.end))
 }

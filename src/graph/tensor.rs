@@ -3,20 +3,32 @@
 /// Kernels move four f32 values at a time, and every row is padded to a whole number of such vec4s.
 pub const VEC4_BYTES: u64 = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TensorId(pub usize);
 
-/// What a tensor is for, which decides how long it lives.
+/// What a tensor's memory is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Lives throughout, since the step is repeated.
     Weight,
-    /// Lives throughout, like a weight.
-    Input,
-    /// Lives from the node that writes it to the last one that reads it.
+    /// Of a weight.
+    Gradient,
+    OptimizerState,
+    /// An input, or anything that the forward pass computes.
     Activation,
-    /// Lives from the node that writes it to the end of the step.
-    Output,
+    KvCache,
+    /// What the backward pass computes on its way to the gradients.
+    Scratch,
+}
+
+/// How long a tensor keeps its contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// From step to step.
+    Always,
+    /// From the node that writes it to the last one that reads it.
+    WhileNeeded,
+    /// From the node that writes it to the end of the step.
+    ToTheEnd,
 }
 
 /// What a tensor holds before the step.
@@ -31,10 +43,12 @@ pub enum Contents {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor {
-    pub name: &'static str,
-    /// At least two dimensions: a vector is a single row.
+    pub name: String,
+    /// At least two dimensions: a vector is a single row. Tensors by head have five, `[batch, kv_heads,
+    /// group, rows, cols]`, and are stacks of matrices; any other is one matrix of all its rows.
     pub shape: Vec<u64>,
     pub role: Role,
+    pub life: Life,
     pub contents: Contents,
 }
 
@@ -47,9 +61,17 @@ impl Tensor {
         self.cols().div_ceil(4).saturating_mul(VEC4_BYTES)
     }
 
-    /// The size with padding. It saturates, so that a shape which overflows is simply too large.
+    /// Like every size here it saturates, so that a shape which overflows is simply too large.
+    pub fn rows(&self) -> u64 {
+        self.shape[..self.shape.len() - 1].iter().fold(1, |rows, &length| rows.saturating_mul(length))
+    }
+
+    /// The size with padding.
     pub fn bytes(&self) -> u64 {
-        let leading = &self.shape[..self.shape.len() - 1];
-        leading.iter().fold(self.row_bytes(), |bytes, &length| bytes.saturating_mul(length))
+        self.rows().saturating_mul(self.row_bytes())
+    }
+
+    pub fn is_by_head(&self) -> bool {
+        self.shape.len() == 5
     }
 }

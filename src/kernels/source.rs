@@ -12,14 +12,24 @@ macro_rules! embed {
 }
 
 const TEMPLATES: &[(&str, &str)] = embed![
-    "activation.wgsl",
     "attention/broadcast.wgsl",
+    "attention/loads.wgsl",
     "attention/operands.wgsl",
     "attention/rows.wgsl",
     "attention/shuffled.wgsl",
     "attention/tiled.wgsl",
+    "attention/tiles.wgsl",
+    "attention_backward/operands.wgsl",
+    "attention_backward/shuffled.wgsl",
+    "attention_backward/tiled.wgsl",
     "common/activate.wgsl",
+    "common/angles.wgsl",
+    "common/ids.wgsl",
     "common/piece.wgsl",
+    "embed.wgsl",
+    "embed_backward.wgsl",
+    "heads.wgsl",
+    "map.wgsl",
     "matmul/broadcast.wgsl",
     "matmul/columns.wgsl",
     "matmul/operands.wgsl",
@@ -32,7 +42,15 @@ const TEMPLATES: &[(&str, &str)] = embed![
     "memory/gather.wgsl",
     "memory/pattern.wgsl",
     "receipt.wgsl",
-    "softmax.wgsl",
+    "rows/attention_terms.wgsl",
+    "rows/cross_entropy.wgsl",
+    "rows/norm.wgsl",
+    "rows/norm_backward.wgsl",
+    "rows/normalise.wgsl",
+    "rows/reduce.wgsl",
+    "rows/softmax.wgsl",
+    "rows/softmax_backward.wgsl",
+    "sum.wgsl",
 ];
 
 /// A template with its constants: all that decides a pipeline's code, and so the key to cache it by.

@@ -44,8 +44,7 @@ fn check_with_tint(tint: &Path, source: &str) {
 fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
     let tint = find_tint();
     for (shader, variant) in shaders() {
-        let shuffles =
-            matches!(variant, Some(Variant::MatmulShuffled { .. } | Variant::AttentionShuffled { .. }));
+        let shuffles = variant.and_then(Variant::subgroup_lanes).is_some();
         let source = shader.wgsl();
         if let Some(tint) = &tint {
             check_with_tint(tint, &source);

@@ -10,52 +10,60 @@ use crate::graph::{Loop, Node, Op};
 /// Past this head size `AttentionBroadcast` takes llvmpipe up to a minute to compile.
 const MAX_BROADCAST_HEAD: u64 = 64;
 
-/// One structure of one op's shader, with its tile sizes. `shaders/` explains each structure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Variant {
-    Activation {
-        lanes: u32,
-        vec4s: u32,
-    },
-    Softmax {
-        lanes: u32,
-    },
-    MatmulPlain,
-    MatmulStaged {
-        tile: u32,
-    },
-    MatmulRegisters,
-    MatmulBroadcast {
-        lanes: u32,
-        rows: u32,
-        col4s: u32,
-    },
-    MatmulShuffled {
-        lanes: u32,
-        rows: u32,
-        col4s: u32,
-    },
-    /// `queries` is the most that a lane takes; wide heads get fewer.
-    AttentionTiled {
-        queries: u32,
-    },
-    AttentionBroadcast {
-        lanes: u32,
-        queries: u32,
-    },
-    AttentionShuffled {
-        lanes: u32,
-        queries: u32,
-    },
+/// The ops that share their variants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// Those that pass over their operands once.
+    Stream,
+    /// Those in which a workgroup reduces a row.
+    Rows,
+    Matmul,
+    Attention,
+    AttentionBackward,
 }
 
-/// The first of each op needs no optional feature, and is what `--no-tune` runs on a real GPU.
+impl Family {
+    pub fn of(op: Op) -> Self {
+        match op {
+            Op::Map(_) | Op::Heads { .. } | Op::Embed(_) | Op::EmbedBackward(_) | Op::Sum => Self::Stream,
+            Op::Softmax { .. }
+            | Op::SoftmaxBackward
+            | Op::AttentionTerms
+            | Op::Norm(_)
+            | Op::NormBackward(_)
+            | Op::CrossEntropy { .. } => Self::Rows,
+            Op::Matmul(_) => Self::Matmul,
+            Op::Attention(_) => Self::Attention,
+            Op::AttentionBackward { .. } => Self::AttentionBackward,
+        }
+    }
+}
+
+/// One structure of one family's shaders, with its tile sizes. `shaders/` explains each structure.
+/// Attention's `rows` is the most that a lane takes; wide heads get fewer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Variant {
+    Stream { lanes: u32, vec4s: u32 },
+    Rows { lanes: u32 },
+    MatmulPlain,
+    MatmulStaged { tile: u32 },
+    MatmulRegisters,
+    MatmulBroadcast { lanes: u32, rows: u32, col4s: u32 },
+    MatmulShuffled { lanes: u32, rows: u32, col4s: u32 },
+    AttentionTiled { rows: u32 },
+    AttentionBroadcast { lanes: u32, rows: u32 },
+    AttentionShuffled { lanes: u32, rows: u32 },
+    AttentionBackwardTiled { rows: u32 },
+    AttentionBackwardShuffled { lanes: u32, rows: u32 },
+}
+
+/// The first of each family needs no optional feature, and is what `--no-tune` runs.
 pub const ALL: &[Variant] = &[
-    Variant::Activation { lanes: 256, vec4s: 4 },
-    Variant::Activation { lanes: 128, vec4s: 2 },
-    Variant::Softmax { lanes: 128 },
-    Variant::Softmax { lanes: 32 },
-    Variant::Softmax { lanes: 8 },
+    Variant::Stream { lanes: 256, vec4s: 4 },
+    Variant::Stream { lanes: 128, vec4s: 2 },
+    Variant::Rows { lanes: 32 },
+    Variant::Rows { lanes: 128 },
+    Variant::Rows { lanes: 8 },
     Variant::MatmulStaged { tile: 64 },
     Variant::MatmulStaged { tile: 128 },
     Variant::MatmulRegisters,
@@ -64,11 +72,14 @@ pub const ALL: &[Variant] = &[
     Variant::MatmulShuffled { lanes: 4, rows: 32, col4s: 2 },
     Variant::MatmulShuffled { lanes: 8, rows: 128, col4s: 2 },
     Variant::MatmulPlain,
-    Variant::AttentionTiled { queries: 4 },
-    Variant::AttentionTiled { queries: 2 },
-    Variant::AttentionBroadcast { lanes: 64, queries: 2 },
-    Variant::AttentionShuffled { lanes: 4, queries: 2 },
-    Variant::AttentionShuffled { lanes: 8, queries: 8 },
+    Variant::AttentionTiled { rows: 4 },
+    Variant::AttentionTiled { rows: 2 },
+    Variant::AttentionBroadcast { lanes: 64, rows: 2 },
+    Variant::AttentionShuffled { lanes: 4, rows: 2 },
+    Variant::AttentionShuffled { lanes: 8, rows: 8 },
+    Variant::AttentionBackwardTiled { rows: 2 },
+    Variant::AttentionBackwardTiled { rows: 4 },
+    Variant::AttentionBackwardShuffled { lanes: 8, rows: 4 },
 ];
 
 impl Variant {
@@ -78,33 +89,50 @@ impl Variant {
     }
 
     pub fn computes(self, node: &Node) -> bool {
-        let op = node.op;
+        let too_wide = matches!(self, Self::AttentionBroadcast { .. })
+            && node.space[Loop::Col].len() > MAX_BROADCAST_HEAD;
+        self.family() == Family::of(node.op) && !too_wide
+    }
+
+    fn family(self) -> Family {
         match self {
-            Self::Activation { .. } => matches!(op, Op::Activation(_)),
-            Self::Softmax { .. } => matches!(op, Op::Softmax { .. }),
+            Self::Stream { .. } => Family::Stream,
+            Self::Rows { .. } => Family::Rows,
             Self::MatmulPlain
             | Self::MatmulStaged { .. }
             | Self::MatmulRegisters
             | Self::MatmulBroadcast { .. }
-            | Self::MatmulShuffled { .. } => matches!(op, Op::Matmul(_)),
-            Self::AttentionBroadcast { .. } if node.space[Loop::Col].len() > MAX_BROADCAST_HEAD => false,
+            | Self::MatmulShuffled { .. } => Family::Matmul,
             Self::AttentionTiled { .. }
             | Self::AttentionBroadcast { .. }
-            | Self::AttentionShuffled { .. } => matches!(op, Op::Attention { .. }),
+            | Self::AttentionShuffled { .. } => Family::Attention,
+            Self::AttentionBackwardTiled { .. } | Self::AttentionBackwardShuffled { .. } => {
+                Family::AttentionBackward
+            }
+        }
+    }
+
+    /// The size that every subgroup must have, if the variant shuffles.
+    pub fn subgroup_lanes(self) -> Option<u32> {
+        match self {
+            Self::MatmulShuffled { lanes, .. }
+            | Self::AttentionShuffled { lanes, .. }
+            | Self::AttentionBackwardShuffled { lanes, .. } => Some(lanes),
+            _ => None,
         }
     }
 
     pub fn runs_on(self, adapter: &Adapter) -> bool {
+        // Shuffling and broadcasting variants keep hundreds of sums in a lane. A real GPU would spill
+        // them, and could take long enough to trip its watchdog.
+        if let Some(lanes) = self.subgroup_lanes() {
+            return adapter.is_software() && adapter.subgroup_lanes == Some((lanes, lanes));
+        }
         match self {
-            // These keep hundreds of sums in a lane. A real GPU would spill them, and could take long
-            // enough to trip its watchdog.
             Self::MatmulBroadcast { .. } | Self::AttentionBroadcast { .. } => adapter.is_software(),
-            Self::MatmulShuffled { lanes, .. } | Self::AttentionShuffled { lanes, .. } => {
-                adapter.is_software() && adapter.subgroup_lanes == Some((lanes, lanes))
-            }
-            Self::Activation { lanes, .. } | Self::Softmax { lanes } => lanes <= adapter.max_workgroup_lanes,
+            Self::Stream { lanes, .. } | Self::Rows { lanes } => lanes <= adapter.max_workgroup_lanes,
             Self::MatmulStaged { .. } => adapter.max_workgroup_lanes >= 256,
-            Self::MatmulPlain | Self::MatmulRegisters | Self::AttentionTiled { .. } => true,
+            _ => true,
         }
     }
 }
@@ -113,8 +141,8 @@ impl Variant {
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Activation { lanes, vec4s } => write!(f, "activation-{lanes}x{}", 4 * vec4s),
-            Self::Softmax { lanes } => write!(f, "softmax-{lanes}"),
+            Self::Stream { lanes, vec4s } => write!(f, "stream-{lanes}x{}", 4 * vec4s),
+            Self::Rows { lanes } => write!(f, "rows-{lanes}"),
             Self::MatmulPlain => write!(f, "matmul-plain"),
             Self::MatmulStaged { tile } => write!(f, "matmul-staged-{tile}x{tile}"),
             Self::MatmulRegisters => write!(f, "matmul-registers"),
@@ -124,9 +152,13 @@ impl fmt::Display for Variant {
             Self::MatmulShuffled { lanes, rows, col4s } => {
                 write!(f, "matmul-shuffled-{rows}x{}", 4 * col4s * lanes)
             }
-            Self::AttentionTiled { queries } => write!(f, "attention-tiled-{}", 16 * queries),
-            Self::AttentionBroadcast { lanes, queries } => write!(f, "attention-broadcast-{lanes}x{queries}"),
-            Self::AttentionShuffled { lanes, queries } => write!(f, "attention-shuffled-{lanes}x{queries}"),
+            Self::AttentionTiled { rows } => write!(f, "attention-tiled-{}", 16 * rows),
+            Self::AttentionBroadcast { lanes, rows } => write!(f, "attention-broadcast-{lanes}x{rows}"),
+            Self::AttentionShuffled { lanes, rows } => write!(f, "attention-shuffled-{lanes}x{rows}"),
+            Self::AttentionBackwardTiled { rows } => write!(f, "attention-backward-tiled-{}", 16 * rows),
+            Self::AttentionBackwardShuffled { lanes, rows } => {
+                write!(f, "attention-backward-shuffled-{lanes}x{rows}")
+            }
         }
     }
 }

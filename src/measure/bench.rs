@@ -40,7 +40,7 @@ impl Gpu {
         let graph = workload.graph();
         let planned_bytes = Layout::new(&graph, BufferLimits::new(adapter, None))?.planned_bytes();
         guard::Guard::new(adapter, None).admit(planned_bytes)?;
-        let policy = Policy::named(kernels.iter().copied(), &graph, adapter)?;
+        let policy = Policy::Named(Policy::variants_named(kernels.iter().copied(), &graph, adapter)?);
         let choices = tune(session, &graph, &policy, None)?.choices;
         let runner = Runner::load(session, choices.plan(graph, adapter, None)?)?;
         runner.verify(Coverage::Spots)?;

@@ -11,6 +11,7 @@ use crate::workload::Workload;
 
 /// The most time that a sampled step's dispatches get.
 const SAMPLE_TIME: Duration = Duration::from_millis(600);
+const LONG_NODE: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -49,7 +50,11 @@ impl Job {
             let seconds = runner.verify_sample(limit.min(SAMPLE_TIME))?;
             return Ok(Measurement { kernels, step_ns: seconds * 1e9, timing: None, read_speed });
         }
-        let first = runner.verify(Coverage::Spots)?.elapsed;
+        // The verified step waits after every node, so it can stand as a timing only if its nodes are long.
+        let mut first = runner.verify(Coverage::Spots)?.elapsed;
+        if first < LONG_NODE * runner.plan.schedules.len() as u32 {
+            first = Duration::ZERO;
+        }
         let timing = timing::time(first, self.timing_cap, |steps| runner.time_steps(steps))?;
         Ok(Measurement { kernels, step_ns: timing.step_ns.median, timing: Some(timing), read_speed })
     }

@@ -3,6 +3,7 @@
 mod bench;
 pub mod cases;
 mod class;
+mod compare;
 mod job;
 mod pacer;
 mod race;
@@ -20,6 +21,7 @@ mod verify;
 
 pub use bench::{Gpu, Loaded};
 use class::Class;
+pub use compare::{Comparison, compare};
 pub use job::{Job, Measurement};
 use pacer::Pacer;
 pub use read_speed::ReadSpeed;

@@ -21,7 +21,6 @@ const HOST_RESERVE_BYTES: u64 = 24 * MIB;
 
 /// The same on a card, where descriptors and command buffers come out of the memory being filled.
 const DEVICE_RESERVE_BYTES: u64 = 16 * MIB;
-const LATENCY_SAMPLES: usize = 5;
 
 /// `Slice` in shaders/memory/pattern.wgsl.
 #[repr(C)]
@@ -146,14 +145,11 @@ impl Resident {
     /// Each stretch is a submit of its own, so that each has its own time. On a fast card the wait for
     /// any submit is longer than the reading, and would hide a spill, so it is taken off.
     fn time_stretches(&self, make: &Maker) -> Result<Vec<f64>, Fault> {
-        let mut latency = Duration::MAX;
-        for _ in 0..LATENCY_SAMPLES {
-            latency = latency.min(self.session.run(&[])?);
-        }
+        let latency = self.session.latency()?;
         let time = |stretch: &Stretch| {
             let commands: Vec<_> = stretch.iter().map(|&(buffer, span)| make(buffer, span)).collect();
             let elapsed = self.session.run(&commands)?;
-            Ok(elapsed.saturating_sub(latency).max(elapsed / 20).as_secs_f64())
+            Ok(latency.taken_from(elapsed).as_secs_f64())
         };
         self.stretches.iter().map(time).collect()
     }

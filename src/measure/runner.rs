@@ -1,11 +1,12 @@
 //! A plan that is resident on an adapter, ready to run.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Pacer, Resident, Session};
 use crate::gpu::{Command, Pipeline};
-use crate::graph::Region;
+use crate::graph::{Region, Turn};
 use crate::kernels::memory;
 use crate::plan::{Dispatch, Params, Plan};
 use crate::status::{Fault, Stage};
@@ -17,6 +18,7 @@ pub struct Runner {
     /// One for each node.
     pipelines: Vec<Pipeline>,
     pacer: Pacer,
+    pub(super) turn: Cell<Turn>,
 }
 
 impl Runner {
@@ -28,13 +30,18 @@ impl Runner {
         let pipelines = pipelines.collect::<Result<_, _>>()?;
         let gather = session.pipeline(&memory::gather(), 2)?;
         let memory = Resident::new(session, &plan.graph, &plan.layout)?;
-        let runner = Self { plan, memory, gather, pipelines, pacer: Pacer::new() };
+        let turn = Cell::new(Turn { number: 0, learns: true });
+        let runner = Self { plan, memory, gather, pipelines, pacer: Pacer::new(), turn };
         session.during(Stage::Fill, || runner.upload_given_values())?;
         Ok(runner)
     }
 
     pub fn session(&self) -> &Session {
         &self.memory.session
+    }
+
+    pub fn begin_step(&self, learns: bool) {
+        self.turn.update(|turn| Turn { number: turn.number.saturating_add(1), learns });
     }
 
     /// Runs some pieces of the node at `position`, and gives their time.
@@ -52,20 +59,31 @@ impl Runner {
             if self.plan.schedules.is_empty() {
                 return self.memory.check(count);
             }
-            let nodes = (0..count).flat_map(|_| self.plan.schedules.iter().enumerate());
-            let commands = nodes.flat_map(|(position, schedule)| {
-                schedule.pieces.iter().map(move |piece| self.command(position, &piece))
-            });
-            let elapsed = self.pacer.run(self.session(), commands)?;
+            let elapsed = self.run_steps(count, false)?;
             self.session().confirm_submits()?;
             Ok(elapsed)
         })
     }
 
+    /// Runs one step that learns, for a caller that checks the results itself.
+    pub fn step(&self) -> Result<(), Fault> {
+        self.session().during(Stage::Verify, || self.run_steps(1, true).map(drop))
+    }
+
+    fn run_steps(&self, count: u64, learns: bool) -> Result<Duration, Fault> {
+        let nodes = (0..count)
+            .inspect(|_| self.begin_step(learns))
+            .flat_map(|_| self.plan.schedules.iter().enumerate());
+        let commands = nodes.flat_map(|(position, schedule)| {
+            schedule.pieces.iter().map(move |piece| self.command(position, &piece))
+        });
+        self.pacer.run(self.session(), commands)
+    }
+
     fn command(&self, position: usize, piece: &Region) -> (Command<'_>, f64) {
         let Plan { graph, layout, schedules } = &self.plan;
         let (node, schedule) = (&graph.nodes[position], &schedules[position]);
-        let dispatch = Dispatch::new(graph, layout, node, piece);
+        let dispatch = Dispatch::new(graph, layout, node, piece, self.turn.get());
         let command = Command {
             pipeline: &self.pipelines[position],
             params: bytemuck::bytes_of::<Params>(&dispatch.params).to_vec(),

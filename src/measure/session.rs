@@ -11,6 +11,19 @@ use crate::kernels::Shader;
 use crate::status::{Fault, Stage};
 use crate::units::KIB;
 
+const LATENCY_SAMPLES: usize = 5;
+
+/// The wait for a submit that has nothing to do.
+#[derive(Clone, Copy)]
+pub struct Latency(Duration);
+
+impl Latency {
+    /// The time of a submit's own work. Noise cannot bring that to nothing.
+    pub fn taken_from(self, elapsed: Duration) -> Duration {
+        elapsed.saturating_sub(self.0).max(elapsed / 20)
+    }
+}
+
 pub struct Session {
     pub adapter: Adapter,
     pub device: Device,
@@ -68,6 +81,10 @@ impl Session {
         let elapsed = self.device.run(commands)?;
         (self.observer)(self.stage.get());
         Ok(elapsed)
+    }
+
+    pub fn latency(&self) -> Result<Latency, Fault> {
+        (0..LATENCY_SAMPLES).try_fold(Duration::MAX, |least, _| Ok(least.min(self.run(&[])?))).map(Latency)
     }
 
     pub fn read(&self, commands: &[Command], words: usize) -> Result<Vec<u32>, Fault> {

@@ -25,41 +25,61 @@ impl Runner {
         Ok(())
     }
 
-    /// Reads a box of a tensor that has a single index in all but its last two dimensions.
-    pub fn read(&self, tensor: TensorId, spans: &[Span]) -> Result<Matrix, Fault> {
-        let shards = self.plan.layout.shards(tensor);
-        let row_dimension = spans.len() - 2;
-        let (rows, cols) = (spans[row_dimension], spans[row_dimension + 1]);
-        let width_vec4s = cols.end.div_ceil(4) - cols.start / 4;
+    /// Reads all of a tensor.
+    pub fn read_whole(&self, id: TensorId) -> Result<Matrix, Fault> {
+        let tensor = &self.plan.graph[id];
+        self.read(id, &[Span::new(0, tensor.rows()), Span::new(0, tensor.cols())])
+    }
 
-        let mut values = Vec::with_capacity((rows.len() * cols.len()) as usize);
+    /// Reads a box of a tensor, as all its rows in order. Two spans are of the tensor as one matrix.
+    pub fn read(&self, tensor: TensorId, spans: &[Span]) -> Result<Matrix, Fault> {
+        let (shards, rank) = (self.plan.layout.shards(tensor), spans.len());
+        let (outer, rows, cols) = (&spans[..rank - 2], spans[rank - 2], spans[rank - 1]);
+        let mut values = Vec::new();
         let mut corner: Vec<u64> = spans.iter().map(|span| span.start).collect();
-        for rows in rows.split_every(shards.period(row_dimension)) {
-            corner[row_dimension] = rows.start;
-            let location = shards.locate(&corner);
-            let buffer = &self.memory.buffers[self.plan.layout.buffer_of(tensor, location.shard)];
-            for part in Span::new(0, rows.len() * width_vec4s).split_every(SCRATCH_BYTES / VEC4_BYTES) {
-                // `Box` in shaders/memory/gather.wgsl.
-                let params = [
-                    location.offset_vec4s,
-                    shards.stride_vec4s(row_dimension),
-                    width_vec4s,
-                    part.start,
-                    part.len(),
-                ];
-                let gather = Command {
-                    pipeline: &self.gather,
-                    params: bytemuck::bytes_of(&params.map(|value| value as u32)).to_vec(),
-                    buffers: vec![self.memory.session.device.scratch(), buffer],
-                    grid: [(part.len() as u32).div_ceil(LANES), 1, 1],
-                };
-                let words = self.memory.session.read(&[gather], 4 * part.len() as usize)?;
-                let wanted = cols.start % 4..cols.start % 4 + cols.len();
-                let positions = (0..4 * width_vec4s).cycle().skip((4 * (part.start % width_vec4s)) as usize);
-                let inside = words.into_iter().zip(positions).filter(|(_, at)| wanted.contains(at));
-                values.extend(inside.map(|(bits, _)| f32::from_bits(bits)));
+        for mut matrix in 0..outer.iter().map(|span| span.len()).product() {
+            for (index, span) in corner.iter_mut().zip(outer).rev() {
+                *index = span.start + matrix % span.len();
+                matrix /= span.len();
+            }
+            for rows in shards.split_span(rank, rank - 2, rows) {
+                corner[rank - 2] = rows.start;
+                self.read_rows(tensor, &corner, rows.len(), cols, &mut values)?;
             }
         }
         Ok(Matrix { cols: cols.len() as usize, values })
+    }
+
+    /// Adds to `values` some columns of `rows` rows from `corner` on, which lie in one shard.
+    fn read_rows(
+        &self,
+        tensor: TensorId,
+        corner: &[u64],
+        rows: u64,
+        cols: Span,
+        values: &mut Vec<f32>,
+    ) -> Result<(), Fault> {
+        let (session, shards) = (&self.memory.session, self.plan.layout.shards(tensor));
+        let (location, row_stride) =
+            (shards.locate(corner), shards.stride_vec4s(corner.len(), corner.len() - 2));
+        let buffer = &self.memory.buffers[self.plan.layout.buffer_of(tensor, location.shard)];
+        let width_vec4s = cols.end.div_ceil(4) - cols.start / 4;
+        let wanted = cols.start % 4..cols.start % 4 + cols.len();
+        values.reserve((rows * cols.len()) as usize);
+        for part in Span::new(0, rows * width_vec4s).split_every(SCRATCH_BYTES / VEC4_BYTES) {
+            // `Box` in shaders/memory/gather.wgsl.
+            let params = [location.offset_vec4s, row_stride, width_vec4s, part.start, part.len()];
+            let gather = Command {
+                pipeline: &self.gather,
+                params: bytemuck::bytes_of(&params.map(|value| value as u32)).to_vec(),
+                buffers: vec![session.device.scratch(), buffer],
+                grid: [(part.len() as u32).div_ceil(LANES), 1, 1],
+            };
+            let words = session.read(&[gather], 4 * part.len() as usize)?;
+            let positions = (0..4 * width_vec4s).cycle().skip((4 * (part.start % width_vec4s)) as usize);
+            let inside = words.into_iter().zip(positions).filter(|(_, at)| wanted.contains(at));
+            values.extend(inside.map(|(bits, _)| f32::from_bits(bits)));
+        }
+        Ok(())
     }
 }

@@ -30,11 +30,11 @@ pub enum Policy {
 
 impl Policy {
     /// Looks up variants by the names that results give them.
-    pub fn named<'a>(
+    pub fn variants_named<'a>(
         names: impl IntoIterator<Item = &'a str>,
         graph: &Graph,
         adapter: &Adapter,
-    ) -> Result<Self, Error> {
+    ) -> Result<Vec<Variant>, Error> {
         let usable = variant::ALL.iter().copied().filter(|variant| {
             variant.runs_on(adapter) && graph.nodes.iter().any(|node| variant.computes(node))
         });
@@ -52,7 +52,7 @@ impl Policy {
                 )
             })
         };
-        names.into_iter().map(find).collect::<Result<_, _>>().map(Self::Named)
+        names.into_iter().map(find).collect()
     }
 
     /// The variants to try for `node`, if this policy does not leave it to the tuner.

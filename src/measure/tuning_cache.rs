@@ -14,6 +14,9 @@ pub fn load(adapter: &Adapter) -> Choices {
     let bytes = path(adapter).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
     let mut choices: Choices = serde_json::from_slice(&bytes).unwrap_or_default();
     choices.0.retain(|(class, choice)| {
+        if matches!(class, Class::Attention(0) | Class::AttentionBackward(0)) {
+            return false;
+        }
         let trial = class.trial(1);
         (1e3..1e18).contains(&choice.work_per_second)
             && Variant::all_for(&trial.nodes[0], adapter).any(|variant| variant == choice.variant)

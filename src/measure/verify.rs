@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Runner;
 use crate::graph::{Loop, Node, Op, Operand, Region, Span};
-use crate::reference;
+use crate::reference::{self, Matrix};
 use crate::status::{Fault, Stage, Status};
 
-/// A spot check of a matmul needs this many whole columns of `b`.
+/// The width of a spot check, where an op lets it be less than a row. A matmul needs as many columns of `b`.
 const SPOT_COLS: u64 = 16;
 /// The longest reduction that a sampled patch runs, in pieces.
 const SAMPLED_PIECES: usize = 4;
@@ -33,27 +33,43 @@ impl Runner {
     /// Runs one step, checking each node before a later one can reuse its buffers.
     pub fn verify(&self, coverage: Coverage) -> Result<Verified, Fault> {
         self.session().during(Stage::Verify, || {
+            self.begin_step(true);
             let mut verified = Verified::default();
             for (position, schedule) in self.plan.schedules.iter().enumerate() {
-                verified.elapsed += self.run_pieces(position, schedule.pieces.iter())?;
-                verified.worst_error = verified.worst_error.max(self.check_node(position, coverage)?);
+                let node =
+                    self.run_checked(position, schedule.pieces.iter(), &self.regions(position, coverage)?)?;
+                verified.elapsed += node.elapsed;
+                verified.worst_error = verified.worst_error.max(node.worst_error);
             }
             Ok(verified)
         })
     }
 
-    /// Runs and checks patches from all over each node for about `budget`, and gives the seconds that a
-    /// whole step would take at the pace of each node's sample.
+    /// Runs and checks patches from all over the nodes for about `budget`, and gives the seconds that a
+    /// whole step would take at the pace of each node's sample. One node stands for all that are alike,
+    /// as a model's layers are.
     pub fn verify_sample(&self, budget: Duration) -> Result<f64, Fault> {
-        let node_budget = budget / self.plan.schedules.len() as u32;
+        let nodes = &self.plan.graph.nodes;
+        let mut kinds: Vec<(usize, f64)> = Vec::new();
+        for (position, node) in nodes.iter().enumerate() {
+            match kinds
+                .iter_mut()
+                .find(|(first, _)| (nodes[*first].op, nodes[*first].space) == (node.op, node.space))
+            {
+                Some((_, count)) => *count += 1.0,
+                None => kinds.push((position, 1.0)),
+            }
+        }
         self.session().during(Stage::Verify, || {
-            (0..self.plan.schedules.len()).map(|position| self.sample_node(position, node_budget)).sum()
+            self.begin_step(true);
+            let budget = budget / kinds.len() as u32;
+            kinds.iter().map(|&(position, count)| Ok(count * self.sample_node(position, budget)?)).sum()
         })
     }
 
     fn sample_node(&self, position: usize, budget: Duration) -> Result<f64, Fault> {
         let (node, pieces) = (&self.plan.graph.nodes[position], &self.plan.schedules[position].pieces);
-        let last = pieces.patch_count() - 1;
+        let (last, latency) = (pieces.patch_count() - 1, self.session().latency()?);
         let mut order = [last, 0].into_iter().chain(std::iter::repeat_with(|| fastrand::u64(..=last)));
         let (mut elapsed, mut work, mut done) = (Duration::ZERO, 0.0, Vec::new());
         while done.len() as u64 <= last && (done.len() < 2 || elapsed < budget) {
@@ -61,50 +77,93 @@ impl Runner {
             let patch = pieces.patch(index);
             // At the ceiling of a large card, a single patch's whole reduction can take minutes.
             let run: Vec<_> = pieces.of_patch(patch).take(SAMPLED_PIECES).collect();
-            let reached = patch.with(Loop::Depth, Span::new(0, run[run.len() - 1][Loop::Depth].end));
-            elapsed += self.run_pieces(position, run.into_iter())?;
+            let depth = Span::new(run[0][Loop::Depth].start, run[run.len() - 1][Loop::Depth].end);
+            let reached = patch.with(Loop::Depth, depth);
+            let spots = self.spots(node, &reached)?;
+            // In a whole step, short nodes would share a submit.
+            elapsed += latency.taken_from(self.run_checked(position, run.into_iter(), &spots)?.elapsed);
             work += node.work(&reached);
-            self.check_spots(node, &reached)?;
             done.push(index);
         }
         Ok(elapsed.as_secs_f64() * node.work(&node.space) / work)
     }
 
-    /// Checks a node that has just run, and gives its worst error.
-    pub fn check_node(&self, position: usize, coverage: Coverage) -> Result<f64, Fault> {
+    /// The parts of a node's output to check, each within one matrix.
+    pub fn regions(&self, position: usize, coverage: Coverage) -> Result<Vec<Region>, Fault> {
         let (node, pieces) = (&self.plan.graph.nodes[position], &self.plan.schedules[position].pieces);
-        match coverage {
-            Coverage::Everything => {
-                worst((0..node.space.outer_len()).map(|index| self.check(node, &node.space.matrix(index))))
-            }
-            Coverage::Spots => worst(pieces.patches().map(|patch| self.check_spots(node, &patch))),
+        if coverage == Coverage::Everything {
+            return Ok((0..node.space.outer_len()).map(|index| node.space.matrix(index)).collect());
         }
+        let spots = pieces.patches().map(|patch| self.spots(node, &patch));
+        Ok(spots.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    fn check_spots(&self, node: &Node, patch: &Region) -> Result<f64, Fault> {
-        let picks: [fn(u64) -> u64; 3] = [|_| 0, |last| last, |last| fastrand::u64(..=last)];
-        worst(picks.into_iter().map(|pick| {
-            let (rows, cols) = (patch[Loop::Row], patch[Loop::Col]);
-            let width = if matches!(node.op, Op::Matmul(_)) { cols.len().min(SPOT_COLS) } else { cols.len() };
-            let first_col = cols.start + pick(cols.len() - width);
-            let spot = patch
-                .matrix(pick(patch.outer_len() - 1))
-                .with(Loop::Row, Span::single(rows.start + pick(rows.len() - 1)))
-                .with(Loop::Col, Span::new(first_col, first_col + width));
-            self.check(node, &spot)
-        }))
+    /// Most of a table's gradient is zero, so there the spots include rows that tokens do look up.
+    fn spots(&self, node: &Node, patch: &Region) -> Result<Vec<Region>, Fault> {
+        let mut spots = corner_and_random_spots(node, patch);
+        if let Op::EmbedBackward(lookup) = node.op {
+            let (rows, ids) = (patch[Loop::Row], self.read_all(node, &node.inputs[1..], patch)?);
+            let mut hit =
+                reference::looked_up(lookup, patch[Loop::Depth], ids.first(), node.space[Loop::Row].len());
+            hit.retain(|row| (rows.start..rows.end).contains(row));
+            let chosen = [hit.first(), hit.last(), fastrand::choice(&hit)].into_iter().flatten();
+            spots.extend(
+                spots
+                    .clone()
+                    .into_iter()
+                    .zip(chosen)
+                    .map(|(spot, &row)| spot.with(Loop::Row, Span::single(row))),
+            );
+        }
+        Ok(spots)
     }
 
-    /// Recomputes part of one matrix from the inputs as the GPU holds them.
-    fn check(&self, node: &Node, region: &Region) -> Result<f64, Fault> {
-        let graph = &self.plan.graph;
-        let spans = |operand: &Operand| operand.spans(&graph[operand.tensor].shape, region);
-        let read = |operand: &Operand| self.read(operand.tensor, &spans(operand));
-        let inputs = node.inputs.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    /// Runs some pieces of a node, and checks some regions that they complete.
+    pub fn run_checked(
+        &self,
+        position: usize,
+        pieces: impl Iterator<Item = Region>,
+        regions: &[Region],
+    ) -> Result<Verified, Fault> {
+        let node = &self.plan.graph.nodes[position];
+        let overwritten = if node.op.updates() { &node.outputs[..] } else { &[] };
+        let before = regions.iter().map(|region| self.read_all(node, overwritten, region));
+        let before = before.collect::<Result<Vec<_>, _>>()?;
+        let mut verified = Verified { elapsed: self.run_pieces(position, pieces)?, worst_error: 0.0 };
+        for (region, before) in regions.iter().zip(before) {
+            verified.worst_error = verified.worst_error.max(self.check(node, region, before)?);
+        }
+        Ok(verified)
+    }
+
+    fn read_all(&self, node: &Node, operands: &[Operand], region: &Region) -> Result<Vec<Matrix>, Fault> {
+        operands
+            .iter()
+            .map(|o| self.read(o.tensor, &node.spans(o, &self.plan.graph[o.tensor], region)))
+            .collect()
+    }
+
+    /// One token's lookup needs one row of a table that may be gigabytes.
+    fn narrowed(&self, node: &Node, region: &Region) -> Result<Region, Fault> {
+        let (Op::Embed(lookup), 1) = (node.op, region[Loop::Row].len()) else { return Ok(*region) };
+        let ids = self.read_all(node, &node.inputs[1..], region)?;
+        let id =
+            reference::looked_up(lookup, region[Loop::Row], ids.first(), node.space[Loop::Depth].len())[0];
+        Ok(region.with(Loop::Depth, Span::single(id.min(region[Loop::Depth].end - 1))))
+    }
+
+    /// Recomputes part of one matrix from the inputs as the GPU holds them, and what it held `before`.
+    fn check(&self, node: &Node, region: &Region, before: Vec<Matrix>) -> Result<f64, Fault> {
+        let (graph, region) = (&self.plan.graph, &self.narrowed(node, region)?);
+        let spans = |operand: &Operand| node.spans(operand, &graph[operand.tensor], region);
+        let mut inputs = self.read_all(node, &node.inputs, region)?;
+        inputs.extend(before);
 
         let mut worst_error: f64 = 0.0;
-        for (output, expected) in node.outputs.iter().zip(reference::expected(node, region, &inputs)) {
-            let got = read(output)?;
+        for (output, expected) in
+            node.outputs.iter().zip(reference::expected(node, region, self.turn.get(), &inputs))
+        {
+            let got = self.read(output.tensor, &spans(output))?;
             assert_eq!(got.values.len(), expected.len(), "the twin of {:?} has another shape", node.op);
             for (at, (&value, expected)) in got.values.iter().zip(expected).enumerate() {
                 let error = expected.error_share(value);
@@ -113,7 +172,7 @@ impl Runner {
                     let rank = index.len();
                     index[rank - 2] += (at / got.cols) as u64;
                     index[rank - 1] += (at % got.cols) as u64;
-                    let name = graph[output.tensor].name;
+                    let name = &graph[output.tensor].name;
                     let detail =
                         format!("{name}{index:?} is {value:e} but should be {:e}", expected.value as f32);
                     return Err(Fault::new(Status::WrongResult, detail));
@@ -125,6 +184,17 @@ impl Runner {
     }
 }
 
-fn worst(mut errors: impl Iterator<Item = Result<f64, Fault>>) -> Result<f64, Fault> {
-    errors.try_fold(0.0, |worst: f64, error| Ok(worst.max(error?)))
+fn corner_and_random_spots(node: &Node, patch: &Region) -> Vec<Region> {
+    let (rows, cols) = (patch[Loop::Row], patch[Loop::Col]);
+    let by_column = node.op.splits_cols() || matches!(node.op, Op::Map(_));
+    let width = if by_column { cols.len().min(SPOT_COLS) } else { cols.len() };
+    let picks: [fn(u64) -> u64; 3] = [|_| 0, |last| last, |last| fastrand::u64(..=last)];
+    let spot = |pick: fn(u64) -> u64| {
+        let first_col = cols.start + pick(cols.len() - width);
+        patch
+            .matrix(pick(patch.outer_len() - 1))
+            .with(Loop::Row, Span::single(rows.start + pick(rows.len() - 1)))
+            .with(Loop::Col, Span::new(first_col, first_col + width))
+    };
+    picks.map(spot).into()
 }

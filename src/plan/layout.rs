@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Shards;
 use crate::Error;
 use crate::adapter::Adapter;
-use crate::graph::{Graph, Role, TensorId};
+use crate::graph::{Graph, Life, TensorId};
 use crate::units::{GIB, format_bytes};
 
 /// Enough for 8 TiB at the smallest binding limit, and few enough to plan at once.
@@ -105,7 +105,7 @@ fn assign_buffers(graph: &Graph, shards: &[Shards]) -> (Vec<PlannedBuffer>, Vec<
     let mut passed = vec![0; shards.len()];
     for (bytes, tensor, shard) in order {
         let (born, dies) = lifetimes[tensor];
-        let transient = matches!(graph.tensors[tensor].role, Role::Activation | Role::Output);
+        let transient = graph.tensors[tensor].life != Life::Always;
         let is_free = |tenants: &[(usize, usize)]| tenants.iter().all(|&(b, d)| d < born || dies < b);
         let searched = if transient { passed[tensor]..pool.len() } else { 0..0 };
         if let Some(slot) = searched.into_iter().find(|&slot| is_free(&pool[slot].1)) {

@@ -18,7 +18,8 @@ const DEPTH_UNIT: u64 = 32;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pieces {
     cuts: [Vec<Span>; 6],
-    causal: bool,
+    lower_triangular: bool,
+    upper_triangular: bool,
 }
 
 impl Pieces {
@@ -26,12 +27,23 @@ impl Pieces {
     pub fn new(node: &Node, layout: &Layout, kernel: &Kernel, max_work: f64) -> Self {
         let cells = Loop::ALL.map(|axis| shard_cells(node, layout, axis));
         let longest = cells.each_ref().map(|cells| cells.iter().map(|cell| cell.len()).max().unwrap_or(1));
-        let units = [1, 1, 1, kernel.tile_rows, kernel.tile_cols, DEPTH_UNIT];
+        let mut units = [1, 1, 1, kernel.tile_rows, kernel.tile_cols, DEPTH_UNIT];
+        if !node.op.splits_cols() {
+            units[Loop::Col as usize] = longest[Loop::Col as usize];
+        }
+        // A lookup does not walk its table, so nothing is gained by cutting that.
+        if let Op::Embed(_) = node.op {
+            units[Loop::Depth as usize] = longest[Loop::Depth as usize];
+        }
         let lengths = piece_lengths(node, kernel, longest, units, max_work);
         let cuts = std::array::from_fn(|axis| {
             cells[axis].iter().flat_map(|&cell| even_parts(cell, lengths[axis], units[axis])).collect()
         });
-        Self { cuts, causal: matches!(node.op, Op::Attention { causal: true, .. }) }
+        Self {
+            cuts,
+            lower_triangular: node.is_lower_triangular(),
+            upper_triangular: node.is_upper_triangular(),
+        }
     }
 
     pub fn patch_count(&self) -> u64 {
@@ -57,7 +69,8 @@ impl Pieces {
     pub fn of_patch(&self, patch: Region) -> impl Iterator<Item = Region> {
         let depths = self.cuts[Loop::Depth as usize].iter();
         depths
-            .take_while(move |depth| !self.causal || depth.start < patch[Loop::Row].end)
+            .skip_while(move |depth| self.upper_triangular && depth.end <= patch[Loop::Row].start)
+            .take_while(move |depth| !self.lower_triangular || depth.start < patch[Loop::Row].end)
             .map(move |&depth| patch.with(Loop::Depth, depth))
     }
 
@@ -70,9 +83,9 @@ impl Pieces {
 fn shard_cells(node: &Node, layout: &Layout, axis: Loop) -> Vec<Span> {
     let mut cells = vec![node.space[axis]];
     for operand in node.operands() {
-        if let Some(dimension) = operand.loops.iter().position(|&a| a == Some(axis)) {
-            let period = layout.shards(operand.tensor).period(dimension);
-            cells = cells.into_iter().flat_map(|cell| cell.split_every(period)).collect();
+        if let Some(dimension) = operand.dimension_of(axis) {
+            let (shards, rank) = (layout.shards(operand.tensor), operand.dims.len());
+            cells = cells.into_iter().flat_map(|cell| shards.split_span(rank, dimension, cell)).collect();
         }
     }
     cells
@@ -88,14 +101,16 @@ fn piece_lengths(
 ) -> [u64; 6] {
     let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| axis as usize);
     let mut lengths = longest;
-    lengths[depth] = lengths[depth].min(MAX_DEPTH);
+    lengths[depth] = lengths[depth].min(MAX_DEPTH.max(units[depth]));
     loop {
         let piece = Region::of_lengths(lengths);
         let grid = kernel.grid(&piece);
-        // The last rows are the dearest under a causal mask.
-        let rows = node.space[Loop::Row];
-        let dearest = piece.with(Loop::Row, Span::new(rows.end - lengths[row], rows.end));
-        let heavy = kernel.padded_work(node, &dearest) > max_work;
+        // Under a causal mask, a piece in one corner or the other is the dearest.
+        let at_end = |axis: Loop| {
+            piece.with(axis, Span::new(node.space[axis].end - piece[axis].len(), node.space[axis].end))
+        };
+        let heavy =
+            [Loop::Row, Loop::Depth].iter().any(|&axis| kernel.padded_work(node, &at_end(axis)) > max_work);
 
         let outer = (0..row).find(|&axis| lengths[axis] > 1);
         let can_halve = |axis: usize| lengths[axis] > units[axis];
@@ -107,7 +122,9 @@ fn piece_lengths(
             outer
         } else if !heavy {
             None
-        } else if grid.iter().product::<u64>() < 2 * FEW_WORKGROUPS && lengths[depth] >= 2 * SHORT_DEPTH {
+        } else if grid.iter().product::<u64>() < 2 * FEW_WORKGROUPS
+            && lengths[depth] >= 2 * SHORT_DEPTH.max(units[depth])
+        {
             Some(depth)
         } else {
             // Square pieces read the least.

@@ -1,6 +1,6 @@
 //! How a tensor is split over buffers.
 
-use crate::graph::{Tensor, VEC4_BYTES};
+use crate::graph::{Span, Tensor, VEC4_BYTES};
 
 /// A split of one dimension into chunks. The dimensions outside it are split at every index and those
 /// inside it are whole, so each shard is a contiguous box. Rows are never split.
@@ -50,22 +50,43 @@ impl Shards {
         self.chunk.min(self.shape[self.split] - start) * self.strides[self.split] * VEC4_BYTES
     }
 
-    /// Shard boundaries in `dimension` fall at the multiples of this.
-    pub fn period(&self, dimension: usize) -> u64 {
+    /// Cuts `span` at the shard boundaries of one dimension. Here and below, a `rank` of two means the
+    /// tensor seen as one matrix of all its rows, of which each shard has a run.
+    pub fn split_span(&self, rank: usize, dimension: usize, span: Span) -> Vec<Span> {
+        if dimension == rank - 1 {
+            return vec![span];
+        }
+        if rank == 2 {
+            let inner_rows = self.strides[self.split] / self.strides[self.strides.len() - 1];
+            let (whole, chunk) = (self.shape[self.split] * inner_rows, self.chunk * inner_rows);
+            let within = |part: Span| {
+                let base = part.start / whole * whole;
+                let shifted = Span::new(part.start - base, part.end - base);
+                shifted.split_every(chunk).map(move |run| Span::new(base + run.start, base + run.end))
+            };
+            return span.split_every(whole).flat_map(within).collect();
+        }
         match dimension.cmp(&self.split) {
-            std::cmp::Ordering::Less => 1,
-            std::cmp::Ordering::Equal => self.chunk,
-            std::cmp::Ordering::Greater => self.shape[dimension],
+            std::cmp::Ordering::Less => span.split_every(1).collect(),
+            std::cmp::Ordering::Equal => span.split_every(self.chunk).collect(),
+            std::cmp::Ordering::Greater => vec![span],
         }
     }
 
     /// The stride within a shard, of any dimension but the last.
-    pub fn stride_vec4s(&self, dimension: usize) -> u64 {
+    pub fn stride_vec4s(&self, rank: usize, dimension: usize) -> u64 {
+        let dimension = dimension + self.shape.len() - rank;
         if dimension < self.split { 0 } else { self.strides[dimension] }
     }
 
     /// Finds the vec4 that holds the element at `index`.
     pub fn locate(&self, index: &[u64]) -> Location {
+        if index.len() < self.shape.len() {
+            let offset = index[0] * self.strides[self.strides.len() - 1];
+            let leading =
+                self.strides.iter().zip(&self.shape).map(|(stride, length)| offset / stride % length);
+            return self.locate(&leading.chain([index[1]]).collect::<Vec<_>>());
+        }
         let split = self.split;
         let outside = (0..split).fold(0, |flat, dimension| flat * self.shape[dimension] + index[dimension]);
         let inside: u64 = (split + 1..self.strides.len()).map(|d| index[d] * self.strides[d]).sum();

@@ -3,29 +3,33 @@ use std::collections::HashSet;
 use proptest::prelude::*;
 
 use super::*;
-use crate::graph::{Loop, Op, Role, Span, TensorId};
+use crate::graph::{Dim, Life, Loop, Span, TensorId};
 use crate::kernels::{MAX_DEPTH, MAX_GRID, variant};
 use crate::units::{GIB, MIB};
-use crate::workload::{Activation, Attention, Block, Workload};
+use crate::workload::{Activation, Attention, Block, Pass, Workload};
 
 fn workloads() -> impl Strategy<Value = Workload> {
-    let block = prop::sample::select(vec![Block::Gelu, Block::Ffn, Block::Attention]);
+    let block = prop::sample::select(vec![Block::Gelu, Block::Ffn, Block::Attention, Block::Layer]);
     let lengths = (1..4_u64, 1..150_u64, 1..20_u64, 1..300_u64, 1..3_u64, 1..3_u64);
-    (block, lengths, any::<[bool; 3]>()).prop_map(|(block, lengths, [swiglu, naive, causal])| {
-        let (batch, seq, head, ffn, kv_heads, group) = lengths;
-        Workload {
-            batch,
-            seq,
-            hidden: head * kv_heads * group,
-            ffn,
-            heads: kv_heads * group,
-            kv_heads: Some(kv_heads),
-            activation: if swiglu && block == Block::Ffn { Activation::Swiglu } else { Activation::Gelu },
-            attention: if naive { Attention::Naive } else { Attention::Fused },
-            causal,
-            ..Workload::new(block)
-        }
-    })
+    (block, lengths, any::<[bool; 5]>()).prop_map(
+        |(block, lengths, [swiglu, naive, causal, train, checkpoint])| {
+            let (batch, seq, head, ffn, kv_heads, group) = lengths;
+            Workload {
+                batch,
+                seq,
+                hidden: head * kv_heads * group,
+                ffn,
+                heads: kv_heads * group,
+                kv_heads: Some(kv_heads),
+                activation: if swiglu && block == Block::Ffn { Activation::Swiglu } else { Activation::Gelu },
+                attention: if naive { Attention::Naive } else { Attention::Fused },
+                causal,
+                pass: if train { Pass::Train } else { Pass::Infer },
+                checkpoint: train && checkpoint,
+                ..Workload::new(block)
+            }
+        },
+    )
 }
 
 fn plan(graph: Graph, shard_bytes: u64, pick: usize, work_per_second: f64) -> Plan {
@@ -53,7 +57,7 @@ fn branching_graphs() -> impl Strategy<Value = Graph> {
             let weight = graph.weight("w", [graph[input].cols(), cols], 1);
             results.push(graph.matmul("y", crate::graph::Matmul::PLAIN, &[input, weight]));
         }
-        graph.mark_output(results[results.len().div_ceil(2)]);
+        graph.keep(results[results.len().div_ceil(2)], "output");
         graph
     })
 }
@@ -77,13 +81,16 @@ proptest! {
                     for row in part[Loop::Row].start..part[Loop::Row].end {
                         for col in part[Loop::Col].start..part[Loop::Col].end {
                             let reached = &mut reached[((matrix * rows + row) * cols + col) as usize];
-                            assert_eq!(*reached, part[Loop::Depth].start, "a gap, an overlap or a wrong order");
+                            let start = part[Loop::Depth].start;
+                            assert_eq!(node.begins(&piece), *reached == 0);
+                            let skips_only_the_masked = *reached == 0 && node.is_upper_triangular() && start <= row;
+                            assert!(*reached == start || skips_only_the_masked, "a gap, an overlap or a wrong order");
                             *reached = part[Loop::Depth].end;
                         }
                     }
                 }
             }
-            let causal = matches!(node.op, Op::Attention { causal: true, .. });
+            let causal = node.is_lower_triangular();
             for (index, reached) in (0..).zip(reached) {
                 let needed = if causal { index / cols % rows + 1 } else { depth };
                 assert!((needed..=depth).contains(&reached));
@@ -97,13 +104,13 @@ proptest! {
     fn a_piece_starts_on_a_vec4_and_stays_in_one_shard_of_each_operand(plan in plans()) {
         for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
             for (piece, operand) in schedule.pieces.iter().flat_map(|p| node.operands().map(move |o| (p, o))) {
-                let spans = operand.spans(&plan.graph[operand.tensor].shape, &piece);
+                let spans = node.spans(operand, &plan.graph[operand.tensor], &piece);
                 let shards = plan.layout.shards(operand.tensor);
                 let corner = |pick: fn(&Span) -> u64| shards.locate(&spans.iter().map(pick).collect::<Vec<_>>());
                 let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
                 prop_assert_eq!(first.shard, last.shard);
                 prop_assert!(16 * last.offset_vec4s < shards.bytes(last.shard));
-                prop_assert_eq!(spans[spans.len() - 1].start % 4, 0);
+                prop_assert!(spans[spans.len() - 1].start % 4 == 0 || operand.dims.contains(&Dim::Heads));
             }
         }
     }
@@ -119,10 +126,10 @@ proptest! {
             let mut taken = HashSet::new();
             for id in (0..graph.tensors.len()).map(TensorId) {
                 let (written, needed) = (touches(&graph.nodes[..=now], id), touches(&graph.nodes[now..], id));
-                let live = match graph[id].role {
-                    Role::Weight | Role::Input => true,
-                    Role::Output => written,
-                    Role::Activation => written && needed,
+                let live = match graph[id].life {
+                    Life::Always => true,
+                    Life::ToTheEnd => written,
+                    Life::WhileNeeded => written && needed,
                 };
                 for (buffer, bytes) in shards_of(&layout, id).filter(|_| live) {
                     prop_assert!(taken.insert(buffer), "buffer {} is shared during node {}", buffer, now);

@@ -3,12 +3,13 @@
 use crate::adapter::Adapter;
 use crate::guard::Guard;
 use crate::plan::{BufferLimits, Layout};
-use crate::status::{Fault, Status, word};
+use crate::status::{Fault, Status};
 use crate::units::MIB;
-use crate::workload::Growth;
+use crate::workload::{Axis, Growth};
 
 /// Below this a step measures the cost of a submit.
 const START_BYTES: u64 = 16 * MIB;
+const START_TOKENS: u64 = 64;
 /// The share of a card's budget at which doubling pauses. If the next size hangs the card, and so cannot
 /// be narrowed, the bracket is still a close one.
 const BELOW_BUDGET: f64 = 0.9;
@@ -33,8 +34,10 @@ impl Ladder {
         let limits = BufferLimits::new(adapter, shard_bytes);
         let mut ladder = Self { growth, limits, guard, first: 1, landings: Vec::new(), last: 0 };
         ladder.last = ladder.largest_within(guard.cap().map_or(u64::MAX, |(bytes, _)| bytes));
-        ladder.first =
-            (ladder.largest_within(START_BYTES - 1) + 1).next_power_of_two().min(ladder.last).max(1);
+        let large_enough = (ladder.largest_within(START_BYTES - 1) + 1).next_power_of_two();
+        // A model's weights alone pass that mark, but a handful of tokens is not worth a probe.
+        let least = if ladder.growth.axis == Axis::Seq { START_TOKENS } else { 1 };
+        ladder.first = large_enough.max(least).min(ladder.last).max(1);
         if !adapter.is_software() {
             let memory = adapter.memory;
             let marks =
@@ -50,8 +53,7 @@ impl Ladder {
     /// The bytes that a size plans, if it is a shape that can be planned.
     pub fn planned_bytes(&self, steps: u64) -> Result<u64, Fault> {
         if steps > self.growth.max_steps() {
-            let detail = format!("no larger {} is supported", word(&self.growth.axis));
-            return Err(Fault::new(Status::ShapeLimit, detail));
+            return Err(Fault::new(Status::ShapeLimit, self.growth.limit()));
         }
         let layout = Layout::new(&self.growth.at(steps).graph(), self.limits);
         layout

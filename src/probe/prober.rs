@@ -11,7 +11,7 @@ use crate::adapter::{Adapter, DriverMemory};
 use crate::host;
 use crate::interrupt::Interrupted;
 use crate::kernels::Variant;
-use crate::measure::{self, Job, Measurement, Policy, Tuned};
+use crate::measure::{self, Comparison, Job, Measurement, Policy, Tuned};
 use crate::status::{Fault, Stage, Status};
 use crate::units::GIB;
 use crate::workload::Workload;
@@ -89,6 +89,10 @@ impl<'a> Prober<'a> {
 
     pub fn verify(&mut self, case: usize, variant: Variant) -> Answer<f64> {
         self.ask(Task::Verify(case, variant), None)
+    }
+
+    pub fn compare(&mut self, case: &Path, variants: &[Variant]) -> Answer<Vec<Comparison>> {
+        self.ask(Task::Compare(case.into(), variants.into()), None)
     }
 
     fn ask<T: DeserializeOwned>(&mut self, task: Task, deadline: Option<Instant>) -> Answer<T> {

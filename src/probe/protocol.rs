@@ -1,5 +1,7 @@
 //! What a parent and its worker say to each other: one JSON value on each line.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Adapter, DriverMemory};
@@ -27,6 +29,8 @@ pub enum Task {
     Measure(Job),
     /// Runs the verification case with this index. Answered by its worst error.
     Verify(usize, Variant),
+    /// Runs the reference case at this path. Answered by `Vec<Comparison>`.
+    Compare(PathBuf, Vec<Variant>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -59,7 +59,7 @@ fn ladder(growth: &Growth, heap_bytes: Option<u64>, max_memory_bytes: Option<u64
 }
 
 fn memory() -> Growth {
-    suite::searches().remove(0)
+    suite::searches(false).remove(0)
 }
 
 fn search_from(
@@ -101,7 +101,7 @@ proptest! {
     fn clean_refusals_give_a_tight_ceiling_in_four_failures(
         which in 0..5_usize, bytes in 700 * MIB..80 * GIB, errors in prop::array::uniform8(0..8 * MIB),
     ) {
-        let ladder = ladder(&suite::searches()[which], None, None);
+        let ladder = ladder(&suite::searches(false)[which], None, None);
         let mut errors = errors.into_iter().cycle();
         let behaviour = |planned| fails_past(bytes, refusal(bytes + 2 * MIB - errors.next().unwrap()))(planned);
         let (capacity, failures) = search(&ladder, behaviour);
@@ -113,7 +113,7 @@ proptest! {
     fn misleading_refusals_and_kills_still_give_a_tight_ceiling(
         which in 0..5_usize, bytes in 0..4 * GIB, claimed in prop::option::of(0..8 * GIB),
     ) {
-        let ladder = ladder(&suite::searches()[which], None, None);
+        let ladder = ladder(&suite::searches(false)[which], None, None);
         let fault = claimed.map_or(Fault::new(Status::Killed, ""), refusal);
         assert_tight(&ladder, &search(&ladder, fails_past(bytes, fault)).0, bytes);
     }
@@ -130,7 +130,7 @@ proptest! {
 
     #[test]
     fn a_search_resumed_after_any_row_ends_as_it_would_have(which in 0..5_usize, bytes in 0..4 * GIB, cut: usize) {
-        let ladder = ladder(&suite::searches()[which], None, None);
+        let ladder = ladder(&suite::searches(false)[which], None, None);
         let whole = search_from(&ladder, &[], fails_past(bytes, refusal(bytes)));
         let resumed = search_from(&ladder, &whole[..cut % (whole.len() + 1)], fails_past(bytes, refusal(bytes)));
         prop_assert_eq!(resumed, whole);

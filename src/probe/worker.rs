@@ -58,6 +58,7 @@ fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::V
             send(&Message::Memory(session.device.driver_memory()));
             json!(job.measure(session)?)
         }
+        Task::Compare(path, variants) => json!(measure::compare(session, &path, &variants)?),
         Task::Verify(case, variant) => json!(cases::all()[case].run(session, variant)?),
     })
 }

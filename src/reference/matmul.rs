@@ -1,34 +1,29 @@
-use super::activation::activate;
+use super::map::activate;
 use super::{Expected, Matrix, Sum};
 use crate::graph::Matmul;
 
 /// A reduction that is not `finished` holds its bare sum.
-pub fn matmul(options: Matmul, finished: bool, inputs: &[Matrix]) -> Vec<Expected> {
+pub fn matmul(options: Matmul, finished: bool, depth: usize, inputs: &[Matrix]) -> Vec<Expected> {
     let (a, b) = (&inputs[0], &inputs[1]);
-    let b_at = |k, col| if options.transposed { b.at(col, k) } else { b.at(k, col) };
+    let a_at = |row, k| if options.transposed_a { a.at(k, row) } else { a.at(row, k) };
+    let b_at = |k, col| if options.transposed_b { b.at(col, k) } else { b.at(k, col) };
     let element = |row, col| {
-        let sum = Sum::of((0..a.cols).map(|k| a.at(row, k) * b_at(k, col)));
-        let mut out = Expected { value: sum.value, tolerance: 1e-5 * sum.magnitude };
+        let mut out = Sum::of((0..depth).map(|k| a_at(row, k) * b_at(k, col))).expected();
         if !finished {
             return out;
         }
-        out = times(out, options.scale.into());
+        out = out.times(options.scale.into());
         if options.bias {
-            let bias = inputs[2].at(0, col);
-            out = Expected { value: out.value + bias, tolerance: out.tolerance + 1e-6 * bias.abs() };
+            out = out.plus(inputs[2].at(0, col));
         }
         if let Some(function) = options.activation {
             out = activate(function, out);
         }
         if options.gated {
-            out = times(out, inputs[3].at(row, col));
+            out = out.times(inputs[3].at(row, col));
         }
         out
     };
-    let (rows, cols) = (a.values.len() / a.cols, b.values.len() / a.cols);
+    let (rows, cols) = (a.values.len() / depth, b.values.len() / depth);
     (0..rows * cols).map(|index| element(index / cols, index % cols)).collect()
-}
-
-fn times(x: Expected, factor: f64) -> Expected {
-    Expected { value: x.value * factor, tolerance: x.tolerance * factor.abs() }
 }

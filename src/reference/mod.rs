@@ -1,11 +1,19 @@
 //! Each op's twin on the CPU, in f64 and written for clarity. Kernels are judged against these.
 
-mod activation;
 mod attention;
+mod attention_backward;
+mod cross_entropy;
+mod embed;
+mod heads;
+mod map;
 mod matmul;
+mod norm;
 mod softmax;
+mod sum;
 
-use crate::graph::{Loop, Node, Op, Region};
+pub use embed::looked_up;
+
+use crate::graph::{Loop, Node, Op, Region, Turn};
 
 /// The part of one operand that a region touches.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +25,10 @@ pub struct Matrix {
 impl Matrix {
     fn rows(&self) -> impl Iterator<Item = &[f32]> {
         self.values.chunks(self.cols)
+    }
+
+    fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.cols..][..self.cols]
     }
 
     fn at(&self, row: usize, col: usize) -> f64 {
@@ -32,6 +44,14 @@ pub struct Expected {
 }
 
 impl Expected {
+    fn times(self, factor: f64) -> Self {
+        Self { value: self.value * factor, tolerance: self.tolerance * factor.abs() }
+    }
+
+    fn plus(self, term: f64) -> Self {
+        Self { value: self.value + term, tolerance: self.tolerance + 1e-6 * term.abs() }
+    }
+
     /// The error of `got` as a share of the tolerance. Above 1 is wrong, and so is NaN.
     pub fn error_share(&self, got: f32) -> f64 {
         let share = (f64::from(got) - self.value).abs() / self.tolerance.max(1e-30);
@@ -40,22 +60,41 @@ impl Expected {
 }
 
 /// What each of the node's outputs must hold, row-major, once `region` has run. The region is part of
-/// one matrix, and its depth starts at zero but may stop short.
-pub fn expected(node: &Node, region: &Region, inputs: &[Matrix]) -> Vec<Vec<Expected>> {
-    let first_row = region[Loop::Row].start as usize;
+/// one matrix, and its depth starts with the first that counts but may stop short.
+pub fn expected(node: &Node, region: &Region, turn: Turn, inputs: &[Matrix]) -> Vec<Vec<Expected>> {
+    let (first_row, depth) = (region[Loop::Row].start, region[Loop::Depth]);
+    let mask = |causal, key_lengths| Mask::new(causal, first_row as usize, key_lengths);
     match node.op {
-        Op::Activation(function) => vec![activation::activation(function, &inputs[0])],
+        Op::Map(map) => map::map(map, turn, inputs),
         Op::Matmul(options) => {
-            let finished = region[Loop::Depth] == node.space[Loop::Depth];
-            vec![matmul::matmul(options, finished, inputs)]
+            vec![matmul::matmul(options, depth == node.space[Loop::Depth], depth.len() as usize, inputs)]
         }
-        Op::Softmax { causal } => {
-            vec![softmax::softmax(&inputs[0], Mask::new(causal, first_row, &inputs[1]))]
+        Op::Softmax { causal } => vec![softmax::softmax(&inputs[0], mask(causal, &inputs[1]))],
+        Op::SoftmaxBackward => vec![softmax::softmax_backward(&inputs[0], &inputs[1])],
+        Op::Attention(masking) => {
+            attention::attention(masking.scale.into(), inputs, mask(masking.causal, &inputs[3])).into()
         }
-        Op::Attention { causal, scale } => {
-            attention::attention(scale.into(), inputs, Mask::new(causal, first_row, &inputs[3])).into()
+        Op::AttentionTerms => vec![attention_backward::attention_terms(inputs)],
+        Op::AttentionBackward { masking, keys } => {
+            attention_backward::attention_backward(masking, keys, region, inputs)
         }
+        Op::Norm(norm) => vec![norm::norm(norm, inputs)],
+        Op::NormBackward(norm) => norm::norm_backward(norm, inputs).into(),
+        Op::CrossEntropy { scale, skip_every } => {
+            cross_entropy::cross_entropy(scale.into(), skip_every, first_row, inputs).into()
+        }
+        Op::Heads { merge, rotary } => vec![heads::heads(merge, rotary, first_row, &inputs[0])],
+        Op::Embed(lookup) => vec![embed::embed(lookup, region, node.space[Loop::Depth].len(), inputs)],
+        Op::EmbedBackward(lookup) => {
+            vec![embed::embed_backward(lookup, region, node.space[Loop::Row].len(), inputs)]
+        }
+        Op::Sum => vec![sum::sum(depth.len() as usize, &inputs[0])],
     }
+}
+
+/// The id that a value stands for. Seeded noise can then serve as tokens.
+fn id(value: f64, count: u64) -> u64 {
+    (value.abs() as u64).min(count - 1)
 }
 
 /// Which keys each query sees.
@@ -85,6 +124,14 @@ struct Sum {
 }
 
 impl Sum {
+    fn dot(a: &[f32], b: &[f32]) -> Self {
+        Self::of(a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)))
+    }
+
+    fn expected(self) -> Expected {
+        Expected { value: self.value, tolerance: 1e-5 * self.magnitude }
+    }
+
     fn of(terms: impl Iterator<Item = f64>) -> Self {
         terms.fold(Self::default(), |sum, term| Self {
             value: sum.value + term,

@@ -1,4 +1,4 @@
-use super::{Expected, Mask, Matrix};
+use super::{Expected, Mask, Matrix, Sum};
 
 pub fn softmax(scores: &Matrix, mask: Mask) -> Vec<Expected> {
     let mut out = Vec::with_capacity(scores.values.len());
@@ -11,6 +11,15 @@ pub fn softmax(scores: &Matrix, mask: Mask) -> Vec<Expected> {
         }));
     }
     out
+}
+
+pub fn softmax_backward(d_out: &Matrix, out: &Matrix) -> Vec<Expected> {
+    let mut d_scores = Vec::with_capacity(out.values.len());
+    for (d_out, out) in d_out.rows().zip(out.rows()) {
+        let less_mean = Sum::dot(d_out, out).expected().times(-1.0);
+        d_scores.extend(d_out.iter().zip(out).map(|(&d, &p)| less_mean.plus(d.into()).times(p.into())));
+    }
+    d_scores
 }
 
 /// The largest score, and the sum of `exp(score - largest)`.

@@ -1,6 +1,7 @@
 //! Sheets of what was measured.
 
 use super::{Sheet, words};
+use crate::graph::Footprint;
 use crate::results::{Bound, Capacity, Evidence, Row};
 use crate::status::{Stage, Status, word};
 use crate::units::{format_bytes, format_ns, three_digits};
@@ -19,14 +20,19 @@ pub fn capacities(capacities: &[Capacity]) -> Vec<Sheet> {
 
 fn capacity_cells(capacity: &Capacity) -> Vec<String> {
     let (shape, probe) = (&capacity.shape, capacity.at_full_speed.as_ref());
-    let mark = if capacity.bound == Some(Bound::AtLeast) { "≥ " } else { "" };
+    let mark = if capacity.bound == Some(Bound::AtLeast) && probe.is_some() { "≥ " } else { "" };
     vec![
         words::workload(shape),
         word(&shape.axis),
         capacity
             .full_speed_ceiling
             .map_or("none".into(), |size| format!("{mark}{}", words::size(shape.axis, size))),
-        probe.and_then(|probe| probe.planned_bytes).map(format_bytes).unwrap_or_default(),
+        match probe {
+            Some(probe) => probe.planned_bytes.map(format_bytes).unwrap_or_default(),
+            None => {
+                capacity.planned_bytes.map(|bytes| format!("({})", format_bytes(bytes))).unwrap_or_default()
+            }
+        },
         probe.map(words::speed).unwrap_or_default(),
         capacity.stopped_by.map_or("unfinished".into(), |status| word(&status)),
     ]
@@ -34,16 +40,26 @@ fn capacity_cells(capacity: &Capacity) -> Vec<String> {
 
 fn capacity_notes(searches: &[Capacity]) -> Vec<String> {
     let mut notes = Vec::new();
-    let fixed = distinct(searches.iter().flat_map(|search| words::dimensions(&search.shape)));
+    let (models, blocks): (Vec<_>, Vec<_>) =
+        searches.iter().map(|search| &search.shape).partition(|shape| shape.family.is_some());
+    let fixed = distinct(blocks.into_iter().flat_map(words::dimensions));
     if !fixed.is_empty() {
         notes.push(format!("Unless grown: {}.", fixed.join(", ")));
     }
+    notes.extend(distinct(
+        models
+            .into_iter()
+            .map(|shape| format!("{}: {}.", shape.workload, words::dimensions(shape).join(", "))),
+    ));
     if searches.iter().any(|search| search.bound == Some(Bound::AtLeast)) {
         notes.push("≥ The search stopped before the adapter did, so it may hold more.".into());
     }
     if searches.iter().flat_map(|search| &search.at_full_speed).any(|p| p.evidence == Some(Evidence::Sampled))
     {
         notes.push("~ All memory was checked, and a sample of the step was verified and timed.".into());
+    }
+    if searches.iter().any(|search| search.at_full_speed.is_none()) {
+        notes.push("( ) Even the smallest size did not run, and would need this much.".into());
     }
     notes.extend(distinct(searches.iter().filter_map(stop_note)));
     notes
@@ -57,8 +73,8 @@ fn stop_note(search: &Capacity) -> Option<String> {
     if stop.status.is_failure() && stop.stage.is_some_and(Stage::is_preparation) {
         return Some(format!("{name} could not be tried: {}", words::verdict(stop)));
     }
-    if search.ceiling == Some(0) {
-        return Some(format!("{name} does not run even at its smallest size: {}", words::verdict(stop)));
+    if stop.status == Status::ShapeLimit {
+        return Some(format!("shape_limit: {}.", stop.detail.as_ref()?));
     }
     let unnarrowed = search.first_failed.filter(|_| stop.may_be_reset());
     let bracket =
@@ -89,6 +105,7 @@ pub fn bench(row: &Row) -> Sheet {
         });
     }
     notes.push(format!("Shape: {}.", words::dimensions(&row.shape).join(", ")));
+    notes.extend(memory_by_role(&row.footprint));
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
     notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
     Sheet {
@@ -105,4 +122,20 @@ pub fn bench(row: &Row) -> Sheet {
         ]],
         notes,
     }
+}
+
+fn memory_by_role(footprint: &Footprint) -> Option<String> {
+    let roles = [
+        ("weights", footprint.weight_bytes),
+        ("gradients", footprint.gradient_bytes),
+        ("optimizer", footprint.optimizer_bytes),
+        ("activations", footprint.activation_bytes),
+        ("KV cache", footprint.kv_cache_bytes),
+        ("scratch", footprint.scratch_bytes),
+    ];
+    let held = roles
+        .into_iter()
+        .filter_map(|(role, bytes)| Some(format!("{role} {}", format_bytes(bytes.filter(|&b| b > 0)?))));
+    let held: Vec<_> = held.collect();
+    (held.len() > 1).then(|| format!("At the peak: {}.", held.join(", ")))
 }

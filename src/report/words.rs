@@ -4,7 +4,7 @@ use crate::adapter::AdapterKind;
 use crate::results::{Device, Evidence, Finding, Shape};
 use crate::status::{Status, word};
 use crate::units::{MIB, format_bytes, format_count, three_digits};
-use crate::workload::{Activation, Axis};
+use crate::workload::{Activation, Attention, Axis, Optimizer};
 
 pub fn device(device: &Device) -> String {
     let kind = match device.adapter_kind {
@@ -16,9 +16,21 @@ pub fn device(device: &Device) -> String {
 
 /// The block, with what sets it apart from the default.
 pub fn workload(shape: &Shape) -> String {
-    let causal = (shape.causal == Some(true)).then(|| "causal".to_string());
-    let activation = shape.activation.filter(|&a| a != Activation::Gelu).map(|a| format!("({})", word(&a)));
-    let words = [shape.attention.map(|a| word(&a)), causal, Some(shape.workload.clone()), activation];
+    // A model's mask and activation are its own.
+    let (is_block, is_attention) = (shape.family.is_none(), shape.workload == "attention");
+    let said = |applies: bool, text: &str| applies.then(|| text.to_string());
+    let words = [
+        shape.attention.filter(|&attention| is_attention || attention == Attention::Naive).map(|a| word(&a)),
+        said(is_block && shape.causal == Some(true), "causal"),
+        Some(shape.workload.clone()),
+        shape
+            .activation
+            .filter(|&activation| is_block && activation != Activation::Gelu)
+            .map(|a| format!("({})", word(&a))),
+        said(shape.pass == "train", "train"),
+        said(shape.optimizer == Some(Optimizer::Sgd), "sgd"),
+        said(shape.checkpoint == Some(true), "checkpoint"),
+    ];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
@@ -31,6 +43,7 @@ pub fn dimensions(shape: &Shape) -> Vec<String> {
         ("ffn", shape.ffn),
         ("heads", shape.heads),
         ("kv-heads", shape.kv_heads.filter(|_| shape.kv_heads != shape.heads)),
+        ("layers", shape.layers.filter(|&layers| layers > 1)),
     ];
     let lengths = named.into_iter().filter_map(|(name, length)| Some(format!("{name} {}", length?)));
     lengths.chain(shape.bytes.map(format_bytes)).collect()

@@ -91,7 +91,10 @@ impl Capacity {
             full_speed_ceiling: ceiling(full_speed),
             bound: (!broken).then_some(bound),
             stopped_by: stop.map(|stop| stop.status),
-            planned_bytes: at_top.planned_bytes,
+            // With nothing that fits, the bytes that the smallest size would need.
+            planned_bytes: top
+                .or(probes.iter().copied().min_by_key(size))
+                .and_then(|(_, probe)| probe.planned_bytes),
             evidence: at_top.evidence,
             gflops: at_top.gflops,
             gbps: at_top.gbps,

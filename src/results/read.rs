@@ -60,6 +60,7 @@ fn parse(record: &StringRecord, header: &StringRecord) -> Result<Row, String> {
         device: group(record, header)?,
         shape: group(record, header)?,
         finding: group(record, header)?,
+        footprint: group(record, header)?,
         memory: group(record, header)?,
         conditions: group(record, header)?,
     })

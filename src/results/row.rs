@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
+use crate::graph::Footprint;
 use crate::measure::TimingStop;
 use crate::probe::{Attempt, Outcome};
 use crate::status::{Stage, Status, may_be_reset, word};
-use crate::workload::{Activation, Attention, Axis, Block, Workload};
+use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -23,6 +24,8 @@ pub struct Row {
     pub shape: Shape,
     #[serde(flatten)]
     pub finding: Finding,
+    #[serde(flatten)]
+    pub footprint: Footprint,
     #[serde(flatten)]
     pub memory: DriverMemory,
     #[serde(flatten)]
@@ -85,7 +88,10 @@ impl Device {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub workload: String,
+    pub family: Option<String>,
     pub pass: String,
+    pub optimizer: Option<Optimizer>,
+    pub checkpoint: Option<bool>,
     pub dtype: String,
     pub attention: Option<Attention>,
     pub causal: Option<bool>,
@@ -97,17 +103,23 @@ pub struct Shape {
     pub ffn: Option<u64>,
     pub heads: Option<u64>,
     pub kv_heads: Option<u64>,
+    pub head_dim: Option<u64>,
     pub layers: Option<u64>,
+    pub vocab: Option<u64>,
     pub bytes: Option<u64>,
 }
 
 impl Shape {
     pub fn new(workload: &Workload, axis: Option<Axis>) -> Self {
-        let attends = workload.block == Block::Attention;
+        let (attends, trains, model) =
+            (workload.attends(), workload.pass == Pass::Train, workload.model.as_ref());
         let length = |axis, length| workload.has(axis).then_some(length);
         Self {
-            workload: word(&workload.block),
-            pass: "infer".into(),
+            workload: workload.name(),
+            family: model.map(|model| model.family.clone()),
+            pass: word(&workload.pass),
+            optimizer: (trains && workload.has_weights()).then_some(workload.optimizer),
+            checkpoint: trains.then_some(workload.checkpoint),
             dtype: "f32".into(),
             attention: attends.then_some(workload.attention),
             causal: attends.then_some(workload.causal),
@@ -119,7 +131,9 @@ impl Shape {
             ffn: length(Axis::Ffn, workload.ffn),
             heads: attends.then_some(workload.heads),
             kv_heads: attends.then_some(workload.kv_head_count()),
-            layers: None,
+            head_dim: model.and_then(|model| model.head_dim),
+            layers: length(Axis::Layers, workload.layers),
+            vocab: model.map(|model| model.vocab),
             bytes: length(Axis::Bytes, workload.bytes),
         }
     }

@@ -239,6 +239,10 @@ impl Subject for Survey<'_> {
             device: Device::new(self.adapter),
             shape: self.shape(&outcome.workload),
             finding: Finding::new(outcome),
+            footprint: outcome
+                .planned_bytes
+                .map(|_| outcome.workload.graph().footprint())
+                .unwrap_or_default(),
             memory: self.prober.driver_memory(),
             conditions: self.conditions(),
         };

@@ -4,25 +4,48 @@ use super::Settings;
 use crate::adapter::Adapter;
 use crate::results::{Device, METHOD_VERSION, Row};
 use crate::units::GIB;
-use crate::workload::{Attention, Axis, Block, Growth, Workload};
+use crate::workload::{Attention, Axis, Block, Growth, Pass, Workload};
 use crate::{Error, kernels};
 
 pub const COMMAND: &str = "run";
+pub const FULL_COMMAND: &str = "run --full";
 /// What `run` gives a software adapter, whose only ceiling is the host's.
 pub const SOFTWARE_CAP_BYTES: u64 = GIB;
 
-pub fn searches() -> Vec<Growth> {
-    let attention = |attention| Workload { attention, ..Workload::new(Block::Attention) };
-    [
-        (Workload::new(Block::Memory), Axis::Bytes),
+pub fn searches(full: bool) -> Vec<Growth> {
+    let train = |base: Workload| Workload { pass: Pass::Train, ..base };
+    let naive = |base: Workload| Workload { attention: Attention::Naive, ..base };
+    let model = |name, seq| Workload { seq, ..Workload::named(name).expect("the presets are valid") };
+    let blocks = [
         (Workload::new(Block::Gelu), Axis::Batch),
         (Workload::new(Block::Ffn), Axis::Batch),
-        (attention(Attention::Naive), Axis::Seq),
-        (attention(Attention::Fused), Axis::Seq),
-    ]
-    .into_iter()
-    .map(|(workload, axis)| Growth::new(workload, axis).expect("the suite's shapes are valid"))
-    .collect()
+        (naive(Workload::new(Block::Attention)), Axis::Seq),
+        (Workload::new(Block::Attention), Axis::Seq),
+    ];
+    let (bert, gpt2) = (train(model("bert-base", 128)), train(model("gpt2-medium", 1024)));
+
+    let mut searches = vec![(Workload::new(Block::Memory), Axis::Bytes)];
+    searches.extend(blocks.clone());
+    searches.extend(blocks.map(|(block, axis)| (train(block), axis)));
+    searches.push((train(Workload::new(Block::Layer)), Axis::Batch));
+    for (workload, axis) in [(&bert, Axis::Batch), (&gpt2, Axis::Seq)] {
+        searches.extend([(naive(workload.clone()), axis), (workload.clone(), axis)]);
+    }
+    if full {
+        searches.extend([
+            (Workload::new(Block::Layer), Axis::Batch),
+            (model("bert-base", 128), Axis::Batch),
+            (Workload { checkpoint: true, ..bert }, Axis::Batch),
+            (train(model("bert-large", 128)), Axis::Batch),
+            (gpt2, Axis::Batch),
+            (train(model("qwen2.5-0.5b", 1024)), Axis::Seq),
+            (model("llama-3-8b", 1024), Axis::Seq),
+        ]);
+    }
+    searches
+        .into_iter()
+        .map(|(workload, axis)| Growth::new(workload, axis).expect("the suite's shapes are valid"))
+        .collect()
 }
 
 /// The rows of the last run of the suite in a file.

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{Attention, Block, MAX_FUSED_HEAD, MAX_LENGTH, Workload};
+use super::{Attention, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Workload};
 use crate::Error;
 use crate::status::word;
 use crate::units::MIB;
@@ -16,8 +16,6 @@ pub enum Axis {
     Hidden,
     Ffn,
     Bytes,
-    /// No block has layers. The name is known so that the refusal can list the axes that work.
-    #[value(hide = true)]
     Layers,
 }
 
@@ -34,7 +32,7 @@ impl Growth {
             let usable = Axis::value_variants().iter().filter(|&&axis| base.has(axis));
             let flags: Vec<_> = usable.map(|axis| format!("--grow {}", word(axis))).collect();
             return Err(Error::input(
-                format_args!("{} has no axis {}", word(&base.block), word(&axis)),
+                format_args!("{} has no axis {}", base.name(), word(&axis)),
                 format_args!("try {}", flags.join(", or ")),
             ));
         }
@@ -47,19 +45,36 @@ impl Growth {
     pub fn step(&self) -> u64 {
         match self.axis {
             Axis::Bytes => MIB,
-            Axis::Hidden if self.base.block == Block::Attention => self.base.heads,
+            Axis::Hidden if self.widens_heads() => self.base.heads,
             _ => 1,
         }
     }
 
     /// The most steps that give a valid shape.
     pub fn max_steps(&self) -> u64 {
-        let fused = self.base.block == Block::Attention && self.base.attention == Attention::Fused;
-        match self.axis {
-            Axis::Bytes => MAX_LENGTH,
-            Axis::Hidden if fused => MAX_FUSED_HEAD.min(MAX_LENGTH / self.step()),
+        let base = &self.base;
+        match (self.axis, &base.model) {
+            (Axis::Bytes, _) => MAX_LENGTH,
+            (Axis::Layers, _) => MAX_LAYERS,
+            (Axis::Hidden, _) if self.widens_heads() && base.attention == Attention::Fused => {
+                MAX_FUSED_HEAD.min(MAX_LENGTH / self.step())
+            }
+            (Axis::Seq, Some(model)) => model.max_seq().0.min(MAX_LENGTH / base.batch),
+            (Axis::Batch, Some(_)) => MAX_LENGTH / base.seq,
             _ => MAX_LENGTH / self.step(),
         }
+    }
+
+    /// Why there is no size after [`Growth::max_steps`].
+    pub fn limit(&self) -> String {
+        match (self.axis, &self.base.model) {
+            (Axis::Seq, Some(model)) => format!("{} has reached {}", model.name, model.max_seq().1),
+            _ => format!("no larger {} is supported", word(&self.axis)),
+        }
+    }
+
+    fn widens_heads(&self) -> bool {
+        self.base.attends() && self.base.own_head_dim().is_none()
     }
 
     pub fn at(&self, steps: u64) -> Workload {
@@ -71,7 +86,7 @@ impl Growth {
             Axis::Hidden => workload.hidden = size,
             Axis::Ffn => workload.ffn = size,
             Axis::Bytes => workload.bytes = size,
-            Axis::Layers => {}
+            Axis::Layers => workload.layers = size,
         }
         workload
     }

@@ -1,18 +1,27 @@
-//! What to measure: a block and its shape.
+//! What to measure: a block or a model, and its shape.
 
-mod blocks;
+mod cost;
 mod growth;
+mod network;
+mod step;
+mod validate;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use growth::{Axis, Growth};
+pub(crate) use network::Network;
 
 use crate::Error;
+use crate::graph::Function;
+use crate::model::{self, Model};
+use crate::status::word;
 use crate::units::MIB;
 
 /// The largest length of any dimension. Shaders index with 32 bits.
 pub const MAX_LENGTH: u64 = i32::MAX as u64;
+/// The most layers, which keeps a plan quick to make.
+const MAX_LAYERS: u64 = 512;
 /// The widest head that fused attention handles.
 const MAX_FUSED_HEAD: u64 = 256;
 
@@ -29,6 +38,33 @@ pub enum Block {
     Ffn,
     /// softmax(q kT / sqrt(d)) v, with no projections
     Attention,
+    /// Transformer layers: norms, projections, attention, an FFN and residuals
+    Layer,
+    /// A whole model, from [`Workload::named`]
+    #[value(skip)]
+    Model,
+}
+
+/// What a step does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Pass {
+    /// The forward pass
+    Infer,
+    /// Forward, backward, and the optimizer's update
+    Train,
+}
+
+/// How training updates the weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Optimizer {
+    /// Without momentum, and so without state
+    Sgd,
+    /// With two moments for each weight
+    Adamw,
 }
 
 /// The activation of the `gelu` and `ffn` blocks.
@@ -59,7 +95,7 @@ pub enum Attention {
     Fused,
 }
 
-/// A block at one shape. Each block ignores the fields that it has no use for.
+/// A block or a model at one shape. Each block ignores the fields that it has no use for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Workload {
@@ -85,6 +121,15 @@ pub struct Workload {
     pub causal: bool,
     /// The size of `memory`.
     pub bytes: u64,
+    /// The layers of `layer` or of a model.
+    pub layers: u64,
+    /// Inference or training.
+    pub pass: Pass,
+    /// The optimizer, in training.
+    pub optimizer: Optimizer,
+    /// Whether training saves only each layer's input, and computes the rest again.
+    pub checkpoint: bool,
+    pub(crate) model: Option<Box<Model>>,
 }
 
 impl Workload {
@@ -102,140 +147,90 @@ impl Workload {
             attention: Attention::Fused,
             causal: false,
             bytes: 256 * MIB,
+            layers: 1,
+            pass: Pass::Infer,
+            optimizer: Optimizer::Adamw,
+            checkpoint: false,
+            model: None,
         }
     }
 
-    /// The useful floating-point operations of a step, for the blocks that are rated by them.
-    pub fn flops(&self) -> Option<u128> {
-        let per_token = match self.block {
-            Block::Memory | Block::Gelu => return None,
-            Block::Ffn if self.activation == Activation::Swiglu => 6 * u128::from(self.ffn),
-            Block::Ffn => 4 * u128::from(self.ffn),
-            Block::Attention if self.causal => 2 * u128::from(self.seq),
-            Block::Attention => 4 * u128::from(self.seq),
-        };
-        Some(per_token.saturating_mul(self.hidden.into()).saturating_mul(self.tokens()?.into()))
-    }
-
-    /// The bytes that a step reads and writes, for the blocks that are rated by them.
-    pub fn moved_bytes(&self) -> Option<u64> {
-        match self.block {
-            Block::Memory => Some(self.bytes),
-            Block::Gelu => Some(self.tokens()?.saturating_mul(self.ffn).saturating_mul(8)),
-            Block::Ffn | Block::Attention => None,
+    /// A block by its name, or a model: a preset such as `bert-base`, the path of a `config.json` or its
+    /// folder, or a hub id, whose config is downloaded unless the Hugging Face cache has it.
+    pub fn named(name: &str) -> Result<Self, Error> {
+        match Block::from_str(name, true) {
+            Ok(block) => Ok(Self::new(block)),
+            Err(_) => Self::of_model(model::load(name)?),
         }
     }
 
-    pub(crate) fn tokens(&self) -> Option<u64> {
-        (self.block != Block::Memory).then(|| self.batch.saturating_mul(self.seq))
+    pub(crate) fn of_model(model: Model) -> Result<Self, Error> {
+        let default = Self::new(Block::Model);
+        Ok(Self {
+            seq: default.seq.min(model.max_seq().0),
+            hidden: model.hidden,
+            ffn: model.ffn.unwrap_or(4 * model.hidden),
+            heads: model.heads,
+            kv_heads: model.kv_heads,
+            layers: model.layers,
+            causal: model.classifier.is_none(),
+            activation: match model.activation {
+                Function::Gelu => Activation::Gelu,
+                Function::GeluTanh => Activation::GeluTanh,
+                Function::Relu => Activation::Relu,
+                Function::Silu if model.gated => Activation::Swiglu,
+                other => {
+                    let cause =
+                        format!("{} has {} without a gate, which is not modelled", model.name, word(&other));
+                    return Err(Error::input(
+                        cause,
+                        "put gelu in a copy of the config; it takes the same memory",
+                    ));
+                }
+            },
+            model: Some(Box::new(model)),
+            ..default
+        })
+    }
+
+    /// What results call it.
+    pub(crate) fn name(&self) -> String {
+        self.model.as_ref().map_or_else(|| word(&self.block), |model| model.name.clone())
     }
 
     pub(crate) fn kv_head_count(&self) -> u64 {
         self.kv_heads.unwrap_or(self.heads)
     }
 
-    /// Whether the block's shape has this axis.
+    /// The head size, if the model has one of its own that is not the width over the heads.
+    fn own_head_dim(&self) -> Option<u64> {
+        self.model.as_ref()?.head_dim
+    }
+
+    pub(crate) fn head_dim(&self) -> u64 {
+        self.own_head_dim().unwrap_or(self.hidden / self.heads.max(1))
+    }
+
+    pub(crate) fn is_gated(&self) -> bool {
+        self.activation == Activation::Swiglu || self.model.as_ref().is_some_and(|model| model.gated)
+    }
+
+    pub(crate) fn has_weights(&self) -> bool {
+        matches!(self.block, Block::Ffn | Block::Layer | Block::Model)
+    }
+
+    pub(crate) fn attends(&self) -> bool {
+        matches!(self.block, Block::Attention | Block::Layer | Block::Model)
+    }
+
+    /// Whether the workload's shape has this axis.
     pub(crate) fn has(&self, axis: Axis) -> bool {
-        match axis {
-            Axis::Bytes => self.block == Block::Memory,
-            Axis::Batch | Axis::Seq => self.block != Block::Memory,
-            Axis::Hidden => matches!(self.block, Block::Ffn | Block::Attention),
-            Axis::Ffn => matches!(self.block, Block::Gelu | Block::Ffn),
-            Axis::Layers => false,
-        }
-    }
-
-    /// Checks the shape, and says how to mend it.
-    pub(crate) fn validate(&self) -> Result<(), Error> {
-        let lengths = [
-            ("batch", self.batch),
-            ("seq", self.seq),
-            ("hidden", self.hidden),
-            ("ffn", self.ffn),
-            ("heads", self.heads),
-            ("kv-heads", self.kv_head_count()),
-        ];
-        for (flag, length) in lengths {
-            if !(1..=MAX_LENGTH).contains(&length) {
-                return Err(Error::input(
-                    format_args!("--{flag} {length} is out of range"),
-                    format_args!("give a whole number from 1 to {MAX_LENGTH}"),
-                ));
-            }
-        }
         match self.block {
-            Block::Memory if self.bytes == 0 => {
-                Err(Error::input("--bytes 0 holds nothing", "try --bytes 256MiB"))
-            }
-            Block::Gelu if self.activation == Activation::Swiglu => Err(Error::input(
-                "--activation swiglu needs the matrices of an FFN",
-                "measure the workload `ffn`, or use --activation gelu",
-            )),
-            Block::Attention => self.validate_heads(),
-            _ => Ok(()),
+            Block::Memory => axis == Axis::Bytes,
+            Block::Gelu => matches!(axis, Axis::Batch | Axis::Seq | Axis::Ffn),
+            Block::Ffn => matches!(axis, Axis::Batch | Axis::Seq | Axis::Hidden | Axis::Ffn),
+            Block::Attention => matches!(axis, Axis::Batch | Axis::Seq | Axis::Hidden),
+            Block::Layer | Block::Model => axis != Axis::Bytes,
         }
-    }
-
-    fn validate_heads(&self) -> Result<(), Error> {
-        let Self { hidden, heads, .. } = *self;
-        let kv_heads = self.kv_head_count();
-        if !hidden.is_multiple_of(heads) {
-            let nearest_width = ((hidden + heads / 2) / heads).max(1) * heads;
-            return Err(Error::input(
-                format_args!("--hidden {hidden} cannot be split into {heads} heads"),
-                format_args!("try --hidden {nearest_width}, or --heads {}", divisor_up_to(hidden, heads)),
-            ));
-        }
-        if !heads.is_multiple_of(kv_heads) {
-            return Err(Error::input(
-                format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
-                format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
-            ));
-        }
-        if self.attention == Attention::Fused && hidden / heads > MAX_FUSED_HEAD {
-            return Err(Error::input(
-                format_args!(
-                    "--hidden {hidden} with --heads {heads} gives heads {} wide, and fused attention \
-                     takes up to {MAX_FUSED_HEAD}",
-                    hidden / heads
-                ),
-                format_args!("try --hidden {}, more heads, or --attention naive", heads * MAX_FUSED_HEAD),
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// The largest divisor of `number` that is at most `limit`.
-fn divisor_up_to(number: u64, limit: u64) -> u64 {
-    let small = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor));
-    small.flat_map(|divisor| [divisor, number / divisor]).filter(|&d| d <= limit).max().unwrap_or(1)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn costs_follow_the_documented_formulas() {
-        let ffn = Workload { batch: 2, seq: 10, hidden: 3, ffn: 7, ..Workload::new(Block::Ffn) };
-        assert_eq!(ffn.flops(), Some(4 * 2 * 10 * 3 * 7));
-        let swiglu = Workload { activation: Activation::Swiglu, ..ffn.clone() };
-        assert_eq!(swiglu.flops(), Some(6 * 2 * 10 * 3 * 7));
-        let attention = Workload { block: Block::Attention, ..ffn.clone() };
-        assert_eq!(attention.flops(), Some(4 * 2 * 10 * 10 * 3));
-        assert_eq!(Workload { causal: true, ..attention }.flops(), Some(2 * 2 * 10 * 10 * 3));
-        assert_eq!(Workload { block: Block::Gelu, ..ffn }.moved_bytes(), Some(2 * 4 * 2 * 10 * 7));
-    }
-
-    #[test]
-    fn heads_matter_to_attention_alone() {
-        let ffn = Workload { hidden: 770, ..Workload::new(Block::Ffn) };
-        assert!(ffn.validate().is_ok());
-        let error = Workload { block: Block::Attention, ..ffn }.validate().unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "--hidden 770 cannot be split into 12 heads\n  try --hidden 768, or --heads 11"
-        );
     }
 }

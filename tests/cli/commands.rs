@@ -80,14 +80,16 @@ fn a_search_that_runs_out_of_time_says_so() {
 fn the_suite_leaves_a_new_csv_and_a_capacity_table() {
     let folder = tempfile::tempdir().unwrap();
     let ran = run(vramceil("run --adapter 0 --max-memory 40MiB --step-limit 0.2").current_dir(&folder), 0);
-    for workload in ["memory", "gelu", "ffn", "naive attention", "fused attention"] {
+    for workload in
+        ["memory", "gelu", "ffn train", "naive attention", "fused attention train", "bert-base train"]
+    {
         assert!(ran.stdout.contains(&format!("│ {workload} ")), "{}", ran.stdout);
     }
     let files: Vec<_> =
         folder.path().join("results").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(files.len(), 1);
     let probes = read_csv(&files[0]);
-    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count(), 5);
+    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count(), 14);
     assert!(probes.iter().all(|row| row["tuned"] == "true" && !row["kernel"].contains("plain")));
 }
 
@@ -107,8 +109,8 @@ fn a_damaged_tuning_cache_is_rebuilt() {
 
 #[test]
 fn verify_reports_each_case() {
-    let verdicts = rows(&mut vramceil("verify --kernel activation-256x16"));
-    assert_eq!(verdicts.len(), 5);
+    let verdicts = rows(&mut vramceil("verify --kernel stream-256x16"));
+    assert_eq!(verdicts.len(), 7);
     assert!(
         verdicts
             .iter()

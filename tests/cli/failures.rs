@@ -139,9 +139,7 @@ fn a_card_that_is_wrong_at_every_size_has_no_ceiling_and_fails_verify() {
         );
         assert!(ran.stderr.contains("error: ") && ran.stderr.contains("vramceil verify"), "{}", ran.stderr);
     }
-    assert!(
-        run(&mut on_card("verify --kernel activation-256x16", 0, "drop"), 1).stdout.contains("wrong_result")
-    );
+    assert!(run(&mut on_card("verify --kernel stream-256x16", 0, "drop"), 1).stdout.contains("wrong_result"));
 }
 
 #[test]

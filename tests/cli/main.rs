@@ -4,9 +4,12 @@ mod commands;
 mod common;
 #[cfg(target_os = "linux")]
 mod failures;
+#[cfg(feature = "hub")]
+mod hub;
 mod input;
 #[cfg(target_os = "linux")]
 mod linux;
+mod models;
 #[cfg(target_os = "linux")]
 mod process_limits;
 #[cfg(target_os = "linux")]

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use super::{sessions, variants_for};
+use super::sessions;
 use crate::measure::cases::{self, load_with};
 use crate::measure::{Coverage, Runner};
 use crate::status::{Fault, Status};
 use crate::units::{KIB, MIB};
-use crate::workload::{Attention, Block, Workload};
+use crate::workload::{Attention, Block, Pass, Workload};
 
 /// A step with the spot checks of a real probe, less the dispatch number `dropped`.
 fn step_without(runner: &Runner, dropped: usize) -> Result<(), Fault> {
     let mut numbers = 0..;
+    runner.begin_step(true);
     for (position, schedule) in runner.plan.schedules.iter().enumerate() {
-        runner.run_pieces(position, schedule.pieces.iter().filter(|_| numbers.next() != Some(dropped)))?;
-        runner.check_node(position, Coverage::Spots)?;
+        let pieces = schedule.pieces.iter().filter(|_| numbers.next() != Some(dropped));
+        runner.run_checked(position, pieces, &runner.regions(position, Coverage::Spots)?)?;
     }
     Ok(())
 }
@@ -27,12 +28,12 @@ fn dropping_any_one_dispatch_fails_verification() {
         Workload { seq: 9, ffn: 100, ..Workload::new(Block::Gelu) },
         Workload { seq: 13, hidden: 21, ffn: 30, ..Workload::new(Block::Ffn) },
         Workload { seq: 21, attention: Attention::Naive, ..attention.clone() },
+        Workload { seq: 5, hidden: 9, ffn: 14, pass: Pass::Train, ..Workload::new(Block::Ffn) },
         attention,
     ];
     let session = sessions().next().unwrap();
     for workload in workloads {
-        let variant = variants_for(&workload.graph(), &session)[0];
-        let load = || load_with(&session, workload.graph(), variant, Some(KIB)).unwrap();
+        let load = || load_with(&session, workload.graph(), &[], Some(KIB)).unwrap();
         let dispatches: usize =
             load().plan.schedules.iter().map(|schedule| schedule.pieces.iter().count()).sum();
         assert!(dispatches >= 3, "{workload:?}");
@@ -50,8 +51,7 @@ fn one_wrong_word_anywhere_fails_the_memory_check() {
     let workload = Workload { bytes: 3 * MIB + 48, ..Workload::new(Block::Memory) };
     for session in sessions() {
         for (buffer, offset) in [(0, 0), (1, MIB / 2 + 4), (2, MIB - 4), (3, 44)] {
-            let variant = crate::kernels::variant::ALL[0];
-            let runner = load_with(&session, workload.graph(), variant, Some(MIB)).unwrap();
+            let runner = load_with(&session, workload.graph(), &[], Some(MIB)).unwrap();
             runner.time_steps(1).unwrap();
             session.device.write(&runner.memory.buffers[buffer], offset, &[0xff; 4]).unwrap();
             assert_eq!(runner.time_steps(1).unwrap_err().status, Status::WrongResult);
@@ -63,8 +63,7 @@ fn one_wrong_word_anywhere_fails_the_memory_check() {
 fn a_sample_verifies_reductions_that_it_only_began() {
     let session = sessions().next().unwrap();
     for case in cases::all() {
-        let variant = variants_for(&case.graph, &session)[0];
-        let runner = load_with(&session, case.graph, variant, Some(KIB)).unwrap();
+        let runner = load_with(&session, case.graph, &[], Some(KIB)).unwrap();
         let seconds =
             runner.verify_sample(Duration::from_millis(20)).unwrap_or_else(|f| panic!("{}: {f}", case.name));
         assert!(seconds > 0.0 && seconds.is_finite());

@@ -1,0 +1,44 @@
+// d_table[row, col] (+)= scale * sum over the tokens whose id is `row` of d_out[token, col]
+// A lane owns one vec4 column of ROWS rows and walks all the tokens, so repeated ids add up in order and
+// with no atomics.
+
+{% include "common/piece.wgsl" %}
+
+@group(0) @binding(1) var<storage, read_write> d_table: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read> d_out: array<vec4<f32>>;
+{% include "common/ids.wgsl" %}
+
+@compute @workgroup_size(32)
+fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
+    let col4 = invocation.x;
+    if col4 >= vec4s(piece.cols) {
+        return;
+    }
+    let first_row = invocation.y * {{ ROWS }}u;
+    let rows = min({{ ROWS }}u, piece.rows - first_row);
+    let start = row_start(piece.views[0], 0u, first_row) + col4;
+    let stride = piece.views[0].row_stride;
+    if piece.first != 0u {
+        for (var row = 0u; row < rows; row++) {
+            d_table[start + row * stride] = vec4(0.0);
+        }
+    }
+    // A run of one id is summed in a register: every token may have the same type.
+    var row = rows;
+    var sum = vec4(0.0);
+    for (var token = 0u; token < piece.depth; token++) {
+        // An id before these rows wraps round, and so is past their end too.
+        let wanted = id_of(piece.depth_origin, token) - piece.row_origin - first_row;
+        if wanted < rows {
+            if wanted != row && row < rows {
+                d_table[start + row * stride] += piece.scale * sum;
+                sum = vec4(0.0);
+            }
+            row = wanted;
+            sum += d_out[row_start(piece.views[1], 0u, token) + col4];
+        }
+    }
+    if row < rows {
+        d_table[start + row * stride] += piece.scale * sum;
+    }
+}

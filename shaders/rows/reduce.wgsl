@@ -1,0 +1,56 @@
+// What the ops share in which a workgroup of LANES lanes takes one row.
+
+{% include "common/piece.wgsl" %}
+
+const LANES = {{ LANES }}u;
+
+var<workgroup> partial: array<vec2<f32>, LANES>;
+
+// Where the workgroup's row starts in the operand with this view.
+fn own_row(view: u32, group: vec3<u32>) -> u32 {
+    return row_start(piece.views[view], group.z, group.y);
+}
+
+// The vec4 number `i` of a row, with zero for its padding.
+fn unpadded(value: vec4<f32>, i: u32) -> vec4<f32> {
+    return select(vec4(0.0), value, before(4u * i, piece.cols));
+}
+
+fn add(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+    return a + b;
+}
+
+// Of two pairs of a maximum and the sum of exp(value - maximum).
+fn merge_exps(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+    let top = max(a.x, b.x);
+    return vec2(top, a.y * exp(a.x - top) + b.y * exp(b.x - top));
+}
+
+// Such a pair with four more values, of which those from `end` on do not count.
+fn extend_exps(so_far: vec2<f32>, values: vec4<f32>, i: u32, end: u32) -> vec2<f32> {
+    let shown = select(vec4(FLOOR), values, before(4u * i, end));
+    let top = max(so_far.x, max_of(shown));
+    return vec2(top, fma(so_far.y, exp(so_far.x - top), sum_of(exp(shown - top))));
+}
+
+// The softmax of four values, given their row's pair; zero from `end` on.
+fn softmax(values: vec4<f32>, exps: vec2<f32>, i: u32, end: u32) -> vec4<f32> {
+    let shown = before(4u * i, end);
+    return select(vec4(0.0), exp(select(vec4(FLOOR), values - exps.x, shown)) * (1.0 / exps.y), shown);
+}
+
+{% for combine in ["add", "merge_exps"] %}
+// Combines every lane's value, and gives the result to them all.
+fn all_{{ combine }}(lane: u32, value: vec2<f32>) -> vec2<f32> {
+    workgroupBarrier();
+    partial[lane] = value;
+    workgroupBarrier();
+    for (var half = LANES / 2u; half > 0u; half /= 2u) {
+        if lane < half {
+            partial[lane] = {{ combine }}(partial[lane], partial[lane + half]);
+        }
+        workgroupBarrier();
+    }
+    return partial[0];
+}
+{% endfor %}

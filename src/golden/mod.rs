@@ -1,0 +1,126 @@
+//! Reference files from PyTorch, as graphs with given inputs and the results that they must give.
+
+mod file;
+mod model;
+mod operator;
+
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+use crate::graph::{Contents, Graph, TensorId};
+
+/// The error allowed, as a share of a tensor's largest reference value.
+const OF_LARGEST: f32 = 1e-4;
+/// And for a tensor that is zero in exact arithmetic, or an element of GELU near zero.
+const ABSOLUTE: f32 = 1e-5;
+
+/// One way of computing a file's results.
+pub struct Run {
+    pub graph: Graph,
+    pub expectations: Vec<Expectation>,
+}
+
+pub struct Expectation {
+    /// The tensor's name in the file.
+    pub name: String,
+    pub tensor: TensorId,
+    /// The step after which it holds, from 1.
+    pub step: u32,
+    /// In the graph's layout.
+    values: Vec<f32>,
+    /// Of the whole tensor in the file, of which `values` may be a part.
+    largest: f32,
+    /// Whether each element is judged by its own size, which catches errors that large ones would hide.
+    by_element: bool,
+}
+
+impl Expectation {
+    /// The largest error over the largest reference value, and the largest as a share of what is allowed.
+    pub fn errors(&self, got: &[f32]) -> (f64, f64) {
+        assert_eq!(got.len(), self.values.len(), "{} was checked on loading", self.name);
+        let is_zero = self.largest < 1e-12;
+        let (mut relative, mut share) = (0.0_f32, 0.0_f32);
+        for (got, want) in got.iter().zip(&self.values) {
+            let error = Some((got - want).abs()).filter(|error| error.is_finite()).unwrap_or(f32::MAX);
+            let allowed = match (self.by_element, is_zero) {
+                (false, false) => OF_LARGEST * self.largest,
+                _ => ABSOLUTE + OF_LARGEST * want.abs(),
+            };
+            relative = relative.max(error / if is_zero { 1.0 } else { self.largest });
+            share = share.max(error / allowed);
+        }
+        (relative.min(f32::MAX).into(), share.min(f32::MAX).into())
+    }
+}
+
+impl Run {
+    fn new(graph: Graph) -> Self {
+        Self { graph, expectations: Vec::new() }
+    }
+
+    /// The graph's tensor `ours`, if it has as many values as `theirs` in the file.
+    fn matching(&self, ours: &str, theirs: &str, count: usize) -> Result<TensorId, String> {
+        let id = self.graph.find(ours).ok_or(format!("{theirs} has no counterpart"))?;
+        let expected = self.graph[id].rows().saturating_mul(self.graph[id].cols());
+        if count as u64 == expected {
+            Ok(id)
+        } else {
+            Err(format!("{theirs} has {count} values, not {expected}"))
+        }
+    }
+
+    fn give(&mut self, ours: &str, theirs: &str, values: Vec<f32>) -> Result<(), String> {
+        let id = self.matching(ours, theirs, values.len())?;
+        self.graph.tensors[id.0].contents = Contents::Values(values);
+        Ok(())
+    }
+
+    fn expect(
+        &mut self,
+        ours: &str,
+        theirs: &str,
+        values: Vec<f32>,
+        whole: &[f32],
+    ) -> Result<&mut Expectation, String> {
+        let tensor = self.matching(ours, theirs, values.len())?;
+        self.graph.keep(tensor, ours);
+        let largest = whole.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        Ok(self.expectations.push_mut(Expectation {
+            name: theirs.into(),
+            tensor,
+            step: 1,
+            values,
+            largest,
+            by_element: false,
+        }))
+    }
+}
+
+fn refuse(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::input(
+        format_args!("{}: {cause}", path.display()),
+        "give an operator's .safetensors file, a model's folder, or a folder of those, as golden.py makes them",
+    )
+}
+
+/// The cases at `path`: itself, or those in it if it is a folder of cases.
+pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    if path.to_str().is_none() {
+        return Err(refuse(path, "the name is not Unicode"));
+    }
+    let is_case = |path: &Path| {
+        path.join("config.json").is_file() || path.extension().is_some_and(|e| e == "safetensors")
+    };
+    if !path.is_dir() || is_case(path) {
+        return Ok(vec![path.into()]);
+    }
+    let entries = path.read_dir().map_err(|error| refuse(path, error))?.flatten().map(|entry| entry.path());
+    let mut cases: Vec<_> = entries.filter(|path| is_case(path) && path.to_str().is_some()).collect();
+    cases.sort();
+    if cases.is_empty() { Err(refuse(path, "the folder has no cases")) } else { Ok(cases) }
+}
+
+/// Every way that the case is computed: in inference and in training, and with each kind of attention.
+pub fn load(path: &Path) -> Result<Vec<Run>, Error> {
+    if path.is_dir() { model::runs(path) } else { operator::runs(path) }.map_err(|cause| refuse(path, cause))
+}

@@ -1,0 +1,54 @@
+//! Where the memory goes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Graph, Role};
+
+/// The bytes of each role at the moment when the most are alive. Buffers take somewhat more than their
+/// sum, since a buffer that is reused is as large as its largest tenant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Footprint {
+    pub params: Option<u64>,
+    pub peak_bytes: Option<u64>,
+    pub weight_bytes: Option<u64>,
+    pub gradient_bytes: Option<u64>,
+    pub optimizer_bytes: Option<u64>,
+    pub activation_bytes: Option<u64>,
+    pub kv_cache_bytes: Option<u64>,
+    pub scratch_bytes: Option<u64>,
+}
+
+impl Graph {
+    /// The graph must be small enough to plan.
+    pub fn footprint(&self) -> Footprint {
+        let lifetimes = self.lifetimes();
+        let mut changes = vec![0_i64; self.nodes.len() + 2];
+        for (tensor, &(born, dies)) in self.tensors.iter().zip(&lifetimes) {
+            changes[born] += tensor.bytes() as i64;
+            changes[dies.min(self.nodes.len()) + 1] -= tensor.bytes() as i64;
+        }
+        let alive = changes.iter().scan(0, |alive, change| {
+            *alive += change;
+            Some(*alive)
+        });
+        let (peak, peak_bytes) = alive.enumerate().max_by_key(|&(_, bytes)| bytes).unwrap_or_default();
+        let of_role = |role| {
+            let alive = self
+                .tensors
+                .iter()
+                .zip(&lifetimes)
+                .filter(|&(_, &(born, dies))| (born..=dies).contains(&peak));
+            Some(alive.filter(|(tensor, _)| tensor.role == role).map(|(tensor, _)| tensor.bytes()).sum())
+        };
+        Footprint {
+            params: Some(self.weights().iter().map(|&id| self[id].rows() * self[id].cols()).sum()),
+            peak_bytes: Some(peak_bytes as u64),
+            weight_bytes: of_role(Role::Weight),
+            gradient_bytes: of_role(Role::Gradient),
+            optimizer_bytes: of_role(Role::OptimizerState),
+            activation_bytes: of_role(Role::Activation),
+            kv_cache_bytes: of_role(Role::KvCache),
+            scratch_bytes: of_role(Role::Scratch),
+        }
+    }
+}

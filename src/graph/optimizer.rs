@@ -1,0 +1,81 @@
+//! Optimizer updates as nodes, and the numbers that they need at each step.
+
+use super::{Contents, Graph, Life, Map, Role, TensorId};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AdamW {
+    pub rate: f64,
+    pub betas: [f64; 2],
+    pub eps: f64,
+    pub weight_decay: f64,
+}
+
+/// Which step of training is running.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    /// From 1.
+    pub number: u32,
+    /// A step that is only timed does the same work at a rate of zero, so that thousands of them on
+    /// random data cannot drive the weights to infinity.
+    pub learns: bool,
+}
+
+/// One step of AdamW as plain factors:
+///
+/// ```text
+/// mean = keep_mean * mean + take_mean * gradient
+/// square = keep_square * square + take_square * gradient²
+/// weight = shrink * weight - rate * mean / (sqrt(square * square_correction) + eps)
+/// ```
+#[repr(C)]
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Coefficients {
+    pub rate: f32,
+    pub shrink: f32,
+    pub square_correction: f32,
+    pub eps: f32,
+    pub keep_mean: f32,
+    pub take_mean: f32,
+    pub keep_square: f32,
+    pub take_square: f32,
+}
+
+impl AdamW {
+    /// PyTorch's defaults.
+    pub const DEFAULT: Self = Self { rate: 1e-3, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.01 };
+
+    pub fn coefficients(&self, turn: Turn) -> Coefficients {
+        let rate = if turn.learns { self.rate } else { 0.0 };
+        let correction = |beta: f64| 1.0 / (1.0 - beta.powf(turn.number.into()));
+        // The moments start as noise, since a memory check of zeros proves little. The first step drops it.
+        let keep = |beta: f64| if turn.number == 1 { 0.0 } else { beta as f32 };
+        let [mean, square] = self.betas;
+        Coefficients {
+            rate: (rate * correction(mean)) as f32,
+            shrink: (1.0 - rate * self.weight_decay) as f32,
+            square_correction: correction(square) as f32,
+            eps: self.eps as f32,
+            keep_mean: keep(mean),
+            take_mean: (1.0 - mean) as f32,
+            keep_square: keep(square),
+            take_square: (1.0 - square) as f32,
+        }
+    }
+}
+
+impl Graph {
+    /// Updates each weight after the whole backward pass, as frameworks do, so all gradients exist at once.
+    pub fn optimize(&mut self, update: Map, weights: &[TensorId], gradients: &[TensorId]) {
+        for (&weight, &gradient) in weights.iter().zip(gradients) {
+            let mut updated = vec![weight];
+            if let Map::AdamW(_) = update {
+                updated.extend(["mean", "square"].map(|moment| {
+                    let (name, shape) =
+                        (format!("{moment}.{}", self[weight].name), self[weight].shape.clone());
+                    self.add(&name, shape, Role::OptimizerState, Life::Always, Contents::Random(1.0))
+                }));
+            }
+            self.update(update, &updated, gradient);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading a `config.json`, or the `bert_config.json` and `hparams.json` that came before it.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use super::{Family, Model};
+use crate::Error;
+use crate::units::{MIB, format_bytes};
+
+pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
+/// Ids are held as f32, which is exact up to here.
+const MAX_COUNT: u64 = 1 << 24;
+const EXPERT_KEYS: [&str; 4] = ["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"];
+
+/// `name` is what the model is called in messages and results.
+pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
+    let config = decode(name, bytes)?;
+    let model_type = model_type(&config).ok_or_else(|| {
+        Error::input(
+            format_args!("{name} has no model_type"),
+            format_args!("add one of: {}", Family::names()),
+        )
+    })?;
+    let family = modelled_family(&config, model_type)
+        .map_err(|what| Error::input(format_args!("{name} {what}, which is not modelled"), supported()))?;
+
+    let mut fields = family.fixed.clone();
+    for (field, (keys, default)) in &family.reads {
+        // With several spellings, one that is null gives way to the next.
+        let spellings = keys.split(' ').filter_map(|key| Some((key, config.pointer(&format!("/{key}"))?)));
+        let (key, value) = spellings.min_by_key(|(_, value)| value.is_null()).unwrap_or((keys, default));
+        let value = checked(field, value, default)
+            .map_err(|fix| Error::input(format_args!("{name} has {key} = {}", abridged(value)), fix))?;
+        fields.insert(field.clone(), value);
+    }
+    if let Some(Value::String(activation)) = fields.get("activation") {
+        let function = function(activation).ok_or_else(|| {
+            let fix = "gelu, gelu_new, gelu_pytorch_tanh, relu and silu are; put the nearest in a copy of the config";
+            Error::input(format_args!("{name} has the activation {}, which is not modelled", abridged(activation)), fix)
+        })?;
+        fields.insert("activation".into(), json!(function));
+    }
+    let labels =
+        config["id2label"].as_object().map(|labels| labels.len() as u64).or(config["num_labels"].as_u64());
+    fields.insert("labels".into(), json!(labels.unwrap_or(2).clamp(1, MAX_COUNT)));
+
+    let model: Model = serde_json::from_value(fields.into())
+        .map_err(|error| Error::input(format_args!("{name} cannot be read: {error}"), "mend the config"))?;
+    if model.max_seq().0 == 0 {
+        return Err(Error::input(
+            format_args!("{name} has no position for a token"),
+            "raise max_position_embeddings",
+        ));
+    }
+    // Sizes that merely repeat what the width implies should follow it, when a flag changes the width.
+    Ok(Model {
+        name: name.into(),
+        family: model_type.into(),
+        scales_rotary: [&config["rope_scaling"], &config["rope_parameters"]].iter().any(|rope| {
+            rope["rope_type"].as_str().or(rope["type"].as_str()).is_some_and(|kind| kind != "default")
+        }),
+        kv_heads: model.kv_heads.filter(|&kv_heads| kv_heads != model.heads),
+        head_dim: model.head_dim.filter(|&head_dim| head_dim * model.heads != model.hidden),
+        embedding_width: model.embedding_width.filter(|&width| width != model.hidden),
+        ..model
+    })
+}
+
+fn supported() -> String {
+    format!("the families that are: {}", Family::names())
+}
+
+fn decode(name: &str, bytes: &[u8]) -> Result<Value, Error> {
+    let refuse =
+        |cause: &dyn Display| Error::input(format_args!("{name} {cause}"), "give the model's config.json");
+    if bytes.len() as u64 > MAX_CONFIG_BYTES {
+        return Err(refuse(&format_args!(
+            "is over {}, too large for a config",
+            format_bytes(MAX_CONFIG_BYTES)
+        )));
+    }
+    // JSON begins with ASCII, so a zero beside its first byte shows UTF-16 even without a byte order mark.
+    let encoding = match bytes {
+        [0, ..] => encoding_rs::UTF_16BE,
+        [_, 0, ..] => encoding_rs::UTF_16LE,
+        _ => encoding_rs::UTF_8,
+    };
+    match serde_json::from_str(&encoding.decode(bytes).0) {
+        Ok(config @ Value::Object(_)) => Ok(config),
+        Ok(_) => Err(refuse(&"is not a JSON object")),
+        Err(error) => Err(refuse(&format_args!("is not JSON: {error}"))),
+    }
+}
+
+/// The original BERT and GPT-2 files name no type.
+fn model_type(config: &Value) -> Option<&str> {
+    let has = |keys: &[&str]| keys.iter().all(|&key| config.get(key).is_some());
+    // ALBERT's original file looks like BERT's, but for its shared layers.
+    let like_bert = if has(&["num_hidden_groups"]) || has(&["embedding_size"]) { "albert" } else { "bert" };
+    let bert = has(&["hidden_size", "num_hidden_layers", "type_vocab_size"]).then_some(like_bert);
+    config["model_type"].as_str().or(bert).or(has(&["n_vocab", "n_embd", "n_layer"]).then_some("gpt2"))
+}
+
+fn modelled_family(config: &Value, model_type: &str) -> Result<&'static Family, String> {
+    let named = abridged(model_type);
+    if EXPERT_KEYS.iter().any(|&key| config[key].as_u64() > Some(1) || config["ffn_config"][key].is_u64()) {
+        return Err(format!("is a mixture of experts ({named})"));
+    }
+    if config["is_encoder_decoder"] == true || config["add_cross_attention"] == true {
+        return Err(format!("is an encoder-decoder ({named})"));
+    }
+    if config["vision_config"].is_object() {
+        return Err(format!("has a vision tower ({named})"));
+    }
+    if config["quantization_config"].is_object() {
+        return Err("has quantised weights (quantization_config)".into());
+    }
+    let family = Family::named(model_type).ok_or(format!("has the architecture {named}"))?;
+    match family.requires.iter().find(|&(key, required)| !config[key].is_null() && config[key] != *required) {
+        Some((key, _)) => Err(format!("has {key} = {}", abridged(&config[key]))),
+        None => Ok(family),
+    }
+}
+
+/// The value, if it is of the default's kind and in range; or else what it should be.
+fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String> {
+    let (valid, kind) = match (field, default) {
+        ("kv_heads" | "head_dim" | "window", _) | (_, Value::Null) if value.is_null() => {
+            return Ok(Value::Null);
+        }
+        _ if value.is_null() => return Ok(default.clone()),
+        (_, Value::Bool(_)) => (value.is_boolean(), "true or false"),
+        (_, Value::String(_)) => (value.is_string(), "a name in quotes"),
+        ("eps" | "rotary_share", _) => {
+            (value.as_f64().is_some_and(|x| (0.0..=1.0).contains(&x)), "from 0 to 1")
+        }
+        ("rotary_base", _) => {
+            (value.as_f64().is_some_and(|x| (1.0..1e30).contains(&x)), "a number of at least 1")
+        }
+        _ => {
+            let least = u64::from(field != "token_types");
+            let count = value
+                .as_f64()
+                .filter(|count| count.fract() == 0.0 && (least as f64..=MAX_COUNT as f64).contains(count));
+            let whole = count.map(|count| json!(count as u64));
+            return whole.ok_or(format!("it should be a whole number from {least} to {MAX_COUNT}"));
+        }
+    };
+    if valid { Ok(value.clone()) } else { Err(format!("it should be {kind}")) }
+}
+
+fn function(activation: &str) -> Option<&'static str> {
+    match activation {
+        "gelu" | "gelu_python" => Some("gelu"),
+        "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" | "gelu_accurate" => Some("gelu_tanh"),
+        "relu" => Some("relu"),
+        "silu" | "swish" => Some("silu"),
+        _ => None,
+    }
+}
+
+fn abridged(value: impl Display) -> String {
+    value.to_string().chars().take(60).collect()
+}

@@ -1,0 +1,55 @@
+//! The families of models/families.json.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+static FAMILIES: LazyLock<BTreeMap<String, Family>> = LazyLock::new(|| {
+    let written: BTreeMap<String, Family> =
+        serde_json::from_str(include_str!("../../models/families.json")).expect("the families are valid");
+    let complete =
+        |family: &Family| family.like.as_ref().map_or(family.clone(), |like| family.over(&written[like]));
+    written.iter().map(|(name, family)| (name.clone(), complete(family))).collect()
+});
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Family {
+    /// The family that this one differs from only as the rest says.
+    like: Option<String>,
+    /// For each field of `Model`: the config's keys for it, with spaces between, and its value without them.
+    pub reads: BTreeMap<String, (String, Value)>,
+    /// Fields of `Model` that no config changes.
+    pub fixed: Map<String, Value>,
+    /// Config keys that are modelled at only one value.
+    pub requires: Map<String, Value>,
+    /// The name in a checkpoint of each of our modules, or its names with spaces between. `{}` is the
+    /// layer. Modules with one name are parts of one fused matrix.
+    pub tensors: BTreeMap<String, String>,
+    /// A layer's matrices are stored as `[in, out]`, as ours are.
+    pub stores_inputs_first: bool,
+    /// A fused matrix has q, k and v for each head in turn, and not all of q first.
+    pub fuses_by_head: bool,
+}
+
+impl Family {
+    pub fn named(model_type: &str) -> Option<&'static Self> {
+        FAMILIES.get(model_type)
+    }
+
+    pub fn names() -> String {
+        FAMILIES.keys().cloned().collect::<Vec<_>>().join(", ")
+    }
+
+    fn over(&self, base: &Self) -> Self {
+        let mut family = base.clone();
+        family.reads.extend(self.reads.clone());
+        family.reads.retain(|field, _| !self.fixed.contains_key(field));
+        family.fixed.extend(self.fixed.clone());
+        family.requires.extend(self.requires.clone());
+        family.tensors.extend(self.tensors.clone());
+        family
+    }
+}

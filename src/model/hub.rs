@@ -1,0 +1,104 @@
+//! A model's config from the Hugging Face cache, or else from the hub. Nothing else is downloaded, and
+//! the cache is only read.
+
+use std::path::PathBuf;
+
+use super::source::{choices, read_bounded};
+use crate::Error;
+
+pub fn is_id(name: &str) -> bool {
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && !part.contains("..")
+    };
+    name.split('/').count() <= 2 && name.split('/').all(is_part) && !name.ends_with(".json")
+}
+
+pub fn config(id: &str) -> Result<Vec<u8>, Error> {
+    if let Some(cached) = cached(id) {
+        return Ok(cached);
+    }
+    let offline = variable("HF_HUB_OFFLINE")
+        .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
+    if offline {
+        return Err(Error::input(
+            format_args!(
+                "{id} is no workload, preset or file, is not in the Hugging Face cache, and HF_HUB_OFFLINE is set"
+            ),
+            format_args!("unset that, or {}", choices()),
+        ));
+    }
+    download(id)
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn home() -> Option<PathBuf> {
+    let cache =
+        variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".cache")));
+    variable("HF_HOME").map(PathBuf::from).or_else(|| Some(cache?.join("huggingface")))
+}
+
+fn cached(id: &str) -> Option<Vec<u8>> {
+    let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")))?;
+    let repository = cache.join(format!("models--{}", id.replace('/', "--")));
+    let revision = std::fs::read_to_string(repository.join("refs/main")).ok()?;
+    let config = repository.join("snapshots").join(revision.trim()).join("config.json");
+    std::fs::File::open(config).and_then(read_bounded).ok()
+}
+
+#[cfg(feature = "hub")]
+fn download(id: &str) -> Result<Vec<u8>, Error> {
+    use ureq::config::RedirectAuthHeaders;
+    use ureq::tls::{RootCerts, TlsConfig};
+
+    let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+    let agent = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .timeout_global(Some(std::time::Duration::from_secs(30)))
+        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+        .http_status_as_error(false)
+        .build()
+        .new_agent();
+    let mut request = agent.get(format!("{}/{id}/resolve/main/config.json", endpoint.trim_end_matches('/')));
+    if let Some(token) = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(home()?.join("token")).ok())
+    {
+        request = request.header("Authorization", format!("Bearer {}", token.trim()));
+    }
+
+    let unreachable = |cause: &dyn std::fmt::Display| {
+        // A bare word is far more likely a slip than one of the few ids that have no owner.
+        let error = if id.contains('/') { Error::environment } else { Error::input };
+        error(
+            format!("{id} is no workload, preset or file, and the hub could not be asked for it: {cause}"),
+            format!("check the network and HF_ENDPOINT, or {}", choices()),
+        )
+    };
+    let response = request.call().map_err(|error| unreachable(&error))?;
+    let gated = response.headers().get("X-Error-Code").is_some_and(|code| code == "GatedRepo");
+    match response.status().as_u16() {
+        200 => read_bounded(response.into_body().into_reader()).map_err(|error| unreachable(&error)),
+        401 | 403 if gated => Err(Error::input(
+            format_args!("{id} is gated"),
+            "accept its licence on its hub page and set HF_TOKEN, or give the path of its config.json",
+        )),
+        status @ (401 | 403 | 404) => Err(Error::input(
+            format_args!(
+                "{id} is no workload, preset or file, and the hub shows no config for it (HTTP {status})"
+            ),
+            format_args!("for a private or gated model set HF_TOKEN; otherwise {}", choices()),
+        )),
+        status => Err(unreachable(&format_args!("HTTP {status}"))),
+    }
+}
+
+#[cfg(not(feature = "hub"))]
+fn download(id: &str) -> Result<Vec<u8>, Error> {
+    Err(Error::input(
+        format_args!("{id} is no workload, preset or file, and this build cannot download it"),
+        format_args!("build with the feature `hub`, or {}", choices()),
+    ))
+}

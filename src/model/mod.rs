@@ -1,0 +1,147 @@
+//! Models as data: from a name or a `config.json` to a description that one builder can make a graph of.
+
+mod config;
+mod family;
+mod hub;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub use family::Family;
+#[cfg(test)]
+pub use source::PRESETS;
+pub use source::{from_path, load};
+
+use crate::graph::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PositionKind {
+    Learned,
+    Sinusoidal,
+    Rotary,
+}
+
+/// The settings that models/families.json fixes, or reads from a config. The default is a GPT-2 layer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    /// For results: a preset, a hub id, or a file's name without its folder.
+    pub name: String,
+    pub family: String,
+
+    pub hidden: u64,
+    pub layers: u64,
+    pub heads: u64,
+    /// `None` is one for each query head.
+    pub kv_heads: Option<u64>,
+    /// `None` is the width over the heads.
+    pub head_dim: Option<u64>,
+    /// `None` is four times the width.
+    pub ffn: Option<u64>,
+    pub activation: Function,
+    /// The FFN has a third matrix.
+    pub gated: bool,
+    pub qkv_bias: bool,
+    pub out_bias: bool,
+    pub ffn_bias: bool,
+
+    pub rms_norm: bool,
+    pub eps: f32,
+    pub norm_weight_offset: f32,
+    /// Norms come before attention and the FFN, not after their residuals.
+    pub pre_norm: bool,
+    /// Attention and the FFN both read the layer's input.
+    pub parallel: bool,
+    /// Each head's queries and keys are normed.
+    pub qk_norm: bool,
+    pub embedding_norm: bool,
+    /// A model whose norms come first also has a last one, unless this is set.
+    pub no_final_norm: bool,
+
+    pub vocab: u64,
+    pub token_types: u64,
+    /// Embeddings of another width are projected in and out.
+    pub embedding_width: Option<u64>,
+    /// By the root of the width.
+    pub scales_embeddings: bool,
+    pub position_kind: PositionKind,
+    pub positions: u64,
+    /// The table's row for the first position.
+    pub position_offset: u64,
+    /// Rows of the table that `positions` does not count.
+    pub extra_positions: u64,
+    pub frozen_positions: bool,
+    pub rotary_share: f64,
+    pub rotary_base: f32,
+    /// The config scales its rotary angles. That changes no memory and no work, and is not done here.
+    pub scales_rotary: bool,
+    pub window: Option<u64>,
+    pub uses_window: bool,
+
+    /// An encoder classifies its first token, through a layer with this activation. Otherwise the model
+    /// is a causal decoder with a language-model head.
+    pub classifier: Option<Function>,
+    pub labels: u64,
+    pub tied: bool,
+    pub head_bias: bool,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            family: String::new(),
+            hidden: 768,
+            layers: 1,
+            heads: 12,
+            kv_heads: None,
+            head_dim: None,
+            ffn: None,
+            activation: Function::Gelu,
+            gated: false,
+            qkv_bias: true,
+            out_bias: true,
+            ffn_bias: true,
+            rms_norm: false,
+            eps: 1e-5,
+            norm_weight_offset: 0.0,
+            pre_norm: true,
+            parallel: false,
+            qk_norm: false,
+            embedding_norm: false,
+            no_final_norm: false,
+            vocab: 1,
+            token_types: 0,
+            embedding_width: None,
+            scales_embeddings: false,
+            position_kind: PositionKind::Learned,
+            positions: 1,
+            position_offset: 0,
+            extra_positions: 0,
+            frozen_positions: false,
+            rotary_share: 1.0,
+            rotary_base: 10_000.0,
+            scales_rotary: false,
+            window: None,
+            uses_window: true,
+            classifier: None,
+            labels: 2,
+            tied: true,
+            head_bias: false,
+        }
+    }
+}
+
+impl Model {
+    /// The longest sequence that can be measured, and what ends it there.
+    pub fn max_seq(&self) -> (u64, &'static str) {
+        let positions = (self.positions + self.extra_positions).saturating_sub(self.position_offset);
+        match self.window.filter(|&window| self.uses_window && window < positions) {
+            Some(window) => (window, "its sliding window, beyond which attention is not modelled"),
+            None => (positions, "its last position"),
+        }
+    }
+}

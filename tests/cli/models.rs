@@ -1,0 +1,69 @@
+//! Whole models: from a name to a config, through training, and against reference files.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::common::{rows, run, vramceil};
+
+fn golden(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/golden").join(name)
+}
+
+#[test]
+fn a_training_step_is_verified_and_its_memory_is_split_by_role() {
+    let row = rows(vramceil("bench --pass train --batch 2 --checkpoint --no-tune").arg(golden("tiny-llama")))
+        .remove(0);
+    for (column, value) in [
+        ("workload", json!("tiny-llama")),
+        ("family", json!("llama")),
+        ("optimizer", json!("adamw")),
+        ("seq", json!(19)),
+        ("evidence", json!("full")),
+    ] {
+        assert_eq!(row[column], value, "{column}");
+    }
+    let bytes = |column: &str| row[column].as_u64().unwrap();
+    assert_eq!(bytes("optimizer_bytes"), 2 * bytes("weight_bytes"));
+    assert!(4 * bytes("params") <= bytes("weight_bytes") && bytes("peak_bytes") <= bytes("planned_bytes"));
+}
+
+#[test]
+fn a_model_stops_at_its_last_position() {
+    let words = "ceiling --grow seq --pass train --step-limit 0.000001 --no-tune";
+    let found = rows(vramceil(words).arg(golden("tiny-gpt2"))).remove(0);
+    assert_eq!((&found["ceiling"], &found["stopped_by"]), (&json!(19), &json!("shape_limit")));
+    assert_eq!((&found["bound"], &found["evidence"]), (&json!("at_least"), &json!("sampled")));
+}
+
+#[test]
+fn a_model_that_does_not_fit_gives_zero_and_what_it_would_need() {
+    let found = run(&mut vramceil("ceiling llama-3-8b --max-memory 1GiB --format json"), 1).json().remove(0);
+    assert_eq!(found["ceiling"], 0);
+    assert!(found["planned_bytes"].as_u64() > Some(4 * 8_030_261_248));
+}
+
+#[test]
+fn verify_prints_each_tensor_and_exits_with_1_on_a_mismatch() {
+    let original = golden("rmsnorm_odd.safetensors");
+    let ran = run(vramceil("verify").arg(&original), 0);
+    assert!(
+        ["output", "grad_x", "grad_weight"].iter().all(|tensor| ran.stdout.contains(tensor)),
+        "{}",
+        ran.stdout
+    );
+
+    let mut bytes = std::fs::read(original).unwrap();
+    let (header_length, header) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
+    let start = 8 + header_length + header.info("grad_x").unwrap().data_offsets.0;
+    bytes[start..start + 4].copy_from_slice(&50.0_f32.to_le_bytes());
+    let changed = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&changed, &bytes).unwrap();
+    let verdicts = run(vramceil("verify --format json").arg(changed.path()), 1).json();
+    let wrong: Vec<_> =
+        verdicts.iter().filter(|verdict| verdict["status"] != "ok").map(|v| &v["tensor"]).collect();
+    assert_eq!(wrong, ["grad_x"]);
+
+    std::fs::write(&changed, &bytes[..100]).unwrap();
+    assert!(run(vramceil("verify").arg(changed.path()), 2).stderr.contains("cannot be read"));
+}
