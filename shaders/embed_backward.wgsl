@@ -4,9 +4,15 @@
 
 {% include "common/piece.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> d_table: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> d_out: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> d_table: array<Stored>;
+@group(0) @binding(2) var<storage, read> d_out: array<Stored>;
 {% include "common/ids.wgsl" %}
+{% set SUMMED = ["d_table"] %}
+{% include "common/partial.wgsl" %}
+
+fn add_to(row: u32, col4: u32, sum: vec4<f32>) {
+    write_d_table(0u, row, col4, fma(sum, vec4(piece.scale), earlier_d_table(0u, row, col4)), false);
+}
 
 @compute @workgroup_size(32)
 fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
@@ -16,11 +22,9 @@ fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
     }
     let first_row = invocation.y * {{ ROWS }}u;
     let rows = min({{ ROWS }}u, piece.rows - first_row);
-    let start = row_start(piece.views[0], 0u, first_row) + col4;
-    let stride = piece.views[0].row_stride;
     if piece.first != 0u {
         for (var row = 0u; row < rows; row++) {
-            d_table[start + row * stride] = vec4(0.0);
+            write_d_table(0u, first_row + row, col4, vec4(0.0), false);
         }
     }
     // A run of one id is summed in a register: every token may have the same type.
@@ -31,14 +35,14 @@ fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
         let wanted = id_of(piece.depth_origin, token) - piece.row_origin - first_row;
         if wanted < rows {
             if wanted != row && row < rows {
-                d_table[start + row * stride] += piece.scale * sum;
+                add_to(first_row + row, col4, sum);
                 sum = vec4(0.0);
             }
             row = wanted;
-            sum += d_out[row_start(piece.views[1], 0u, token) + col4];
+            sum += widen(d_out[row_start(piece.views[1], 0u, token) + col4]);
         }
     }
     if row < rows {
-        d_table[start + row * stride] += piece.scale * sum;
+        add_to(first_row + row, col4, sum);
     }
 }

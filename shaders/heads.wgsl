@@ -6,8 +6,8 @@
 {% include "common/piece.wgsl" %}
 {% include "common/angles.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> out: array<f32>;
-@group(0) @binding(2) var<storage, read> x: array<f32>;
+@group(0) @binding(1) var<storage, read_write> out: array<Scalar>;
+@group(0) @binding(2) var<storage, read> x: array<Scalar>;
 
 @compute @workgroup_size(32, {{ LANES // 32 }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -23,12 +23,12 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let out_row = 4u * row_start(piece.views[0], id.z, row){{ " + head_start" if MERGE else "" }};
     let x_row = 4u * row_start(piece.views[1], id.z, row){{ "" if MERGE else " + head_start" }};
 
-    var value = x[x_row + col];
+    var value = f32(x[x_row + col]);
     if col < rotated {
         let half = rotated / 2u;
         let turn = sin_cos(piece.row_origin + row, col % half, rotated, piece.reals[0].x);
-        let partner = x[x_row + (col + half) % rotated] * select(1.0, -1.0, col < half);
+        let partner = f32(x[x_row + (col + half) % rotated]) * select(1.0, -1.0, col < half);
         value = value * turn.y {{ "-" if MERGE else "+" }} partner * turn.x;
     }
-    out[out_row + col] = value;
+    out[out_row + col] = narrow(vec4(value)).x;
 }

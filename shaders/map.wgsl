@@ -5,11 +5,12 @@
 {% include "common/piece.wgsl" %}
 {% include "common/activate.wgsl" %}
 
+// An optimizer's state, which follows its weight, is always f32.
 {% for i in range(OUTPUTS) %}
-@group(0) @binding({{ 1 + i }}) var<storage, read_write> out_{{ i }}: array<vec4<f32>>;
+@group(0) @binding({{ 1 + i }}) var<storage, read_write> out_{{ i }}: array<{{ "vec4<f32>" if UPDATES and i > 0 else "Stored" }}>;
 {% endfor %}
 {% for i in range(INPUTS) %}
-@group(0) @binding({{ 1 + OUTPUTS + i }}) var<storage, read> in_{{ i }}: array<vec4<f32>>;
+@group(0) @binding({{ 1 + OUTPUTS + i }}) var<storage, read> in_{{ i }}: array<Stored>;
 {% endfor %}
 
 // An optimizer also gets what its outputs hold, after its input.
@@ -32,6 +33,10 @@ fn apply(d_out: vec4f, gate: vec4f, up: vec4f) -> array<vec4f, 2> {
 {% elif KIND == "add" %}
 fn apply(a: vec4f, b: vec4f) -> array<vec4f, 1> {
     return array(a + b);
+}
+{% elif KIND == "copy" %}
+fn apply(x: vec4f) -> array<vec4f, 1> {
+    return array(x);
 }
 {% elif KIND == "sgd" %}
 fn apply(gradient: vec4f, weight: vec4f) -> array<vec4f, 1> {
@@ -63,13 +68,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% for step in range(VEC4S) %}
     let at_{{ step }} = min(first + {{ step * LANES }}u, count - 1u);
     let result_{{ step }} = apply(
-        {% for i in range(INPUTS) %}in_{{ i }}[start_{{ OUTPUTS + i }} + at_{{ step }}], {% endfor %}
-        {% for i in range(OUTPUTS if UPDATES else 0) %}out_{{ i }}[start_{{ i }} + at_{{ step }}], {% endfor %});
+        {% for i in range(INPUTS) %}widen(in_{{ i }}[start_{{ OUTPUTS + i }} + at_{{ step }}]), {% endfor %}
+        {% for i in range(OUTPUTS if UPDATES else 0) %}vec4f(out_{{ i }}[start_{{ i }} + at_{{ step }}]), {% endfor %});
 {% endfor %}
 {% for step in range(VEC4S) %}
     if first + {{ step * LANES }}u < count {
 {% for i in range(OUTPUTS) %}
-        out_{{ i }}[start_{{ i }} + at_{{ step }}] = result_{{ step }}[{{ i }}];
+        out_{{ i }}[start_{{ i }} + at_{{ step }}] = {{ "" if UPDATES and i > 0 else "narrow" }}(result_{{ step }}[{{ i }}]);
 {% endfor %}
     }
 {% endfor %}

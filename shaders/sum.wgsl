@@ -3,8 +3,11 @@
 
 {% include "common/piece.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> out: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> x: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> out: array<Stored>;
+@group(0) @binding(2) var<storage, read> x: array<Stored>;
+
+{% set SUMMED = ["out"] %}
+{% include "common/partial.wgsl" %}
 
 const LANES = {{ LANES }}u;
 const SHARES = LANES / 8u;
@@ -18,7 +21,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let stride = piece.views[1].depth_stride;
     var sum = vec4(0.0);
     for (var k = lane / 8u; k < piece.depth; k += SHARES) {
-        sum += x[start + k * stride];
+        sum += widen(x[start + k * stride]);
     }
     partial[lane] = sum;
     workgroupBarrier();
@@ -27,10 +30,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         for (var share = 1u; share < SHARES; share++) {
             sum += partial[8u * share + lane];
         }
-        let at = row_start(piece.views[0], group.z, group.y) + col4;
         if piece.first == 0u {
-            sum += out[at];
+            sum += earlier_out(group.z, group.y, col4);
         }
-        out[at] = sum;
+        write_out(group.z, group.y, col4, sum, piece.last != 0u);
     }
 }

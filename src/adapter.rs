@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::status::word;
+use crate::graph::Dtype;
+use crate::status::{Fault, Status, word};
 
 /// In order of preference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -63,6 +64,8 @@ pub struct Adapter {
     /// The smallest and largest subgroup, if shaders can use subgroups.
     pub subgroup_lanes: Option<(u32, u32)>,
     pub f16: bool,
+    /// The side and the input type of each square cooperative matrix that sums in f32.
+    pub matrix_units: Vec<(u32, Dtype)>,
     pub memory: DriverMemory,
 }
 
@@ -94,6 +97,20 @@ impl Adapter {
 
     pub fn is_like(&self, other: &Adapter) -> bool {
         (&self.name, self.backend, &self.driver) == (&other.name, other.backend, &other.driver)
+    }
+
+    pub fn stores(&self, dtype: Dtype) -> bool {
+        dtype == Dtype::F32 || self.f16
+    }
+
+    /// Says why not, if the adapter cannot store `dtype`.
+    pub fn admit(&self, dtype: Dtype) -> Result<(), Fault> {
+        if self.stores(dtype) {
+            return Ok(());
+        }
+        let fix =
+            if self.backend == Backend::Dx12 { "install DXC or use --dtype f32" } else { "use --dtype f32" };
+        Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))
     }
 
     pub fn is_software(&self) -> bool {
@@ -198,6 +215,7 @@ pub mod tests {
             workgroup_memory_bytes: 16 * 1024,
             subgroup_lanes: Some((8, 8)),
             f16: false,
+            matrix_units: Vec::new(),
             memory: DriverMemory::default(),
         }
     }

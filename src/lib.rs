@@ -45,5 +45,6 @@ mod workload;
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use error::Error;
-pub use measure::{Gpu, Loaded};
+pub use graph::Dtype;
+pub use measure::{Gpu, Loaded, Options, Planned};
 pub use workload::{Activation, Attention, Block, Optimizer, Pass, Workload};

@@ -28,6 +28,11 @@ impl Quartiles {
     }
 }
 
+/// A measured figure without the digits that mean nothing.
+pub fn six_digits(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

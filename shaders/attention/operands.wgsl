@@ -8,25 +8,27 @@
 
 {% include "common/piece.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> out: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> out: array<Stored>;
 @group(0) @binding(2) var<storage, read_write> stats: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read> q: array<vec4<f32>>;
-@group(0) @binding(4) var<storage, read> k: array<vec4<f32>>;
-@group(0) @binding(5) var<storage, read> v: array<vec4<f32>>;
+@group(0) @binding(3) var<storage, read> q: array<Stored>;
+@group(0) @binding(4) var<storage, read> k: array<Stored>;
+@group(0) @binding(5) var<storage, read> v: array<Stored>;
 @group(0) @binding(6) var<storage, read> key_lengths: array<vec4<f32>>;
 
+{% set SUMMED = ["out"] %}
+{% include "common/partial.wgsl" %}
 {% include "attention/loads.wgsl" %}
 
 fn load_q(z: u32, query: u32, col4: u32) -> vec4<f32> {
-    return in_head(q[own_start(piece.views[2], z, query) + clamp_col(col4)], col4) * (piece.scale * LOG2_E);
+    return in_head(widen(q[own_start(piece.views[2], z, query) + clamp_col(col4)]), col4) * (piece.scale * LOG2_E);
 }
 
 fn load_k(z: u32, key: u32, col4: u32) -> vec4<f32> {
-    return k[other_start(piece.views[3], z, key) + clamp_col(col4)];
+    return widen(k[other_start(piece.views[3], z, key) + clamp_col(col4)]);
 }
 
 fn load_v(z: u32, key: u32, col4: u32) -> vec4<f32> {
-    return v[other_start(piece.views[4], z, key) + clamp_col(col4)];
+    return widen(v[other_start(piece.views[4], z, key) + clamp_col(col4)]);
 }
 
 // How many of this piece's keys a query sees.
@@ -56,11 +58,10 @@ fn shares(resumed: vec2<f32>, top: f32, sum: f32) -> vec2<f32> {
 
 fn store_out(z: u32, query: u32, col4: u32, weighted: vec4<f32>, share: vec2<f32>) {
     if query < piece.rows && col4 < HEAD4 {
-        let at = own_start(piece.views[0], z, query) + col4;
         var total = weighted * share.y;
         if piece.first == 0u {
-            total = fma(out[at], vec4(share.x), total);
+            total = fma(earlier_out(z, query, col4), vec4(share.x), total);
         }
-        out[at] = total;
+        write_out(z, query, col4, total, piece.last != 0u);
     }
 }

@@ -12,32 +12,34 @@
 {% set QUERY_START = "other_start" if KEYS else "own_start" %}
 {% set KEY_START = "own_start" if KEYS else "other_start" %}
 
-@group(0) @binding(1) var<storage, read_write> d_a: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> d_a: array<Stored>;
 {% if KEYS %}
-@group(0) @binding(2) var<storage, read_write> d_b: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read_write> d_b: array<Stored>;
 {% endif %}
 {% for name in ["q", "k", "v", "key_lengths", "d_out", "terms"] %}
-@group(0) @binding({{ FIRST_INPUT + loop.index }}) var<storage, read> {{ name }}: array<vec4<f32>>;
+@group(0) @binding({{ FIRST_INPUT + loop.index }}) var<storage, read> {{ name }}: array<{{ "vec4<f32>" if name in ["key_lengths", "terms"] else "Stored" }}>;
 const {{ name | upper }} = {{ FIRST_INPUT + loop.index0 }};
 {% endfor %}
 
+{% set SUMMED = ["d_a", "d_b"] if KEYS else ["d_a"] %}
+{% include "common/partial.wgsl" %}
 {% include "attention/loads.wgsl" %}
 
 // Scaled as in the forward pass, so that the scores come out the same.
 fn {{ "other" if KEYS else "own" }}_a(z: u32, row: u32, col4: u32) -> vec4<f32> {
-    return in_head(q[{{ QUERY_START }}(piece.views[Q], z, row) + clamp_col(col4)], col4) * (piece.scale * LOG2_E);
+    return in_head(widen(q[{{ QUERY_START }}(piece.views[Q], z, row) + clamp_col(col4)]), col4) * (piece.scale * LOG2_E);
 }
 
 fn {{ "other" if KEYS else "own" }}_b(z: u32, row: u32, col4: u32) -> vec4<f32> {
-    return in_head(d_out[{{ QUERY_START }}(piece.views[D_OUT], z, row) + clamp_col(col4)], col4);
+    return in_head(widen(d_out[{{ QUERY_START }}(piece.views[D_OUT], z, row) + clamp_col(col4)]), col4);
 }
 
 fn {{ "own" if KEYS else "other" }}_a(z: u32, row: u32, col4: u32) -> vec4<f32> {
-    return k[{{ KEY_START }}(piece.views[K], z, row) + clamp_col(col4)];
+    return widen(k[{{ KEY_START }}(piece.views[K], z, row) + clamp_col(col4)]);
 }
 
 fn {{ "own" if KEYS else "other" }}_b(z: u32, row: u32, col4: u32) -> vec4<f32> {
-    return v[{{ KEY_START }}(piece.views[V], z, row) + clamp_col(col4)];
+    return widen(v[{{ KEY_START }}(piece.views[V], z, row) + clamp_col(col4)]);
 }
 
 // A query's top, 1 / sum, and d_out . out.
@@ -77,20 +79,18 @@ fn pairs(range: vec2<u32>, others: vec4<u32>, score: vec4<f32>, d_p: vec4<f32>, 
 
 fn store(z: u32, row: u32, col4: u32, sum_a: vec4<f32>, sum_b: vec4<f32>) {
     if row < piece.rows && col4 < HEAD4 {
-        let a_at = row_start(piece.views[0], z, row) + col4;
         // The queries that the keys' gradient sums have the scale in them already.
         var total_a = sum_a * {{ "(1.0 / LOG2_E)" if KEYS else "piece.scale" }};
         if piece.first == 0u {
-            total_a += d_a[a_at];
+            total_a += earlier_d_a(z, row, col4);
         }
-        d_a[a_at] = total_a;
+        write_d_a(z, row, col4, total_a, piece.last != 0u);
 {% if KEYS %}
-        let b_at = row_start(piece.views[1], z, row) + col4;
         var total_b = sum_b;
         if piece.first == 0u {
-            total_b += d_b[b_at];
+            total_b += earlier_d_b(z, row, col4);
         }
-        d_b[b_at] = total_b;
+        write_d_b(z, row, col4, total_b, piece.last != 0u);
 {% endif %}
     }
 }

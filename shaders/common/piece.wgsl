@@ -3,6 +3,27 @@
 // Tensors are arrays of vec4, with each row padded to a whole number of them. Padding holds finite
 // values that mean nothing: a kernel may compute on them, but must keep them out of any sum.
 
+{% if HALF %}
+enable f16;
+{% endif %}
+
+// Tensors are stored in this type, and widened to f32 for all arithmetic.
+alias Scalar = {{ "f16" if HALF else "f32" }};
+alias Stored = vec4<Scalar>;
+
+fn widen(value: Stored) -> vec4<f32> {
+    return vec4<f32>(value);
+}
+
+fn narrow(value: vec4<f32>) -> Stored {
+{% if HALF %}
+    // WGSL leaves the conversion of anything larger undefined.
+    return Stored(clamp(value, vec4(-65504.0), vec4(65504.0)));
+{% else %}
+    return value;
+{% endif %}
+}
+
 // Where the piece lies in one operand's buffer, in vec4s.
 struct View {
     outer_strides: vec3<u32>,

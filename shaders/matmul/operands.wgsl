@@ -5,15 +5,18 @@
 {% include "common/piece.wgsl" %}
 {% include "common/activate.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> out: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> a: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read> b: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> out: array<Stored>;
+@group(0) @binding(2) var<storage, read> a: array<Stored>;
+@group(0) @binding(3) var<storage, read> b: array<Stored>;
 {% if BIAS %}
-@group(0) @binding(4) var<storage, read> bias: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read> bias: array<Stored>;
 {% endif %}
 {% if GATED %}
-@group(0) @binding(5) var<storage, read> gate: array<vec4<f32>>;
+@group(0) @binding(5) var<storage, read> gate: array<Stored>;
 {% endif %}
+
+{% set SUMMED = ["out"] %}
+{% include "common/partial.wgsl" %}
 
 // The four vec4s at `col4` in four rows of a stored matrix of `extent` rows and columns. Those past its
 // end repeat the last one, so that loads need no branch.
@@ -26,10 +29,10 @@ fn block_at(view: View, z: u32, extent: vec2<u32>, row4: u32, col4: u32) -> vec4
 fn load_a(z: u32, row4: u32, k4: u32) -> mat4x4<f32> {
 {% if TRANSPOSED_A %}
     let at = block_at(piece.views[1], z, vec2(piece.depth, piece.rows), k4, row4);
-    return transpose(mat4x4(a[at.x], a[at.y], a[at.z], a[at.w]));
+    return transpose(mat4x4(widen(a[at.x]), widen(a[at.y]), widen(a[at.z]), widen(a[at.w])));
 {% else %}
     let at = block_at(piece.views[1], z, vec2(piece.rows, piece.depth), row4, k4);
-    return mat4x4(a[at.x], a[at.y], a[at.z], a[at.w]);
+    return mat4x4(widen(a[at.x]), widen(a[at.y]), widen(a[at.z]), widen(a[at.w]));
 {% endif %}
 }
 
@@ -37,10 +40,10 @@ fn load_a(z: u32, row4: u32, k4: u32) -> mat4x4<f32> {
 fn load_b(z: u32, k4: u32, col4: u32) -> mat4x4<f32> {
 {% if TRANSPOSED_B %}
     let at = block_at(piece.views[2], z, vec2(piece.cols, piece.depth), col4, k4);
-    let block = transpose(mat4x4(b[at.x], b[at.y], b[at.z], b[at.w]));
+    let block = transpose(mat4x4(widen(b[at.x]), widen(b[at.y]), widen(b[at.z]), widen(b[at.w])));
 {% else %}
     let at = block_at(piece.views[2], z, vec2(piece.depth, piece.cols), k4, col4);
-    let block = mat4x4(b[at.x], b[at.y], b[at.z], b[at.w]);
+    let block = mat4x4(widen(b[at.x]), widen(b[at.y]), widen(b[at.z]), widen(b[at.w]));
 {% endif %}
     let inside = before(4u * k4, piece.depth);
     return mat4x4(
@@ -53,7 +56,7 @@ fn load_b(z: u32, k4: u32, col4: u32) -> mat4x4<f32> {
 
 fn load_bias(col4: u32) -> vec4<f32> {
 {% if BIAS %}
-    return bias[piece.views[3].start + min(col4, vec4s(piece.cols) - 1u)];
+    return widen(bias[piece.views[3].start + min(col4, vec4s(piece.cols) - 1u)]);
 {% else %}
     return vec4(0.0);
 {% endif %}
@@ -62,17 +65,16 @@ fn load_bias(col4: u32) -> vec4<f32> {
 // Adds this piece's sum to the earlier pieces', and finishes the result on the last one.
 fn store(z: u32, row: u32, col4: u32, sum: vec4<f32>, col_bias: vec4<f32>) {
     if row < piece.rows && col4 < vec4s(piece.cols) {
-        let at = row_start(piece.views[0], z, row) + col4;
         var total = sum;
         if piece.first == 0u {
-            total += out[at];
+            total += earlier_out(z, row, col4);
         }
         if piece.last != 0u {
             total = activate(fma(total, vec4(piece.scale), col_bias));
 {% if GATED %}
-            total *= gate[row_start(piece.views[4], z, row) + col4];
+            total *= widen(gate[row_start(piece.views[4], z, row) + col4]);
 {% endif %}
         }
-        out[at] = total;
+        write_out(z, row, col4, total, piece.last != 0u);
     }
 }

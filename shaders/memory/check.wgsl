@@ -16,7 +16,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var difference = vec4(0u);
 {% for step in range(VEC4S) %}
     let index_{{ step }} = index_of(group.x, {{ step }}u, lane);
-    difference |= data[index_{{ step }}] ^ bitcast<vec4<u32>>(pattern(index_{{ step }}));
+    difference |= data[index_{{ step }}] ^ pattern(index_{{ step }});
 {% endfor %}
     if any(difference != vec4(0u)) {
         atomicOr(&tally.any_wrong, 1u);

@@ -2,7 +2,7 @@
 
 {% include "memory/pattern.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> data: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> data: array<vec4<u32>>;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {

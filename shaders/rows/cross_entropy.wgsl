@@ -5,12 +5,12 @@
 {% include "rows/reduce.wgsl" %}
 
 @group(0) @binding(1) var<storage, read_write> losses: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read_write> d_logits: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read> logits: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read_write> d_logits: array<Stored>;
+@group(0) @binding(3) var<storage, read> logits: array<Stored>;
 @group(0) @binding(4) var<storage, read> labels: array<vec4<f32>>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
     let skip_every = piece.counts.x;
     let skipped = skip_every != 0u && (piece.row_origin + group.y + 1u) % skip_every == 0u;
     let weight = select(piece.scale, 0.0, skipped);
@@ -19,14 +19,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let label = min(u32(abs(labels[own_row(3u, group)].x)), piece.cols - 1u);
 
     var exps = vec2(FLOOR, 0.0);
-    for (var i = lane; i < vec4s(piece.cols); i += LANES) {
-        exps = extend_exps(exps, logits[in_row + i], i, piece.cols);
+    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
+        exps = extend_exps(exps, widen(logits[in_row + i]), i, piece.cols);
     }
     exps = all_merge_exps(lane, exps);
-    for (var i = lane; i < vec4s(piece.cols); i += LANES) {
-        let row_logits = logits[in_row + i];
+    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
+        let row_logits = widen(logits[in_row + i]);
         let one_hot = select(vec4(0.0), vec4(1.0), 4u * i + vec4(0u, 1u, 2u, 3u) == vec4(label));
-        d_logits[out_row + i] = weight * (softmax(row_logits, exps, i, piece.cols) - one_hot);
+        d_logits[out_row + i] = narrow(weight * (softmax(row_logits, exps, i, piece.cols) - one_hot));
         if i == label / 4u {
             losses[own_row(0u, group)] = vec4(weight * (log(exps.y) + (exps.x - dot(row_logits, one_hot))), 0.0, 0.0, 0.0);
         }

@@ -7,20 +7,20 @@ struct Spread {
     inverse_deviation: f32,
 }
 
-fn spread_of(x_row: u32, lane: u32) -> Spread {
+fn spread_of(x_row: u32, lane: Lane) -> Spread {
     let eps = piece.reals[0].x;
     var spread = Spread();
 {% if CENTERED %}
-    spread.pivot = x[x_row].x;
+    spread.pivot = widen(x[x_row]).x;
     var sum = vec4(0.0);
-    for (var i = lane; i < vec4s(piece.cols); i += LANES) {
-        sum += unpadded(x[x_row + i] - spread.pivot, i);
+    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
+        sum += unpadded(widen(x[x_row + i]) - spread.pivot, i);
     }
     spread.mean = all_add(lane, vec2(sum_of(sum), 0.0)).x / f32(piece.cols);
 {% endif %}
     var squares = vec4(0.0);
-    for (var i = lane; i < vec4s(piece.cols); i += LANES) {
-        let deviation = unpadded((x[x_row + i] - spread.pivot) - spread.mean, i);
+    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
+        let deviation = unpadded((widen(x[x_row + i]) - spread.pivot) - spread.mean, i);
         squares = fma(deviation, deviation, squares);
     }
     spread.inverse_deviation = inverseSqrt(all_add(lane, vec2(sum_of(squares), 0.0)).x / f32(piece.cols) + eps);
@@ -28,10 +28,10 @@ fn spread_of(x_row: u32, lane: u32) -> Spread {
 }
 
 fn normalised(x_row: u32, i: u32, spread: Spread) -> vec4<f32> {
-    return unpadded(((x[x_row + i] - spread.pivot) - spread.mean) * spread.inverse_deviation, i);
+    return unpadded(((widen(x[x_row + i]) - spread.pivot) - spread.mean) * spread.inverse_deviation, i);
 }
 
 // Gemma stores its weights less one.
 fn gain(view: u32, i: u32) -> vec4<f32> {
-    return weight[piece.views[view].start + i] + piece.reals[0].y;
+    return widen(weight[piece.views[view].start + i]) + piece.reals[0].y;
 }

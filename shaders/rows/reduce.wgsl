@@ -4,6 +4,15 @@
 
 const LANES = {{ LANES }}u;
 
+struct Lane {
+    @builtin(local_invocation_index) index: u32,
+{% if SUBGROUPS %}
+    @builtin(subgroup_invocation_id) in_subgroup: u32,
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(num_subgroups) subgroups: u32,
+{% endif %}
+}
+
 var<workgroup> partial: array<vec2<f32>, LANES>;
 
 // Where the workgroup's row starts in the operand with this view.
@@ -39,18 +48,44 @@ fn softmax(values: vec4<f32>, exps: vec2<f32>, i: u32, end: u32) -> vec4<f32> {
     return select(vec4(0.0), exp(select(vec4(FLOOR), values - exps.x, shown)) * (1.0 / exps.y), shown);
 }
 
+{% if SUBGROUPS %}
+fn subgroup_add(value: vec2<f32>) -> vec2<f32> {
+    return subgroupAdd(value);
+}
+
+fn subgroup_merge_exps(exps: vec2<f32>) -> vec2<f32> {
+    let top = subgroupMax(exps.x);
+    return vec2(top, subgroupAdd(exps.y * exp(exps.x - top)));
+}
+{% endif %}
+
 {% for combine in ["add", "merge_exps"] %}
 // Combines every lane's value, and gives the result to them all.
-fn all_{{ combine }}(lane: u32, value: vec2<f32>) -> vec2<f32> {
+fn all_{{ combine }}(lane: Lane, value: vec2<f32>) -> vec2<f32> {
+{% if SUBGROUPS %}
+    // Subgroups may have any size.
+    let of_subgroup = subgroup_{{ combine }}(value);
     workgroupBarrier();
-    partial[lane] = value;
+    if lane.in_subgroup == 0u {
+        partial[lane.subgroup] = of_subgroup;
+    }
+    workgroupBarrier();
+    var total = partial[0];
+    for (var other = 1u; other < lane.subgroups; other++) {
+        total = {{ combine }}(total, partial[other]);
+    }
+    return total;
+{% else %}
+    workgroupBarrier();
+    partial[lane.index] = value;
     workgroupBarrier();
     for (var half = LANES / 2u; half > 0u; half /= 2u) {
-        if lane < half {
-            partial[lane] = {{ combine }}(partial[lane], partial[lane + half]);
+        if lane.index < half {
+            partial[lane.index] = {{ combine }}(partial[lane.index], partial[lane.index + half]);
         }
         workgroupBarrier();
     }
     return partial[0];
+{% endif %}
 }
 {% endfor %}

@@ -2,21 +2,21 @@
 
 {% include "rows/reduce.wgsl" %}
 
-@group(0) @binding(1) var<storage, read_write> d_scores: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> d_p: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read> p: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read_write> d_scores: array<Stored>;
+@group(0) @binding(2) var<storage, read> d_p: array<Stored>;
+@group(0) @binding(3) var<storage, read> p: array<Stored>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
     let out_row = own_row(0u, group);
     let d_p_row = own_row(1u, group);
     let p_row = own_row(2u, group);
     var sum = vec4(0.0);
-    for (var i = lane; i < vec4s(piece.cols); i += LANES) {
-        sum = fma(d_p[d_p_row + i], unpadded(p[p_row + i], i), sum);
+    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
+        sum = fma(widen(d_p[d_p_row + i]), unpadded(widen(p[p_row + i]), i), sum);
     }
     let mean = all_add(lane, vec2(sum_of(sum), 0.0)).x;
-    for (var i = lane; i < vec4s(piece.cols); i += LANES) {
-        d_scores[out_row + i] = p[p_row + i] * (d_p[d_p_row + i] - mean);
+    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
+        d_scores[out_row + i] = narrow(widen(p[p_row + i]) * (widen(d_p[d_p_row + i]) - mean));
     }
 }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
 use crate::Error;
+use crate::graph::Dtype;
 use crate::report::Format;
 use crate::units::{parse_seconds, parse_size};
 use crate::workload::{Activation, Attention, Axis, MAX_LENGTH, Optimizer, Pass, Workload};
@@ -45,6 +46,9 @@ pub enum Command {
     /// Verify and time one shape
     #[command(after_help = "Example:\n  vramceil bench bert-base --pass train --batch 8 --seq 128")]
     Bench {
+        /// Time each op of the step too; CSV and JSON then have a row for each op
+        #[arg(long)]
+        per_op: bool,
         #[command(flatten)]
         shape: Shape,
         #[command(flatten)]
@@ -125,11 +129,6 @@ pub struct Kernels {
     pub kernel: Vec<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Dtype {
-    F32,
-}
-
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
 pub struct Shape {
@@ -170,7 +169,7 @@ pub struct Shape {
     /// Let each token see only itself and earlier ones
     #[arg(long)]
     causal: bool,
-    /// The type of the tensors
+    /// How the tensors are stored
     #[arg(long, value_enum, default_value = "f32")]
     dtype: Dtype,
     /// What a step does
@@ -186,7 +185,6 @@ pub struct Shape {
 
 impl Shape {
     pub fn workload(&self) -> Result<Workload, Error> {
-        let Dtype::F32 = self.dtype;
         let default = Workload::named(&self.workload)?;
         Ok(Workload {
             batch: self.batch.unwrap_or(default.batch),
@@ -200,6 +198,7 @@ impl Shape {
             activation: self.activation.unwrap_or(default.activation),
             attention: self.attention.unwrap_or(default.attention),
             causal: self.causal || default.causal,
+            dtype: self.dtype,
             pass: self.pass,
             optimizer: self.optimizer,
             checkpoint: self.checkpoint,

@@ -5,7 +5,7 @@ use super::progress::{Progress, say};
 use super::{Answer, print, setup};
 use crate::adapter;
 use crate::plan::{BufferLimits, Layout};
-use crate::report::{self, AdapterRow, Format, words};
+use crate::report::{self, AdapterRow, Format, OpRow, words};
 use crate::results::Capacity;
 use crate::status::Status;
 use crate::survey::{Halt, Journal, Survey};
@@ -19,6 +19,7 @@ pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> 
 }
 
 pub fn bench(
+    per_op: bool,
     shape: &Shape,
     measuring: &Measuring,
     kernels: &Kernels,
@@ -26,9 +27,22 @@ pub fn bench(
 ) -> Result<Answer, Halt> {
     let workload = shape.workload()?;
     workload.validate()?;
-    let (Journal { rows, .. }, result) =
-        on_each_adapter("bench", &workload, measuring, kernels, |survey| survey.bench(&workload))?;
-    print(&report::render(format, &rows, &rows.iter().map(report::bench).collect::<Vec<_>>()))?;
+    let mut ops = Vec::new();
+    let (Journal { rows, .. }, result) = on_each_adapter("bench", &workload, measuring, kernels, |survey| {
+        let device = survey.device();
+        ops.extend(
+            survey.bench(&workload, per_op)?.into_iter().map(|time| OpRow { device: device.clone(), time }),
+        );
+        Ok(())
+    })?;
+    let by_op = ops.chunk_by(|a, b| a.device == b.device).map(report::ops);
+    let sheets: Vec<_> = rows.iter().map(report::bench).chain(by_op).collect();
+    // A failure has no ops, and its row says why.
+    print(&if ops.is_empty() {
+        report::render(format, &rows, &sheets)
+    } else {
+        report::render(format, &ops, &sheets)
+    })?;
     result.map(|()| Answer::of(rows.iter().all(|row| row.finding.status == Status::Ok)))
 }
 

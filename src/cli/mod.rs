@@ -39,7 +39,9 @@ pub fn main() -> ExitCode {
     let result = match &command {
         Command::Adapters { adapter } => commands::adapters(adapter.as_deref(), format),
         Command::Run { full, resume, measuring } => run::run(*full, resume.as_deref(), measuring, format),
-        Command::Bench { shape, measuring, kernels } => commands::bench(shape, measuring, kernels, format),
+        Command::Bench { per_op, shape, measuring, kernels } => {
+            commands::bench(*per_op, shape, measuring, kernels, format)
+        }
         Command::Ceiling { grow, shape, measuring, kernels } => {
             commands::ceiling(*grow, shape, measuring, kernels, format)
         }

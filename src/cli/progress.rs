@@ -58,6 +58,10 @@ impl Observer for Progress {
         self.begin(format!("choosing the kernels for {}", words::workload(shape)));
     }
 
+    fn roofline(&self) {
+        self.begin("measuring the adapter's own limits".into());
+    }
+
     fn probing(&self, shape: &Shape) {
         self.begin(probe_name(shape));
     }

@@ -64,7 +64,9 @@ impl Examiner<'_> {
             if named.is_empty() { variant::ALL } else { named }.iter().filter(|v| v.runs_on(self.adapter))
         {
             self.progress.say(&format!("  {variant}"));
-            for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.exercises(variant)) {
+            for (index, case) in
+                cases.iter().enumerate().filter(|(_, case)| case.exercises(variant, self.adapter))
+            {
                 self.progress.begin(case.name.into());
                 let verdict = self.verdict(Some(variant.to_string()), case.name);
                 match self.prober.verify(index, variant)? {

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use wgpu::BufferUsages as Usage;
 
-use super::discover;
 use super::errors::Errors;
+use super::{discover, unchecked};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::kernels::{self, Shader};
 use crate::status::{Fault, Status};
@@ -20,6 +20,10 @@ pub const SCRATCH_BYTES: u64 = MIB;
 const PARAMS_BYTES: usize = 512;
 /// The count of submits comes back ahead of the data, in this much room.
 const RECEIPT_BYTES: u64 = 16;
+
+const OPTIONAL_FEATURES: wgpu::Features = wgpu::Features::SUBGROUP
+    .union(wgpu::Features::SHADER_F16)
+    .union(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
 
 /// Storage that is given back to the driver when dropped, at the device's next submit.
 pub struct Buffer(wgpu::Buffer);
@@ -69,7 +73,8 @@ impl Device {
     pub fn open(adapter: &Adapter) -> Result<Self, Fault> {
         let handle = discover::find(adapter)?;
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: handle.features() & wgpu::Features::SUBGROUP,
+            required_features: handle.features() & OPTIONAL_FEATURES,
+            experimental_features: unchecked::experimental_features(),
             required_limits: handle.limits(),
             // With the smallest blocks, any larger buffer gets exactly its size from the driver. The
             // default blocks can double what a workload reserves.
@@ -110,7 +115,7 @@ impl Device {
     }
 
     pub fn driver_memory(&self) -> DriverMemory {
-        super::driver_memory::query(&self.adapter)
+        unchecked::driver_memory::query(&self.adapter)
     }
 
     pub fn compile(&self, shader: &Shader) -> Result<Pipeline, Fault> {
@@ -221,12 +226,10 @@ fn create_buffer(device: &wgpu::Device, size: u64, usage: Usage) -> wgpu::Buffer
 }
 
 fn compile(device: &wgpu::Device, shader: &Shader) -> Pipeline {
-    let label = Some(shader.template);
-    let source = wgpu::ShaderSource::Wgsl(shader.wgsl().into());
     let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label,
+        label: Some(shader.template),
         layout: None,
-        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+        module: &unchecked::shader_module(device, shader),
         entry_point: Some("main"),
         // Every kernel writes before it reads, and zeroing makes some drivers tens of times slower.
         compilation_options: wgpu::PipelineCompilationOptions {

@@ -1,6 +1,7 @@
 //! Finding adapters.
 
 use crate::adapter::{Adapter, AdapterKind, Backend};
+use crate::graph::Dtype;
 use crate::status::{Fault, Status};
 
 const BACKENDS: [(Backend, wgpu::Backends); 4] = [
@@ -9,6 +10,9 @@ const BACKENDS: [(Backend, wgpu::Backends); 4] = [
     (Backend::Dx12, wgpu::Backends::DX12),
     (Backend::Gl, wgpu::Backends::GL),
 ];
+
+/// Attention's backward binds the base limit of eight buffers, and in f16 the carry too.
+const F16_BUFFERS: u32 = 9;
 
 /// Every adapter that can run compute shaders, best first. Honours `WGPU_BACKEND`.
 pub fn adapters() -> Vec<Adapter> {
@@ -76,8 +80,25 @@ fn describe(handle: &wgpu::Adapter, backend: Backend) -> Adapter {
         subgroup_lanes: features
             .contains(wgpu::Features::SUBGROUP)
             .then_some((info.subgroup_min_size, info.subgroup_max_size)),
-        f16: features.contains(wgpu::Features::SHADER_F16),
-        memory: super::driver_memory::query(handle),
+        f16: features.contains(wgpu::Features::SHADER_F16)
+            && limits.max_storage_buffers_per_shader_stage >= F16_BUFFERS,
+        matrix_units: matrix_units(handle),
+        memory: super::unchecked::driver_memory::query(handle),
         name: info.name,
     }
+}
+
+fn matrix_units(handle: &wgpu::Adapter) -> Vec<(u32, Dtype)> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let usable = |unit: wgpu::CooperativeMatrixProperties| {
+        let dtype = match (unit.ab_type, unit.cr_type) {
+            (F16, F32) if handle.features().contains(wgpu::Features::SHADER_F16) => Dtype::F16,
+            (F32, F32) => Dtype::F32,
+            _ => return None,
+        };
+        let is_square = unit.m_size == unit.n_size && unit.m_size == unit.k_size;
+        (is_square && !unit.saturating_accumulation).then_some((unit.m_size, dtype))
+    };
+    let enabled = handle.features().contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+    handle.cooperative_matrix_properties().into_iter().filter(|_| enabled).filter_map(usable).collect()
 }

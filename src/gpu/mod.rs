@@ -2,8 +2,8 @@
 
 mod device;
 mod discover;
-mod driver_memory;
 mod errors;
+mod unchecked;
 
 pub use device::{Buffer, Command, Device, MAX_COMMANDS, Pipeline, SCRATCH_BYTES};
 pub use discover::adapters;

@@ -158,7 +158,7 @@ impl Walk<'_> {
             }
             for output in &mut node.outputs {
                 let original = self.graph[output.tensor].clone();
-                let copy = self.graph.result(&original.name, original.shape);
+                let copy = self.graph.result_as(original.dtype, &original.name, original.shape);
                 self.recomputed.insert(std::mem::replace(&mut output.tensor, copy), copy);
             }
             self.graph.nodes.push(node);

@@ -1,7 +1,7 @@
 //! Adding each op to a graph: the shapes of its results, and the loops that index its operands.
 
 use super::Dim::{self, Whole};
-use super::{Graph, Lookup, Loop, Map, Masking, Matmul, Norm, Op, Operand, Rotary, TensorId};
+use super::{Dtype, Graph, Lookup, Loop, Map, Masking, Matmul, Norm, Op, Operand, Rotary, TensorId};
 
 const BATCH: Dim = Dim::By(Loop::Batch);
 const ROW: Dim = Dim::By(Loop::Row);
@@ -75,7 +75,7 @@ impl Graph {
     /// `inputs` are `q`, `k` and `v` by head, with a group of one for the last two, and `key_lengths`.
     pub fn attention(&mut self, masking: Masking, inputs: [TensorId; 4]) -> TensorId {
         let [out] = self.results_like("attended", inputs[0]);
-        let stats = self.result("softmax_stats", [&self[out].shape[..4], &[2]].concat());
+        let stats = self.result_as(Dtype::F32, "softmax_stats", [&self[out].shape[..4], &[2]].concat());
         let outputs = vec![self.matrices(out, ROW, COL), self.matrices(stats, ROW, Whole)];
         self.push(Op::Attention(masking), outputs, self.attention_inputs(inputs, ROW, DEPTH));
         out
@@ -88,7 +88,7 @@ impl Graph {
         inputs: [TensorId; 4],
         [d_out, out, stats]: [TensorId; 3],
     ) -> [TensorId; 3] {
-        let terms = self.result("attention_terms", [&self[out].shape[..4], &[3]].concat());
+        let terms = self.result_as(Dtype::F32, "attention_terms", [&self[out].shape[..4], &[3]].concat());
         let of_terms = [all_flat(&[d_out, out]), vec![flat(stats, ROW, Whole)]].concat();
         self.push(Op::AttentionTerms, vec![flat(terms, ROW, Whole)], of_terms);
 
@@ -141,13 +141,18 @@ impl Graph {
         outputs
     }
 
-    /// The mean loss, and the gradient of `logits`. `labels` has one id for each of their rows.
-    pub fn cross_entropy(&mut self, logits: TensorId, labels: TensorId, skip_every: u64) -> [TensorId; 2] {
+    /// The mean loss times `scale`, and its gradient for `logits`. `labels` has one id for each of their rows.
+    pub fn cross_entropy(
+        &mut self,
+        [logits, labels]: [TensorId; 2],
+        scale: f32,
+        skip_every: u64,
+    ) -> [TensorId; 2] {
         let rows = self[logits].rows();
         let counted = rows - rows.checked_div(skip_every).unwrap_or(0);
-        let op = Op::CrossEntropy { scale: 1.0 / counted.max(1) as f32, skip_every };
+        let op = Op::CrossEntropy { scale: scale / counted.max(1) as f32, skip_every };
         let (losses, [d_logits]) =
-            (self.result("losses", vec![rows, 1]), self.results_like("d_logits", logits));
+            (self.result_as(Dtype::F32, "losses", vec![rows, 1]), self.results_like("d_logits", logits));
         let operands = |narrow, wide| [flat(narrow, ROW, Whole), flat(wide, ROW, COL)];
         let [labels, logits] = operands(labels, logits);
         self.push(op, operands(losses, d_logits).into(), vec![logits, labels]);
@@ -206,7 +211,7 @@ impl Graph {
     }
 
     pub(super) fn sum_rows(&mut self, x: TensorId) -> TensorId {
-        let out = self.result("row_sum", vec![1, self[x].cols()]);
+        let out = self.result_as(self[x].dtype, "row_sum", vec![1, self[x].cols()]);
         self.push(Op::Sum, vec![flat(out, Whole, COL)], vec![flat(x, DEPTH, COL)]);
         out
     }

@@ -16,10 +16,12 @@ pub use node::{Dim, Node, Operand, TABLE_BLOCK_ROWS};
 pub use op::{Function, Lookup, Map, Masking, Matmul, Norm, Op, Rotary};
 pub use optimizer::{AdamW, Turn};
 pub use region::{Loop, Region, Span};
-pub use tensor::{Contents, Life, Role, Tensor, TensorId, VEC4_BYTES};
+pub use tensor::{Contents, Dtype, Life, Role, Tensor, TensorId, VEC4_BYTES};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
+    /// Of every tensor but those that need f32's precision or range.
+    pub dtype: Dtype,
     pub tensors: Vec<Tensor>,
     pub nodes: Vec<Node>,
 }
@@ -33,6 +35,16 @@ impl Index<TensorId> for Graph {
 }
 
 impl Graph {
+    pub fn new(dtype: Dtype) -> Self {
+        Self { dtype, ..Self::default() }
+    }
+
+    /// A column of whole numbers, such as ids or lengths.
+    pub fn integers(&mut self, name: &str, rows: u64, contents: Contents) -> TensorId {
+        let id = self.input(name, &[rows, 1], contents);
+        self.stored_as(Dtype::F32, id)
+    }
+
     pub fn input(&mut self, name: &str, shape: &[u64], contents: Contents) -> TensorId {
         self.add(name, shape.to_vec(), Role::Activation, Life::Always, contents)
     }
@@ -65,6 +77,20 @@ impl Graph {
         self.ids().find(|&id| self[id].name == name)
     }
 
+    /// The position of the first node of each op and shape, and how many are like it, as a model's layers are.
+    pub fn kinds_of_node(&self) -> Vec<(usize, u64)> {
+        let mut kinds: Vec<(usize, u64)> = Vec::new();
+        for (position, node) in self.nodes.iter().enumerate() {
+            let is_alike =
+                |first: &Node| (first.op, first.dtype, first.space) == (node.op, node.dtype, node.space);
+            match kinds.iter_mut().find(|(first, _)| is_alike(&self.nodes[*first])) {
+                Some((_, count)) => *count += 1,
+                None => kinds.push((position, 1)),
+            }
+        }
+        kinds
+    }
+
     /// The first and last node during which each tensor must keep its contents.
     pub fn lifetimes(&self) -> Vec<(usize, usize)> {
         let mut lifetimes = vec![(0, usize::MAX); self.tensors.len()];
@@ -80,13 +106,24 @@ impl Graph {
     }
 
     fn add(&mut self, name: &str, shape: Vec<u64>, role: Role, life: Life, contents: Contents) -> TensorId {
-        self.tensors.push(Tensor { name: name.into(), shape, role, life, contents });
+        self.tensors.push(Tensor { name: name.into(), shape, dtype: self.dtype, role, life, contents });
         TensorId(self.tensors.len() - 1)
     }
 
     /// A tensor for a node to write. It starts as noise, so that a part left unwritten shows.
     fn result(&mut self, name: &str, shape: Vec<u64>) -> TensorId {
         self.add(name, shape, Role::Activation, Life::WhileNeeded, Contents::Random(1.0))
+    }
+
+    /// Changes the type of a tensor that no node uses yet.
+    pub fn stored_as(&mut self, dtype: Dtype, id: TensorId) -> TensorId {
+        self.tensors[id.0].dtype = dtype;
+        id
+    }
+
+    fn result_as(&mut self, dtype: Dtype, name: &str, shape: Vec<u64>) -> TensorId {
+        let id = self.result(name, shape);
+        self.stored_as(dtype, id)
     }
 
     fn push(&mut self, op: Op, outputs: Vec<Operand>, inputs: Vec<Operand>) {
@@ -100,6 +137,8 @@ impl Graph {
             }
         }
         let space = Region::of_lengths(lengths.map(|length| length.unwrap_or(1)));
-        self.nodes.push(Node { op, outputs, inputs, space });
+        let is_half = outputs.iter().chain(&inputs).any(|operand| self[operand.tensor].dtype == Dtype::F16);
+        let dtype = if is_half { Dtype::F16 } else { Dtype::F32 };
+        self.nodes.push(Node { op, dtype, outputs, inputs, space });
     }
 }

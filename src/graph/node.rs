@@ -1,6 +1,6 @@
 //! An op with its operands, and how its loops index them.
 
-use super::{Loop, Masking, Op, Region, Span, Tensor, TensorId};
+use super::{Dtype, Loop, Masking, Op, Region, Span, Tensor, TensorId, VEC4_BYTES};
 
 /// The rows of a table that one lane of `EmbedBackward` owns, and walks all the tokens for.
 pub const TABLE_BLOCK_ROWS: u64 = 512;
@@ -35,6 +35,8 @@ impl Operand {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub op: Op,
+    /// Of the operands that can be stored either way.
+    pub dtype: Dtype,
     pub outputs: Vec<Operand>,
     pub inputs: Vec<Operand>,
     /// All of the node's loops.
@@ -45,6 +47,28 @@ impl Node {
     /// In the order of the shader's bindings.
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
         self.outputs.iter().chain(&self.inputs)
+    }
+
+    /// How many outputs are sums that f16 would round between pieces, and that go through the layout's
+    /// f32 carry instead.
+    pub fn carried_outputs(&self) -> u64 {
+        match (self.dtype, self.op) {
+            (Dtype::F16, Op::AttentionBackward { .. }) => self.outputs.len() as u64,
+            (Dtype::F16, Op::Matmul(_) | Op::Attention(_) | Op::Sum | Op::EmbedBackward(_)) => 1,
+            _ => 0,
+        }
+    }
+
+    /// What the partial sums of `region` take in the carry.
+    pub fn carry_bytes(&self, region: &Region) -> u64 {
+        [region.outer_len(), region[Loop::Row].len(), region[Loop::Col].len().div_ceil(4), VEC4_BYTES]
+            .into_iter()
+            .fold(self.carried_outputs(), u64::saturating_mul)
+    }
+
+    /// The operands' buffers, and then the carry if the node uses it.
+    pub fn buffer_count(&self) -> usize {
+        self.operands().count() + usize::from(self.carried_outputs() > 0)
     }
 
     /// The box of an operand that the loops in `region` touch.

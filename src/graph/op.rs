@@ -27,6 +27,8 @@ pub enum Map {
     /// `d_out`, `gate` and `up` to `d_gate` and `d_up`.
     GateBackward(Function),
     Add,
+    /// No workload has this. It shows how fast memory can be moved.
+    Copy,
     /// A gradient into its weight, at this rate.
     Sgd(f32),
     /// A gradient into its weight and the two moments.
@@ -144,6 +146,46 @@ pub enum Op {
 }
 
 impl Op {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Map(Map::Activate(_)) => "activate",
+            Self::Map(Map::ActivateBackward(_)) => "activate_backward",
+            Self::Map(Map::Gate(_)) => "gate",
+            Self::Map(Map::GateBackward(_)) => "gate_backward",
+            Self::Map(Map::Add) => "add",
+            Self::Map(Map::Copy) => "copy",
+            Self::Map(Map::Sgd(_)) => "sgd",
+            Self::Map(Map::AdamW(_)) => "adamw",
+            Self::Matmul(Matmul { transposed_a: true, .. }) => "matmul_at_b",
+            Self::Matmul(Matmul { transposed_b: true, .. }) => "matmul_a_bt",
+            Self::Matmul(_) => "matmul",
+            Self::Softmax { .. } => "softmax",
+            Self::SoftmaxBackward => "softmax_backward",
+            Self::Attention(_) => "attention",
+            Self::AttentionTerms => "attention_terms",
+            Self::AttentionBackward { keys: false, .. } => "attention_d_q",
+            Self::AttentionBackward { keys: true, .. } => "attention_d_kv",
+            Self::Norm(_) => "norm",
+            Self::NormBackward(_) => "norm_backward",
+            Self::CrossEntropy { .. } => "cross_entropy",
+            Self::Heads { merge: false, .. } => "split_heads",
+            Self::Heads { merge: true, .. } => "merge_heads",
+            Self::Embed(_) => "embed",
+            Self::EmbedBackward(_) => "embed_backward",
+            Self::Sum => "sum",
+        }
+    }
+
+    /// The FLOPs in one step of the innermost loop, for the ops that are made of matmuls.
+    pub fn flops_per_step(self) -> Option<f64> {
+        match self {
+            Self::Matmul(_) => Some(2.0),
+            Self::Attention(_) => Some(4.0),
+            Self::AttentionBackward { keys, .. } => Some(if keys { 8.0 } else { 6.0 }),
+            _ => None,
+        }
+    }
+
     /// Whether the outputs exist already, and are read as well as written.
     pub fn updates(self) -> bool {
         matches!(self, Self::Map(Map::Sgd(_) | Map::AdamW(_)))

@@ -1,6 +1,6 @@
 //! Optimizer updates as nodes, and the numbers that they need at each step.
 
-use super::{Contents, Graph, Life, Map, Role, TensorId};
+use super::{Contents, Dtype, Graph, Life, Map, Role, TensorId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AdamW {
@@ -63,6 +63,17 @@ impl AdamW {
     }
 }
 
+impl Map {
+    /// The update that makes the same change from gradients that are `scale` times as large.
+    pub fn for_scaled_gradients(self, scale: f32) -> Self {
+        match self {
+            Self::Sgd(rate) => Self::Sgd(rate / scale),
+            Self::AdamW(adamw) => Self::AdamW(AdamW { eps: adamw.eps * f64::from(scale), ..adamw }),
+            other => other,
+        }
+    }
+}
+
 impl Graph {
     /// Updates each weight after the whole backward pass, as frameworks do, so all gradients exist at once.
     pub fn optimize(&mut self, update: Map, weights: &[TensorId], gradients: &[TensorId]) {
@@ -72,7 +83,9 @@ impl Graph {
                 updated.extend(["mean", "square"].map(|moment| {
                     let (name, shape) =
                         (format!("{moment}.{}", self[weight].name), self[weight].shape.clone());
-                    self.add(&name, shape, Role::OptimizerState, Life::Always, Contents::Random(1.0))
+                    let id =
+                        self.add(&name, shape, Role::OptimizerState, Life::Always, Contents::Random(1.0));
+                    self.stored_as(Dtype::F32, id)
                 }));
             }
             self.update(update, &updated, gradient);

@@ -1,7 +1,32 @@
 //! Tensors: a shape, a role and first contents, but no memory.
 
-/// Kernels move four f32 values at a time, and every row is padded to a whole number of such vec4s.
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+/// The size of four f32 values, and the unit of every buffer's size.
 pub const VEC4_BYTES: u64 = 16;
+
+/// How tensors are stored. Arithmetic is in f32 either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Dtype {
+    /// Four bytes a value
+    #[default]
+    F32,
+    /// Two bytes a value, with sums and optimizer state in f32
+    F16,
+}
+
+impl Dtype {
+    /// Kernels move four values at a time, and every row is padded to a whole number of such vec4s.
+    pub(crate) fn vec4_bytes(self) -> u64 {
+        match self {
+            Self::F32 => VEC4_BYTES,
+            Self::F16 => VEC4_BYTES / 2,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TensorId(pub usize);
@@ -37,7 +62,7 @@ pub enum Contents {
     /// Seeded values, spread evenly between minus and plus this radius.
     Random(f32),
     Constant(f32),
-    /// Given values, row-major and unpadded.
+    /// Given values of an f32 tensor, row-major and unpadded.
     Values(Vec<f32>),
 }
 
@@ -47,6 +72,7 @@ pub struct Tensor {
     /// At least two dimensions: a vector is a single row. Tensors by head have five, `[batch, kv_heads,
     /// group, rows, cols]`, and are stacks of matrices; any other is one matrix of all its rows.
     pub shape: Vec<u64>,
+    pub dtype: Dtype,
     pub role: Role,
     pub life: Life,
     pub contents: Contents,
@@ -58,7 +84,7 @@ impl Tensor {
     }
 
     pub fn row_bytes(&self) -> u64 {
-        self.cols().div_ceil(4).saturating_mul(VEC4_BYTES)
+        self.cols().div_ceil(4).saturating_mul(self.dtype.vec4_bytes())
     }
 
     /// Like every size here it saturates, so that a shape which overflows is simply too large.

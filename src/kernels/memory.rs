@@ -1,6 +1,7 @@
 //! The harness's own shaders, which fill, check and read memory.
 
 use super::Shader;
+use crate::graph::Dtype;
 
 /// The smallest workgroup limit of any adapter.
 pub const LANES: u32 = 128;
@@ -8,12 +9,16 @@ const VEC4S_PER_LANE: u32 = 8;
 /// The vec4s that a workgroup of `fill` or `check` covers.
 pub const PATTERN_VEC4S: u32 = LANES * VEC4S_PER_LANE;
 
-pub fn fill() -> Shader {
-    Shader::new("memory/fill.wgsl").with("LANES", LANES).with("VEC4S", VEC4S_PER_LANE)
+pub fn fill(dtype: Dtype) -> Shader {
+    patterned("memory/fill.wgsl", dtype)
 }
 
-pub fn check() -> Shader {
-    Shader::new("memory/check.wgsl").with("LANES", LANES).with("VEC4S", VEC4S_PER_LANE)
+pub fn check(dtype: Dtype) -> Shader {
+    patterned("memory/check.wgsl", dtype)
+}
+
+fn patterned(template: &'static str, dtype: Dtype) -> Shader {
+    Shader::new(template).with("LANES", LANES).with("VEC4S", VEC4S_PER_LANE).with("HALF", dtype == Dtype::F16)
 }
 
 pub fn gather() -> Shader {

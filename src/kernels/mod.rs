@@ -1,5 +1,6 @@
 //! From a node and a variant to a shader and its grid.
 
+pub mod fma;
 pub mod memory;
 mod source;
 mod specialise;

@@ -1,7 +1,7 @@
 //! The template and constants of a variant for a node, and the tile that its workgroups cover.
 
 use super::{FLAT_GRID_WIDTH, Shader, Variant};
-use crate::graph::{Loop, Map, Node, Op, TABLE_BLOCK_ROWS};
+use crate::graph::{Dtype, Loop, Map, Node, Op, TABLE_BLOCK_ROWS};
 use crate::status::word;
 
 /// A shader, and the rows and columns of its tile.
@@ -10,6 +10,9 @@ type Tiled = (Shader, u32, u64);
 pub fn specialise(variant: Variant, node: &Node) -> Tiled {
     let cols = node.space[Loop::Col].len();
     let col4s = cols.div_ceil(4) as u32;
+    let tile = |template, rows: u32, cols: u32| {
+        (Shader::new(template).with("ROWS", rows).with("COLS", cols), rows, u64::from(cols))
+    };
     let columns = |template, lanes: u32, rows: u32, col4s: u32| {
         let shader = Shader::new(template).with("LANES", lanes).with("ROWS", rows).with("COL4S", col4s);
         (shader, rows, u64::from(4 * col4s * lanes))
@@ -21,10 +24,15 @@ pub fn specialise(variant: Variant, node: &Node) -> Tiled {
     };
     let (shader, tile_rows, tile_cols) = match variant {
         Variant::Stream { lanes, vec4s } => stream(node, lanes, vec4s),
-        Variant::Rows { lanes } => (rows(node.op).with("LANES", lanes), 1, cols),
-        Variant::MatmulPlain => (Shader::new("matmul/plain.wgsl").with("ROWS", 8).with("COLS", 16), 8, 16),
-        Variant::MatmulStaged { tile } => {
-            (Shader::new("matmul/staged.wgsl").with("TILE", tile), tile, tile.into())
+        Variant::Rows { lanes, subgroups } => {
+            (rows(node.op).with("LANES", lanes).with("SUBGROUPS", subgroups), 1, cols)
+        }
+        Variant::MatmulPlain => tile("matmul/plain.wgsl", 8, 16),
+        Variant::MatmulStaged { rows, cols } => tile("matmul/staged.wgsl", rows, cols),
+        Variant::MatmulSplit => tile("matmul/split.wgsl", 8, 32),
+        Variant::MatmulCooperative { size, lanes } => {
+            let (shader, rows, cols) = tile("matmul/cooperative.wgsl", 8 * size, 8 * size);
+            (shader.with("SIZE", size).with("LANES", lanes), rows, cols)
         }
         Variant::MatmulRegisters => columns("matmul/registers.wgsl", 32, 8, 2),
         Variant::MatmulBroadcast { lanes, rows, col4s } => {
@@ -58,26 +66,21 @@ pub fn specialise(variant: Variant, node: &Node) -> Tiled {
         Op::AttentionBackward { keys, .. } => shader.with("HEAD4", col4s).with("KEYS", keys),
         _ => shader,
     };
-    (shader, tile_rows, tile_cols)
+    (shader.with("HALF", node.dtype == Dtype::F16).with("BUFFERS", node.buffer_count()), tile_rows, tile_cols)
 }
 
 fn stream(node: &Node, lanes: u32, vec4s: u32) -> Tiled {
     let (cols, of) = (node.space[Loop::Col].len(), |template| Shader::new(template).with("LANES", lanes));
     match node.op {
         Op::Map(map) => {
-            let (kind, function) = match map {
-                Map::Activate(function) => ("activate", Some(function)),
-                Map::ActivateBackward(function) => ("activate_backward", Some(function)),
-                Map::Gate(function) => ("gate", Some(function)),
-                Map::GateBackward(function) => ("gate_backward", Some(function)),
-                Map::Add => ("add", None),
-                Map::Sgd(_) => ("sgd", None),
-                Map::AdamW(_) => ("adamw", None),
+            let function = match map {
+                Map::Activate(f) | Map::ActivateBackward(f) | Map::Gate(f) | Map::GateBackward(f) => Some(f),
+                _ => None,
             };
             let shader = of("map.wgsl")
                 .with("VEC4S", vec4s)
                 .with("GRID_WIDTH", FLAT_GRID_WIDTH)
-                .with("KIND", kind)
+                .with("KIND", node.op.name())
                 .with("ACTIVATION", word(&function))
                 .with("INPUTS", node.inputs.len())
                 .with("OUTPUTS", node.outputs.len())

@@ -10,12 +10,15 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 use super::*;
 use crate::adapter::tests::described;
 use crate::adapter::{Adapter, AdapterKind, Backend};
+use crate::graph::Dtype;
 use crate::measure::cases;
 
 /// Every shader that the verification cases use, with its variant.
 fn shaders() -> HashMap<Shader, Option<Variant>> {
-    let own = [memory::fill(), memory::check(), memory::gather(), memory::receipt()];
-    let mut shaders: HashMap<_, _> = own.map(|shader| (shader, None)).into();
+    let patterned =
+        [Dtype::F32, Dtype::F16].into_iter().flat_map(|dtype| [memory::fill(dtype), memory::check(dtype)]);
+    let own = patterned.chain([memory::gather(), memory::receipt(), fma::shader()]);
+    let mut shaders: HashMap<_, _> = own.map(|shader| (shader, None)).collect();
     for node in cases::all().iter().flat_map(|case| &case.graph.nodes) {
         for &variant in variant::ALL.iter().filter(|variant| variant.computes(node)) {
             shaders.insert(Kernel::new(variant, node).shader, Some(variant));
@@ -46,12 +49,21 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
     for (shader, variant) in shaders() {
         let shuffles = variant.and_then(Variant::subgroup_lanes).is_some();
         let source = shader.wgsl();
-        if let Some(tint) = &tint {
+        let is_half = source.contains("enable f16");
+        // These are wgpu's own extension, which only Vulkan and Metal have.
+        let cooperates = matches!(variant, Some(Variant::MatmulCooperative { .. }));
+        if let Some(tint) = tint.as_ref().filter(|_| !cooperates) {
             check_with_tint(tint, &source);
         }
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&source)));
-        let capabilities = if shuffles { Capabilities::SUBGROUP } else { Capabilities::empty() };
+        let mut capabilities = Capabilities::empty();
+        capabilities.set(
+            Capabilities::SUBGROUP,
+            shuffles || cooperates || matches!(variant, Some(Variant::Rows { subgroups: true, .. })),
+        );
+        capabilities.set(Capabilities::SHADER_FLOAT16, is_half);
+        capabilities.set(Capabilities::COOPERATIVE_MATRIX, cooperates);
         let mut validator = Validator::new(ValidationFlags::all(), capabilities);
         let info = validator.validate(&module).unwrap_or_else(|error| panic!("{shader:?}: {error:?}"));
 
@@ -75,12 +87,20 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
 
         let options = spv::Options { lang_version: (1, 3), ..Default::default() };
         spv::write_vec(&module, &info, &options, None).unwrap();
-        let options = msl::Options { lang_version: (2, 1), ..Default::default() };
+        let options =
+            msl::Options { lang_version: (2, if cooperates { 3 } else { 1 }), ..Default::default() };
         msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+        if cooperates {
+            continue;
+        }
         let mut text = String::new();
         hlsl::Writer::new(&mut text, &Default::default(), &Default::default())
             .write(&module, &info, None)
             .unwrap();
+        // wgpu has no f16 on GL.
+        if is_half {
+            continue;
+        }
         let entry = glsl::PipelineOptions {
             shader_stage: naga::ShaderStage::Compute,
             entry_point: "main".into(),
@@ -97,6 +117,13 @@ fn every_variant_has_its_own_name_and_a_case() {
     let names: HashSet<_> = variant::ALL.iter().map(Variant::to_string).collect();
     assert_eq!(names.len(), variant::ALL.len());
     for &variant in variant::ALL {
-        assert!(cases::all().iter().any(|case| case.exercises(variant)), "{variant}");
+        let lanes = variant.subgroup_lanes().unwrap_or(8);
+        let adapter = Adapter {
+            subgroup_lanes: Some((lanes, lanes)),
+            f16: true,
+            matrix_units: vec![(8, Dtype::F16), (16, Dtype::F16)],
+            ..described("adapter", AdapterKind::Software, Backend::Vulkan)
+        };
+        assert!(cases::all().iter().any(|case| case.exercises(variant, &adapter)), "{variant}");
     }
 }

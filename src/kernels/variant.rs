@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::Adapter;
-use crate::graph::{Loop, Node, Op};
+use crate::graph::{Dtype, Loop, Node, Op};
 
 /// Past this head size `AttentionBroadcast` takes llvmpipe up to a minute to compile.
 const MAX_BROADCAST_HEAD: u64 = 64;
@@ -44,9 +44,11 @@ impl Family {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Variant {
     Stream { lanes: u32, vec4s: u32 },
-    Rows { lanes: u32 },
+    Rows { lanes: u32, subgroups: bool },
     MatmulPlain,
-    MatmulStaged { tile: u32 },
+    MatmulStaged { rows: u32, cols: u32 },
+    MatmulSplit,
+    MatmulCooperative { size: u32, lanes: u32 },
     MatmulRegisters,
     MatmulBroadcast { lanes: u32, rows: u32, col4s: u32 },
     MatmulShuffled { lanes: u32, rows: u32, col4s: u32 },
@@ -61,11 +63,20 @@ pub enum Variant {
 pub const ALL: &[Variant] = &[
     Variant::Stream { lanes: 256, vec4s: 4 },
     Variant::Stream { lanes: 128, vec4s: 2 },
-    Variant::Rows { lanes: 32 },
-    Variant::Rows { lanes: 128 },
-    Variant::Rows { lanes: 8 },
-    Variant::MatmulStaged { tile: 64 },
-    Variant::MatmulStaged { tile: 128 },
+    Variant::Rows { lanes: 32, subgroups: false },
+    Variant::Rows { lanes: 128, subgroups: false },
+    Variant::Rows { lanes: 8, subgroups: false },
+    Variant::Rows { lanes: 8, subgroups: true },
+    Variant::Rows { lanes: 32, subgroups: true },
+    Variant::Rows { lanes: 256, subgroups: true },
+    Variant::MatmulStaged { rows: 64, cols: 64 },
+    Variant::MatmulStaged { rows: 128, cols: 64 },
+    Variant::MatmulStaged { rows: 128, cols: 128 },
+    Variant::MatmulSplit,
+    Variant::MatmulCooperative { size: 8, lanes: 32 },
+    Variant::MatmulCooperative { size: 8, lanes: 128 },
+    Variant::MatmulCooperative { size: 16, lanes: 128 },
+    Variant::MatmulCooperative { size: 16, lanes: 256 },
     Variant::MatmulRegisters,
     Variant::MatmulBroadcast { lanes: 16, rows: 64, col4s: 1 },
     Variant::MatmulBroadcast { lanes: 64, rows: 128, col4s: 1 },
@@ -85,13 +96,26 @@ pub const ALL: &[Variant] = &[
 impl Variant {
     /// The variants for `node` that `adapter` can run.
     pub fn all_for(node: &Node, adapter: &Adapter) -> impl Iterator<Item = Variant> {
-        ALL.iter().copied().filter(move |variant| variant.computes(node) && variant.runs_on(adapter))
+        ALL.iter().copied().filter(move |variant| variant.serves(node, adapter))
+    }
+
+    pub fn serves(self, node: &Node, adapter: &Adapter) -> bool {
+        let has_type = match self {
+            Self::MatmulCooperative { size, .. } => adapter.matrix_units.contains(&(size, node.dtype)),
+            _ => adapter.stores(node.dtype),
+        };
+        has_type && self.computes(node) && self.runs_on(adapter)
     }
 
     pub fn computes(self, node: &Node) -> bool {
-        let too_wide = matches!(self, Self::AttentionBroadcast { .. })
-            && node.space[Loop::Col].len() > MAX_BROADCAST_HEAD;
-        self.family() == Family::of(node.op) && !too_wide
+        self.family() == Family::of(node.op)
+            && match self {
+                Self::AttentionBroadcast { .. } => node.space[Loop::Col].len() <= MAX_BROADCAST_HEAD,
+                Self::MatmulPlain => node.dtype == Dtype::F32,
+                // In f32 its slices would pass 16 KiB.
+                Self::MatmulCooperative { size: 16, .. } => node.dtype == Dtype::F16,
+                _ => true,
+            }
     }
 
     fn family(self) -> Family {
@@ -100,6 +124,8 @@ impl Variant {
             Self::Rows { .. } => Family::Rows,
             Self::MatmulPlain
             | Self::MatmulStaged { .. }
+            | Self::MatmulSplit
+            | Self::MatmulCooperative { .. }
             | Self::MatmulRegisters
             | Self::MatmulBroadcast { .. }
             | Self::MatmulShuffled { .. } => Family::Matmul,
@@ -130,7 +156,16 @@ impl Variant {
         }
         match self {
             Self::MatmulBroadcast { .. } | Self::AttentionBroadcast { .. } => adapter.is_software(),
-            Self::Stream { lanes, .. } | Self::Rows { lanes } => lanes <= adapter.max_workgroup_lanes,
+            Self::Stream { lanes, .. } => lanes <= adapter.max_workgroup_lanes,
+            Self::Rows { lanes, subgroups } => {
+                lanes <= adapter.max_workgroup_lanes && (!subgroups || adapter.subgroup_lanes.is_some())
+            }
+            // A workgroup must be whole subgroups, and is best as four.
+            Self::MatmulCooperative { size, lanes } => {
+                adapter.matrix_units.iter().any(|&(offered, _)| offered == size)
+                    && adapter.subgroup_lanes.is_some_and(|(_, most)| lanes.is_multiple_of(most))
+                    && lanes <= adapter.max_workgroup_lanes
+            }
             Self::MatmulStaged { .. } => adapter.max_workgroup_lanes >= 256,
             _ => true,
         }
@@ -142,9 +177,12 @@ impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Stream { lanes, vec4s } => write!(f, "stream-{lanes}x{}", 4 * vec4s),
-            Self::Rows { lanes } => write!(f, "rows-{lanes}"),
+            Self::Rows { lanes, subgroups: false } => write!(f, "rows-{lanes}"),
+            Self::Rows { lanes, subgroups: true } => write!(f, "rows-subgroups-{lanes}"),
             Self::MatmulPlain => write!(f, "matmul-plain"),
-            Self::MatmulStaged { tile } => write!(f, "matmul-staged-{tile}x{tile}"),
+            Self::MatmulStaged { rows, cols } => write!(f, "matmul-staged-{rows}x{cols}"),
+            Self::MatmulSplit => write!(f, "matmul-split"),
+            Self::MatmulCooperative { size, lanes } => write!(f, "matmul-cooperative-{size}x{size}-{lanes}"),
             Self::MatmulRegisters => write!(f, "matmul-registers"),
             Self::MatmulBroadcast { lanes, rows, col4s } => {
                 write!(f, "matmul-broadcast-{rows}x{}", 4 * col4s * lanes)

@@ -1,9 +1,10 @@
 //! Timing a workload from a program of one's own, such as a criterion bench.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Coverage, Policy, Runner, Session, tune};
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{BufferLimits, Layout, Plan};
 use crate::workload::Workload;
 use crate::{Error, adapter, gpu, guard};
 
@@ -11,7 +12,23 @@ use crate::{Error, adapter, gpu, guard};
 ///
 /// A driver that crashes takes the process with it, so keep to shapes that fit, and leave the search for
 /// a ceiling to the `vramceil` command, which probes in a worker.
-pub struct Gpu(std::rc::Rc<Session>);
+pub struct Gpu(Rc<Session>);
+
+/// How to run a workload, where the defaults will not do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Kernels for the ops that they compute, named as for `--kernel`. Other ops get the fastest.
+    pub kernels: Vec<String>,
+    /// The size of the buffers that tensors are split into, as for `--shard-size`.
+    pub shard_bytes: Option<u64>,
+}
+
+/// A workload's buffers and dispatches on a [`Gpu`], with nothing allocated yet.
+pub struct Planned {
+    session: Rc<Session>,
+    plan: Plan,
+}
 
 /// A workload that is resident on a [`Gpu`] and has been verified there.
 pub struct Loaded(Runner);
@@ -30,19 +47,33 @@ impl Gpu {
 
     /// Loads `workload` with the kernels that are fastest on this adapter, and verifies one step.
     pub fn load(&self, workload: &Workload) -> Result<Loaded, Error> {
-        self.load_with_kernels(workload, &[])
+        self.plan(workload, &Options::default())?.load()
     }
 
-    /// Like [`Gpu::load`], but with the named kernels, as `--kernel` does, for the ops that they compute.
-    pub fn load_with_kernels(&self, workload: &Workload, kernels: &[&str]) -> Result<Loaded, Error> {
+    /// Plans `workload`, which need not fit. Kernels that are not in the tuner's cache are tuned first.
+    pub fn plan(&self, workload: &Workload, options: &Options) -> Result<Planned, Error> {
         let (session, adapter) = (&self.0, &self.0.adapter);
         workload.validate()?;
+        adapter.admit(workload.dtype)?;
         let graph = workload.graph();
-        let planned_bytes = Layout::new(&graph, BufferLimits::new(adapter, None))?.planned_bytes();
-        guard::Guard::new(adapter, None).admit(planned_bytes)?;
-        let policy = Policy::Named(Policy::variants_named(kernels.iter().copied(), &graph, adapter)?);
+        let layout = Layout::new(&graph, BufferLimits::new(adapter, options.shard_bytes))?;
+        let names = options.kernels.iter().map(String::as_str);
+        let policy = Policy::Named(Policy::variants_named(names, &graph, adapter)?);
         let choices = tune(session, &graph, &policy, None)?.choices;
-        let runner = Runner::load(session, choices.plan(graph, adapter, None)?)?;
+        Ok(Planned { session: session.clone(), plan: Plan::on(graph, layout, |node| choices.of(node)) })
+    }
+}
+
+impl Planned {
+    /// The sum of the workload's buffers.
+    pub fn planned_bytes(&self) -> u64 {
+        self.plan.layout.planned_bytes()
+    }
+
+    /// Makes the workload resident, and verifies one step.
+    pub fn load(self) -> Result<Loaded, Error> {
+        guard::Guard::new(&self.session.adapter, None).admit(self.planned_bytes())?;
+        let runner = Runner::load(&self.session, self.plan)?;
         runner.verify(Coverage::Spots)?;
         Ok(Loaded(runner))
     }

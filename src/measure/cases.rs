@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use super::{Coverage, Runner, Session};
-use crate::graph::{Contents, Function, Graph};
+use crate::adapter::Adapter;
+use crate::graph::{Contents, Dtype, Function, Graph};
 use crate::guard::Guard;
 use crate::kernels::{Family, Variant};
 use crate::model::{Model, PositionKind};
@@ -39,7 +40,9 @@ pub fn all() -> Vec<Case> {
     let naive = Workload { attention: Attention::Naive, batch: 1, hidden: 22, heads: 1, ..fused.clone() };
     let naive_masked =
         lengths(train(&Workload { attention: Attention::Naive, seq: 37, ..masked.clone() }).graph(), 29.0);
-    let [encoder, rotary, sinusoidal] = models();
+    let [encoder, rotary, sinusoidal] = models(Dtype::F32);
+    let [half_encoder, half_rotary, half_sinusoidal] = models(Dtype::F16);
+    let half = |base: &Workload| Workload { dtype: Dtype::F16, ..base.clone() }.graph();
 
     use Family::{AttentionBackward, Matmul, Rows, Stream};
     [
@@ -50,21 +53,29 @@ pub fn all() -> Vec<Case> {
         ("encoder", Stream, encoder.clone()),
         ("rotary decoder", Stream, rotary.clone()),
         ("sinusoidal decoder", Stream, sinusoidal),
+        ("encoder, f16", Stream, half_encoder.clone()),
+        ("rotary decoder, f16", Stream, half_rotary.clone()),
+        ("sinusoidal decoder, f16", Stream, half_sinusoidal),
+        ("encoder, f16", Rows, half_encoder),
+        ("rotary decoder, f16", Rows, half_rotary),
         ("encoder", Rows, encoder),
         ("rotary decoder", Rows, rotary),
         ("naive attention", Rows, train(&naive).graph()),
         ("naive attention, masked", Rows, naive_masked.clone()),
         ("ffn", Matmul, ffn.graph()),
         ("ffn, gated", Matmul, with(Activation::Swiglu, &ffn)),
-        ("ffn, training", Matmul, train(&Workload { batch: 1, ..ffn }).graph()),
+        ("ffn, training", Matmul, train(&Workload { batch: 1, ..ffn.clone() }).graph()),
+        ("ffn, training, f16", Matmul, half(&train(&ffn))),
         ("naive attention", Matmul, naive.graph()),
         ("naive attention, masked", Matmul, naive_masked),
         ("plain", Family::Attention, fused.graph()),
         ("masked", Family::Attention, lengths(masked.graph(), 99.0)),
         ("large scores", Family::Attention, large(masked.graph(), "q")),
+        ("masked, f16", Family::Attention, lengths(half(&masked), 99.0)),
         ("wide head", Family::Attention, wide.graph()),
         ("plain", AttentionBackward, train(&Workload { batch: 1, ..fused }).graph()),
         ("masked", AttentionBackward, lengths(train(&masked).graph(), 99.0)),
+        ("masked, f16", AttentionBackward, lengths(half(&train(&masked)), 99.0)),
         ("wide head", AttentionBackward, train(&wide).graph()),
     ]
     .into_iter()
@@ -73,7 +84,7 @@ pub fn all() -> Vec<Case> {
 }
 
 /// Training steps of three small models that between them have every op that is no matmul or attention.
-fn models() -> [Graph; 3] {
+fn models(dtype: Dtype) -> [Graph; 3] {
     let base = Model { hidden: 30, heads: 3, ffn: Some(21), vocab: 531, positions: 29, ..Model::default() };
     let encoder = Model {
         classifier: Some(Function::Tanh),
@@ -99,8 +110,16 @@ fn models() -> [Graph; 3] {
     [(encoder, Optimizer::Adamw), (rotary, Optimizer::Adamw), (sinusoidal, Optimizer::Sgd)].map(
         |(model, optimizer)| {
             let base = Workload::of_model(model).expect("these activations are modelled");
-            Workload { batch: 2, seq: 27, attention: Attention::Naive, pass: Pass::Train, optimizer, ..base }
-                .graph()
+            Workload {
+                batch: 2,
+                seq: 27,
+                attention: Attention::Naive,
+                pass: Pass::Train,
+                optimizer,
+                dtype,
+                ..base
+            }
+            .graph()
         },
     )
 }
@@ -112,8 +131,13 @@ fn with_input(mut graph: Graph, name: &str, contents: Contents) -> Graph {
 }
 
 impl Case {
-    pub fn exercises(&self, variant: Variant) -> bool {
-        self.graph.nodes.iter().any(|node| Family::of(node.op) == self.family && variant.computes(node))
+    pub fn exercises(&self, variant: Variant, adapter: &Adapter) -> bool {
+        adapter.stores(self.graph.dtype)
+            && self
+                .graph
+                .nodes
+                .iter()
+                .any(|node| Family::of(node.op) == self.family && variant.serves(node, adapter))
     }
 
     /// The worst error as a share of the tolerance, in tiny shards and in whole tensors.
@@ -133,8 +157,9 @@ pub fn load_with(
     shard_bytes: Option<u64>,
 ) -> Result<Runner, Fault> {
     let adapter = &session.adapter;
+    adapter.admit(graph.dtype)?;
     let plan = Plan::new(graph, BufferLimits::new(adapter, shard_bytes), |node| {
-        let given = variants.iter().copied().filter(|variant| variant.computes(node));
+        let given = variants.iter().copied().filter(|variant| variant.serves(node, adapter));
         let variant =
             given.chain(Variant::all_for(node, adapter)).next().expect("every family has a portable variant");
         Choice { variant, work_per_second: UNPACED }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choices, Coverage, ReadSpeed, Runner, Session, Timing, timing};
+use super::{Choices, Coverage, OpTime, ReadSpeed, Runner, Session, Timing, timing};
 use crate::status::Fault;
 use crate::workload::Workload;
 
@@ -24,6 +24,8 @@ pub struct Job {
     pub timing_cap: Duration,
     /// How fast memory read at a size that did not spill.
     pub safe_gbps: Option<f64>,
+    /// Whether to time each op as well.
+    pub per_op: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,7 @@ pub struct Measurement {
     /// `None` if the step was sampled.
     pub timing: Option<Timing>,
     pub read_speed: Option<ReadSpeed>,
+    pub ops: Vec<OpTime>,
 }
 
 impl Job {
@@ -48,7 +51,13 @@ impl Job {
             && runner.plan.estimated_step_seconds() > limit.as_secs_f64()
         {
             let seconds = runner.verify_sample(limit.min(SAMPLE_TIME))?;
-            return Ok(Measurement { kernels, step_ns: seconds * 1e9, timing: None, read_speed });
+            return Ok(Measurement {
+                kernels,
+                step_ns: seconds * 1e9,
+                timing: None,
+                read_speed,
+                ops: Vec::new(),
+            });
         }
         // The verified step waits after every node, so it can stand as a timing only if its nodes are long.
         let mut first = runner.verify(Coverage::Spots)?.elapsed;
@@ -56,6 +65,7 @@ impl Job {
             first = Duration::ZERO;
         }
         let timing = timing::time(first, self.timing_cap, |steps| runner.time_steps(steps))?;
-        Ok(Measurement { kernels, step_ns: timing.step_ns.median, timing: Some(timing), read_speed })
+        let ops = if self.per_op { runner.profile()? } else { Vec::new() };
+        Ok(Measurement { kernels, step_ns: timing.step_ns.median, timing: Some(timing), read_speed, ops })
     }
 }

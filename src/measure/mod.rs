@@ -6,9 +6,11 @@ mod class;
 mod compare;
 mod job;
 mod pacer;
+mod profile;
 mod race;
 mod read_speed;
 mod resident;
+mod roofline;
 mod runner;
 mod session;
 #[cfg(test)]
@@ -19,13 +21,15 @@ mod tuner;
 mod tuning_cache;
 mod verify;
 
-pub use bench::{Gpu, Loaded};
+pub use bench::{Gpu, Loaded, Options, Planned};
 use class::Class;
 pub use compare::{Comparison, compare};
 pub use job::{Job, Measurement};
 use pacer::Pacer;
+pub use profile::OpTime;
 pub use read_speed::ReadSpeed;
 use resident::Resident;
+pub use roofline::Roofline;
 use runner::Runner;
 pub use session::Session;
 pub use timing::{Timing, TimingStop};

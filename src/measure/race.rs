@@ -1,96 +1,126 @@
 //! Timing variants against each other on a machine whose speed swings.
 
-use std::rc::Rc;
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-use super::{Class, Coverage, Runner, Session, timing};
 use crate::kernels::Variant;
-use crate::plan::{BufferLimits, Choice, Plan};
+use crate::plan::Choice;
 use crate::status::{Fault, Status};
 
 /// A trial grows until a step takes this long.
-const TRIAL_TIME: Duration = Duration::from_millis(20);
-const FIRST_ROWS: u64 = 256;
+pub const TRIAL_SECONDS: f64 = 0.02;
 /// Slow enough that the first trial's pieces are safe on any adapter.
 const FIRST_WORK_PER_SECOND: f64 = 2e9;
 /// Variants this close to the best after a round run in the next too, since a busy machine can halve
 /// any one figure. Each variant is judged by its best round.
 const ROUND_MARGINS: [f64; 3] = [2.5, 2.0, 1.5];
 
-pub struct Race<'a> {
-    pub session: &'a Rc<Session>,
-    pub class: Class,
-    pub max_bytes: u64,
+/// A variant that was verified and timed at one size.
+#[derive(Clone, Copy)]
+pub struct Trial {
+    pub choice: Choice,
+    pub size: u64,
+    pub step_seconds: f64,
+    /// Whether there is memory for twice the size.
+    pub can_grow: bool,
 }
 
-/// A variant's latest trial.
-struct Trial {
-    choice: Choice,
-    rows: u64,
-    step: Duration,
-    planned_bytes: u64,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    pub winner: Choice,
+    /// Those that the first round did not rule out, the winner included.
+    pub contenders: Vec<Variant>,
 }
 
-impl Race<'_> {
-    /// The fastest candidate that computes correctly. Each one that does not adds to `warnings`.
-    pub fn run(&self, candidates: Vec<Variant>, warnings: &mut Vec<String>) -> Result<Choice, Fault> {
-        let mut last_fault = Fault::new(Status::Unsupported, "no kernel fits this adapter's limits");
-        let mut field = Vec::new();
-        for variant in candidates {
-            match self.qualify(variant) {
-                Ok(trial) => field.push(trial),
-                Err(fault) if matches!(fault.status, Status::WrongResult | Status::Crashed) => {
-                    warnings.push(format!("the kernel {variant} is not used, as it failed with {fault}"));
-                    last_fault = fault;
-                }
-                Err(fault) => return Err(fault),
+/// Finds the fastest candidate that computes correctly. Each one that does not adds to `warnings`.
+pub fn race(
+    candidates: Vec<Variant>,
+    mut try_at: impl FnMut(Choice, u64) -> Result<Trial, Fault>,
+    warnings: &mut Vec<String>,
+) -> Result<Standing, Fault> {
+    let mut last_fault = Fault::new(Status::Unsupported, "no kernel fits this adapter's limits");
+    let mut field = Vec::new();
+    for variant in candidates {
+        match qualify(variant, &mut try_at) {
+            Ok(trial) => field.push(trial),
+            Err(fault) if matches!(fault.status, Status::WrongResult | Status::Crashed) => {
+                warnings.push(format!("the kernel {variant} is not used, as it failed with {fault}"));
+                last_fault = fault;
             }
+            Err(fault) => return Err(fault),
         }
-        let speed = |trial: &Trial| trial.choice.work_per_second;
-        for margin in ROUND_MARGINS {
-            let best = field.iter().map(speed).fold(0.0, f64::max);
-            field.retain(|trial| speed(trial) * margin >= best);
-            if field.len() < 2 {
-                break;
-            }
-            for trial in &mut field {
-                trial.choice.work_per_second =
-                    speed(trial).max(speed(&self.trial(trial.choice, trial.rows)?));
-            }
+    }
+    let speed = |trial: &Trial| trial.choice.work_per_second;
+    let mut contenders = None;
+    for margin in ROUND_MARGINS {
+        let best = field.iter().map(speed).fold(0.0, f64::max);
+        field.retain(|trial| speed(trial) * margin >= best);
+        contenders.get_or_insert_with(|| field.iter().map(|trial| trial.choice.variant).collect());
+        if field.len() < 2 {
+            break;
         }
-        field
-            .into_iter()
-            .max_by(|a, b| speed(a).total_cmp(&speed(b)))
-            .map(|winner| winner.choice)
-            .ok_or(last_fault)
+        for trial in &mut field {
+            trial.choice.work_per_second = speed(trial).max(speed(&try_at(trial.choice, trial.size)?));
+        }
+    }
+    let winner = field.into_iter().max_by(|a, b| speed(a).total_cmp(&speed(b))).ok_or(last_fault)?.choice;
+    Ok(Standing { winner, contenders: contenders.unwrap_or_default() })
+}
+
+/// Grows a variant's trial until it is large enough to show the variant's speed.
+fn qualify(
+    variant: Variant,
+    try_at: &mut impl FnMut(Choice, u64) -> Result<Trial, Fault>,
+) -> Result<Trial, Fault> {
+    let mut trial = try_at(Choice { variant, work_per_second: FIRST_WORK_PER_SECOND }, 1)?;
+    while trial.step_seconds < TRIAL_SECONDS && trial.can_grow {
+        match try_at(trial.choice, 2 * trial.size) {
+            Err(fault) if fault.status == Status::DriverOom => break,
+            larger => trial = larger?,
+        }
+    }
+    Ok(trial)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::variant::ALL;
+
+    /// Races the first variants at these speeds, of which `None` is a wrong result. Each trial runs at
+    /// half its speed if `is_busy` says so of its number. Gives how often each variant was tried too.
+    fn race_at(
+        speeds: &[Option<f64>],
+        is_busy: impl Fn(usize) -> bool,
+    ) -> (Standing, Vec<usize>, Vec<String>) {
+        let (mut tries, mut warnings) = (vec![0; speeds.len()], Vec::new());
+        let try_at = |choice: Choice, size| {
+            let index = ALL.iter().position(|&variant| variant == choice.variant).unwrap();
+            let slowdown = if is_busy(tries.iter().sum()) { 2.0 } else { 1.0 };
+            tries[index] += 1;
+            let work_per_second = speeds[index].ok_or(Fault::new(Status::WrongResult, "x"))? / slowdown;
+            Ok(Trial {
+                choice: Choice { work_per_second, ..choice },
+                size,
+                step_seconds: 1.0,
+                can_grow: true,
+            })
+        };
+        let standing = race(ALL[..speeds.len()].into(), try_at, &mut warnings).unwrap();
+        (standing, tries, warnings)
     }
 
-    /// Grows a variant's trial until it is large enough to show the variant's speed.
-    fn qualify(&self, variant: Variant) -> Result<Trial, Fault> {
-        let mut trial = self.trial(Choice { variant, work_per_second: FIRST_WORK_PER_SECOND }, FIRST_ROWS)?;
-        while trial.step < TRIAL_TIME && 2 * trial.planned_bytes <= self.max_bytes {
-            match self.trial(trial.choice, 2 * trial.rows) {
-                Err(fault) if fault.status == Status::DriverOom => break,
-                larger => trial = larger?,
-            }
+    #[test]
+    fn the_fastest_wins_through_any_busy_spell_shorter_than_two_rounds() {
+        for start in 0..10 {
+            let busy = |number| (start..start + 5).contains(&number);
+            let (standing, ..) = race_at(&[Some(8.0), Some(10.0), Some(9.0)], busy);
+            assert_eq!(standing.winner, Choice { variant: ALL[1], work_per_second: 10.0 }, "from {start}");
         }
-        Ok(trial)
     }
 
-    /// Verifies and times a variant. A few rows short, it has to compute a ragged edge too.
-    fn trial(&self, choice: Choice, rows: u64) -> Result<Trial, Fault> {
-        let limits = BufferLimits::new(&self.session.adapter, None);
-        let runner = Runner::load(self.session, Plan::new(self.class.trial(rows - 3), limits, |_| choice)?)?;
-        let first = runner.verify(Coverage::Spots)?.elapsed;
-        let timing = timing::time(first, 3 * TRIAL_TIME, |steps| runner.time_steps(steps))?;
-        let step = Duration::from_nanos(timing.step_ns.lower as u64);
-        let Plan { graph, layout, .. } = &runner.plan;
-        let work_per_second = graph.nodes[0].work(&graph.nodes[0].space) / step.as_secs_f64();
-        Ok(Trial {
-            choice: Choice { work_per_second, ..choice },
-            rows,
-            step,
-            planned_bytes: layout.planned_bytes(),
-        })
+    #[test]
+    fn a_loser_and_a_wrong_variant_are_tried_once() {
+        let (standing, tries, warnings) = race_at(&[Some(1.0), None, Some(10.0), Some(9.0)], |_| false);
+        assert_eq!((standing.contenders, tries, warnings.len()), (ALL[2..4].into(), vec![1, 1, 4, 4], 1));
     }
 }

@@ -9,8 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use super::read_speed::{self, ReadSpeed, Stretch};
 use super::{Pacer, Session};
 use crate::gpu::{Buffer, Command, Pipeline};
-use crate::graph::{Contents, Graph, Span, VEC4_BYTES};
-use crate::kernels::memory;
+use crate::graph::{Contents, Dtype, Graph, Span, VEC4_BYTES};
+use crate::kernels::{Shader, memory};
 use crate::plan::{Layout, SUBMIT_TIME};
 use crate::status::{Fault, Stage, Status};
 use crate::units::{MIB, format_bytes};
@@ -41,7 +41,8 @@ pub struct Resident {
     pub buffers: Vec<Buffer>,
     /// The whole of each buffer, with its own seed.
     patterns: Vec<Slice>,
-    check: Pipeline,
+    /// For each buffer, by its type.
+    checks: Vec<Pipeline>,
     stretches: Vec<Stretch>,
     /// How long each stretch took in the first check.
     first_seconds: Vec<f64>,
@@ -52,14 +53,20 @@ impl Resident {
     /// Allocates every buffer, then fills them all, and only then checks them, so that a buffer which
     /// took another's place is caught.
     pub fn new(session: &Rc<Session>, graph: &Graph, layout: &Layout) -> Result<Self, Fault> {
-        let fill = session.pipeline(&memory::fill(), 1)?;
-        let check = session.pipeline(&memory::check(), 2)?;
+        let pipelines = |shader: fn(Dtype) -> Shader, buffer_count| -> Result<Vec<_>, Fault> {
+            layout
+                .buffers
+                .iter()
+                .map(|buffer| session.pipeline(&shader(buffer.dtype), buffer_count))
+                .collect()
+        };
+        let (fills, checks) = (pipelines(memory::fill, 1)?, pipelines(memory::check, 2)?);
         let buffers = session.during(Stage::Allocate, || allocate(session, layout))?;
         let patterns = layout.buffers.iter().map(|buffer| {
-            let (center, radius) = match graph[buffer.owner].contents {
-                Contents::Random(radius) => (0.0, radius),
-                Contents::Constant(value) => (value, 0.0),
-                Contents::Values(_) => (0.0, 1.0),
+            let (center, radius) = match buffer.owner.map(|owner| &graph[owner].contents) {
+                Some(&Contents::Random(radius)) => (0.0, radius),
+                Some(&Contents::Constant(value)) => (value, 0.0),
+                Some(Contents::Values(_)) | None => (0.0, 1.0),
             };
             // Fresh seeds, so that nothing an earlier probe left in this memory can pass.
             Slice {
@@ -75,11 +82,11 @@ impl Resident {
         let (stretches, untimed) = read_speed::stretches(&sizes);
         let (first_seconds, pacer) = (Vec::new(), Pacer::new());
         let mut resident =
-            Self { session: session.clone(), buffers, patterns, check, stretches, first_seconds, pacer };
+            Self { session: session.clone(), buffers, patterns, checks, stretches, first_seconds, pacer };
 
         session.during(Stage::Fill, || {
             resident.sweep(&Pacer::new(), 0..sizes.len(), &|buffer, span| {
-                resident.command(&fill, None, buffer, span)
+                resident.command(&fills[buffer], None, buffer, span)
             })
         })?;
         resident.first_seconds = session.during(Stage::Check, || {
@@ -112,7 +119,7 @@ impl Resident {
         let workgroups = Cell::new(fastrand::u32(..));
         self.session.device.write(tally, 0, bytemuck::bytes_of(&[workgroups.get(), 0]))?;
         let result = run(&|buffer, span| {
-            let command = self.command(&self.check, Some(tally), buffer, span);
+            let command = self.command(&self.checks[buffer], Some(tally), buffer, span);
             workgroups.update(|count| count.wrapping_add(command.grid[0]));
             command
         })?;

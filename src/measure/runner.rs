@@ -26,7 +26,7 @@ impl Runner {
     pub fn load(session: &Rc<Session>, plan: Plan) -> Result<Self, Fault> {
         let nodes = plan.graph.nodes.iter().zip(&plan.schedules);
         let pipelines =
-            nodes.map(|(node, schedule)| session.pipeline(&schedule.kernel.shader, node.operands().count()));
+            nodes.map(|(node, schedule)| session.pipeline(&schedule.kernel.shader, node.buffer_count()));
         let pipelines = pipelines.collect::<Result<_, _>>()?;
         let gather = session.pipeline(&memory::gather(), 2)?;
         let memory = Resident::new(session, &plan.graph, &plan.layout)?;

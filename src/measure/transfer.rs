@@ -1,11 +1,16 @@
 //! Moving tensors' values between the host and their shards.
 
+use half::f16;
+
 use super::Runner;
 use crate::gpu::{Command, SCRATCH_BYTES};
-use crate::graph::{Contents, Span, TensorId, VEC4_BYTES};
+use crate::graph::{Contents, Dtype, Span, TensorId};
 use crate::kernels::memory::LANES;
 use crate::reference::Matrix;
 use crate::status::Fault;
+
+/// The unit that `gather` moves: one vec4 of f16, or half of one of f32.
+const PAIR_BYTES: u64 = 8;
 
 impl Runner {
     /// Writes the tensors whose values are given. Their padding keeps its noise.
@@ -66,19 +71,28 @@ impl Runner {
         let width_vec4s = cols.end.div_ceil(4) - cols.start / 4;
         let wanted = cols.start % 4..cols.start % 4 + cols.len();
         values.reserve((rows * cols.len()) as usize);
-        for part in Span::new(0, rows * width_vec4s).split_every(SCRATCH_BYTES / VEC4_BYTES) {
+        let dtype = self.plan.graph[tensor].dtype;
+        let pairs = |vec4s: u64| vec4s * dtype.vec4_bytes() / PAIR_BYTES;
+        for part in Span::new(0, rows * width_vec4s).split_every(SCRATCH_BYTES / dtype.vec4_bytes()) {
             // `Box` in shaders/memory/gather.wgsl.
             let params = [location.offset_vec4s, row_stride, width_vec4s, part.start, part.len()];
             let gather = Command {
                 pipeline: &self.gather,
-                params: bytemuck::bytes_of(&params.map(|value| value as u32)).to_vec(),
+                params: bytemuck::bytes_of(&params.map(|vec4s| pairs(vec4s) as u32)).to_vec(),
                 buffers: vec![session.device.scratch(), buffer],
-                grid: [(part.len() as u32).div_ceil(LANES), 1, 1],
+                grid: [(pairs(part.len()) as u32).div_ceil(LANES), 1, 1],
             };
-            let words = session.read(&[gather], 4 * part.len() as usize)?;
+            let words = session.read(&[gather], 2 * pairs(part.len()) as usize)?;
+            let read: Vec<f32> = match dtype {
+                Dtype::F32 => words.into_iter().map(f32::from_bits).collect(),
+                Dtype::F16 => {
+                    bytemuck::cast_slice(&words).iter().map(|&bits| f16::from_bits(bits).into()).collect()
+                }
+            };
             let positions = (0..4 * width_vec4s).cycle().skip((4 * (part.start % width_vec4s)) as usize);
-            let inside = words.into_iter().zip(positions).filter(|(_, at)| wanted.contains(at));
-            values.extend(inside.map(|(bits, _)| f32::from_bits(bits)));
+            values.extend(
+                read.into_iter().zip(positions).filter(|(_, at)| wanted.contains(at)).map(|(value, _)| value),
+            );
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! Picking the fastest correct variant for each class of node on an adapter.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::race::Race;
-use super::{Class, Session, tuning_cache};
+use super::race::{TRIAL_SECONDS, Trial, race};
+use super::{Class, Coverage, Runner, Session, timing, tuning_cache};
 use crate::Error;
 use crate::adapter::Adapter;
 use crate::graph::{Graph, Node};
@@ -15,7 +16,7 @@ use crate::status::Fault;
 use crate::units::MIB;
 
 /// Small enough for any card, and large enough to fill the largest.
-const TRIAL_BYTES: u64 = 64 * MIB;
+pub const TRIAL_BYTES: u64 = 64 * MIB;
 
 /// Which variants are considered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,9 +36,10 @@ impl Policy {
         graph: &Graph,
         adapter: &Adapter,
     ) -> Result<Vec<Variant>, Error> {
-        let usable = variant::ALL.iter().copied().filter(|variant| {
-            variant.runs_on(adapter) && graph.nodes.iter().any(|node| variant.computes(node))
-        });
+        let usable = variant::ALL
+            .iter()
+            .copied()
+            .filter(|variant| graph.nodes.iter().any(|node| variant.serves(node, adapter)));
         let usable: Vec<Variant> = usable.collect();
         let find = |name: &str| {
             usable.iter().copied().find(|variant| variant.to_string() == name).ok_or_else(|| {
@@ -61,7 +63,7 @@ impl Policy {
             Self::Tune => None,
             Self::Untuned => Some(Variant::all_for(node, adapter).take(1).collect()),
             Self::Named(variants) => {
-                let named: Vec<_> = variants.iter().copied().filter(|v| v.computes(node)).collect();
+                let named: Vec<_> = variants.iter().copied().filter(|v| v.serves(node, adapter)).collect();
                 (!named.is_empty()).then_some(named)
             }
         }
@@ -81,10 +83,13 @@ impl Choices {
         graph.nodes.iter().all(|node| self.get(Class::of(node)).is_some())
     }
 
-    /// The choices must cover the graph.
+    /// The choices must cover the node.
+    pub fn of(&self, node: &Node) -> Choice {
+        self.get(Class::of(node)).expect("every class was tuned")
+    }
+
     pub fn plan(&self, graph: Graph, adapter: &Adapter, shard_bytes: Option<u64>) -> Result<Plan, Fault> {
-        let choose = |node: &Node| self.get(Class::of(node)).expect("every class was tuned");
-        Plan::new(graph, BufferLimits::new(adapter, shard_bytes), choose)
+        Plan::new(graph, BufferLimits::new(adapter, shard_bytes), |node| self.of(node))
     }
 }
 
@@ -97,7 +102,8 @@ pub struct Tuned {
 
 /// What earlier runs on this adapter found, as far as `policy` uses it.
 pub fn cached_choices(adapter: &Adapter, policy: &Policy) -> Choices {
-    if *policy == Policy::Tune { tuning_cache::load(adapter) } else { Choices::default() }
+    let cached = if *policy == Policy::Tune { tuning_cache::load(adapter) } else { Vec::new() };
+    Choices(cached.into_iter().map(|(class, standing)| (class, standing.winner)).collect())
 }
 
 /// Trials grow no further than `max_bytes`, if that is given.
@@ -109,23 +115,51 @@ pub fn tune(
 ) -> Result<Tuned, Fault> {
     let adapter = &session.adapter;
     let max_bytes = max_bytes.unwrap_or(TRIAL_BYTES).min(TRIAL_BYTES);
-    let mut tuned = Tuned::default();
+    let (mut tuned, mut cached) = (Tuned::default(), tuning_cache::load(adapter));
     for node in &graph.nodes {
+        adapter.admit(node.dtype)?;
         let class = Class::of(node);
         if tuned.choices.get(class).is_some() {
             continue;
         }
+        let try_at = |choice, size| trial(session, class, choice, size, max_bytes);
         let choice = if let Some(candidates) = policy.fixed_candidates(node, adapter) {
-            Race { session, class, max_bytes }.run(candidates, &mut tuned.warnings)?
-        } else if let Some(cached) = tuning_cache::load(adapter).get(class) {
-            cached
+            race(candidates, try_at, &mut tuned.warnings)?.winner
+        } else if let Some((_, standing)) = cached.iter().find(|(known, _)| *known == class) {
+            standing.winner
         } else {
-            let candidates = Variant::all_for(node, adapter).filter(|&v| v != Variant::MatmulPlain);
-            let winner = Race { session, class, max_bytes }.run(candidates.collect(), &mut tuned.warnings)?;
-            tuning_cache::store(adapter, class, winner);
-            winner
+            let candidates = match cached.iter().find(|(known, _)| known.is_akin_to(class)) {
+                Some((_, standing)) => standing.contenders.clone(),
+                None => Variant::all_for(node, adapter).filter(|&v| v != Variant::MatmulPlain).collect(),
+            };
+            let standing = race(candidates, try_at, &mut tuned.warnings)?;
+            tuning_cache::store(adapter, class, &standing);
+            cached.push_mut((class, standing)).1.winner
         };
         tuned.choices.0.push((class, choice));
     }
     Ok(tuned)
+}
+
+fn trial(
+    session: &Rc<Session>,
+    class: Class,
+    choice: Choice,
+    size: u64,
+    max_bytes: u64,
+) -> Result<Trial, Fault> {
+    let limits = BufferLimits::new(&session.adapter, None);
+    let runner = Runner::load(session, Plan::new(class.trial(size), limits, |_| choice)?)?;
+    let first = runner.verify(Coverage::Spots)?.elapsed;
+    // A size that is only on the way to a larger one needs no more than a rough time.
+    let Plan { graph, layout, .. } = &runner.plan;
+    let can_grow = 2 * layout.planned_bytes() <= max_bytes;
+    let step_seconds = if can_grow && first.as_secs_f64() < TRIAL_SECONDS / 2.0 {
+        first.as_secs_f64()
+    } else {
+        let cap = Duration::from_secs_f64(3.0 * TRIAL_SECONDS);
+        timing::time(first, cap, |steps| runner.time_steps(steps))?.step_ns.lower / 1e9
+    };
+    let work_per_second = graph.nodes[0].work(&graph.nodes[0].space) / step_seconds;
+    Ok(Trial { choice: Choice { work_per_second, ..choice }, size, step_seconds, can_grow })
 }

@@ -4,39 +4,38 @@ use std::hash::Hasher;
 use std::io::Write;
 use std::path::PathBuf;
 
-use super::{Choices, Class};
+use super::Class;
+use super::race::Standing;
 use crate::adapter::Adapter;
 use crate::kernels::{Variant, shader_hash};
-use crate::plan::Choice;
 
 /// A file that is missing or damaged is an empty cache, and an entry that makes no sense is left out.
-pub fn load(adapter: &Adapter) -> Choices {
+pub fn load(adapter: &Adapter) -> Vec<(Class, Standing)> {
     let bytes = path(adapter).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
-    let mut choices: Choices = serde_json::from_slice(&bytes).unwrap_or_default();
-    choices.0.retain(|(class, choice)| {
-        if matches!(class, Class::Attention(0) | Class::AttentionBackward(0)) {
-            return false;
-        }
+    let mut standings: Vec<(Class, Standing)> = serde_json::from_slice(&bytes).unwrap_or_default();
+    standings.retain(|(class, Standing { winner, contenders })| {
         let trial = class.trial(1);
-        (1e3..1e18).contains(&choice.work_per_second)
-            && Variant::all_for(&trial.nodes[0], adapter).any(|variant| variant == choice.variant)
+        let usable: Vec<_> = Variant::all_for(&trial.nodes[0], adapter).collect();
+        (1e3..1e18).contains(&winner.work_per_second)
+            && contenders.contains(&winner.variant)
+            && contenders.iter().all(|variant| usable.contains(variant))
     });
-    choices
+    standings
 }
 
 /// A cache that cannot be written costs only the time to tune again.
-pub fn store(adapter: &Adapter, class: Class, choice: Choice) {
-    let mut choices = load(adapter);
-    choices.0.push((class, choice));
-    let _ = replace(adapter, &choices);
+pub fn store(adapter: &Adapter, class: Class, standing: &Standing) {
+    let mut standings = load(adapter);
+    standings.push((class, standing.clone()));
+    let _ = replace(adapter, &standings);
 }
 
-fn replace(adapter: &Adapter, choices: &Choices) -> Option<()> {
+fn replace(adapter: &Adapter, standings: &[(Class, Standing)]) -> Option<()> {
     let path = path(adapter)?;
     let folder = path.parent()?;
     std::fs::create_dir_all(folder).ok()?;
     let mut file = tempfile::NamedTempFile::new_in(folder).ok()?;
-    file.write_all(&serde_json::to_vec(choices).ok()?).ok()?;
+    file.write_all(&serde_json::to_vec(standings).ok()?).ok()?;
     file.persist(&path).ok().map(drop)
 }
 

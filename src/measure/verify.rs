@@ -11,6 +11,8 @@ use crate::status::{Fault, Stage, Status};
 const SPOT_COLS: u64 = 16;
 /// The longest reduction that a sampled patch runs, in pieces.
 const SAMPLED_PIECES: usize = 4;
+/// A node is run and spot-checked in parts, so that the host holds no more for a larger one.
+const PATCHES_AT_ONCE: u64 = 256;
 
 /// How much of each node's output is recomputed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,10 +38,16 @@ impl Runner {
             self.begin_step(true);
             let mut verified = Verified::default();
             for (position, schedule) in self.plan.schedules.iter().enumerate() {
-                let node =
-                    self.run_checked(position, schedule.pieces.iter(), &self.regions(position, coverage)?)?;
-                verified.elapsed += node.elapsed;
-                verified.worst_error = verified.worst_error.max(node.worst_error);
+                let pieces = &schedule.pieces;
+                let batch = if coverage == Coverage::Spots { PATCHES_AT_ONCE } else { pieces.patch_count() };
+                for patches in Span::new(0, pieces.patch_count()).split_every(batch) {
+                    let run =
+                        (patches.start..patches.end).flat_map(|index| pieces.of_patch(pieces.patch(index)));
+                    let part =
+                        self.run_checked(position, run, &self.regions(position, patches, coverage)?)?;
+                    verified.elapsed += part.elapsed;
+                    verified.worst_error = verified.worst_error.max(part.worst_error);
+                }
             }
             Ok(verified)
         })
@@ -49,21 +57,14 @@ impl Runner {
     /// whole step would take at the pace of each node's sample. One node stands for all that are alike,
     /// as a model's layers are.
     pub fn verify_sample(&self, budget: Duration) -> Result<f64, Fault> {
-        let nodes = &self.plan.graph.nodes;
-        let mut kinds: Vec<(usize, f64)> = Vec::new();
-        for (position, node) in nodes.iter().enumerate() {
-            match kinds
-                .iter_mut()
-                .find(|(first, _)| (nodes[*first].op, nodes[*first].space) == (node.op, node.space))
-            {
-                Some((_, count)) => *count += 1.0,
-                None => kinds.push((position, 1.0)),
-            }
-        }
+        let kinds = self.plan.graph.kinds_of_node();
         self.session().during(Stage::Verify, || {
             self.begin_step(true);
             let budget = budget / kinds.len() as u32;
-            kinds.iter().map(|&(position, count)| Ok(count * self.sample_node(position, budget)?)).sum()
+            kinds
+                .iter()
+                .map(|&(position, count)| Ok(count as f64 * self.sample_node(position, budget)?))
+                .sum()
         })
     }
 
@@ -88,13 +89,13 @@ impl Runner {
         Ok(elapsed.as_secs_f64() * node.work(&node.space) / work)
     }
 
-    /// The parts of a node's output to check, each within one matrix.
-    pub fn regions(&self, position: usize, coverage: Coverage) -> Result<Vec<Region>, Fault> {
+    /// What to check of some patches of a node, each part within one matrix. `Everything` takes them all.
+    pub fn regions(&self, position: usize, patches: Span, coverage: Coverage) -> Result<Vec<Region>, Fault> {
         let (node, pieces) = (&self.plan.graph.nodes[position], &self.plan.schedules[position].pieces);
         if coverage == Coverage::Everything {
             return Ok((0..node.space.outer_len()).map(|index| node.space.matrix(index)).collect());
         }
-        let spots = pieces.patches().map(|patch| self.spots(node, &patch));
+        let spots = (patches.start..patches.end).map(|index| self.spots(node, &pieces.patch(index)));
         Ok(spots.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
@@ -166,7 +167,7 @@ impl Runner {
             let got = self.read(output.tensor, &spans(output))?;
             assert_eq!(got.values.len(), expected.len(), "the twin of {:?} has another shape", node.op);
             for (at, (&value, expected)) in got.values.iter().zip(expected).enumerate() {
-                let error = expected.error_share(value);
+                let error = expected.error_share(value, graph[output.tensor].dtype);
                 if error > 1.0 {
                     let mut index: Vec<u64> = spans(output).iter().map(|span| span.start).collect();
                     let rank = index.len();

@@ -39,7 +39,7 @@ struct View {
 #[derive(Clone, Debug)]
 pub struct Dispatch {
     pub params: Params,
-    /// The layout's buffer for each operand.
+    /// The layout's buffer for each operand, and then any carry.
     pub buffers: Vec<usize>,
 }
 
@@ -66,6 +66,7 @@ impl Dispatch {
             params.views[binding] = view;
             buffers.push(buffer);
         }
+        buffers.extend(layout.carry.filter(|_| node.carried_outputs() > 0));
         Self { params, buffers }
     }
 }

@@ -5,11 +5,13 @@ use std::cmp::Reverse;
 use super::Shards;
 use crate::Error;
 use crate::adapter::Adapter;
-use crate::graph::{Graph, Life, TensorId};
-use crate::units::{GIB, format_bytes};
+use crate::graph::{Dtype, Graph, Life, TensorId, VEC4_BYTES};
+use crate::units::{GIB, MIB, format_bytes};
 
 /// Enough for 8 TiB at the smallest binding limit, and few enough to plan at once.
 const MAX_SHARDS: u64 = 65_536;
+/// The partial sums of enough tiles to fill the largest card.
+const MAX_CARRY_BYTES: u64 = 16 * MIB;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BufferLimits {
@@ -31,13 +33,17 @@ impl BufferLimits {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedBuffer {
     pub bytes: u64,
-    /// The tensor whose first contents the buffer gets.
-    pub owner: TensorId,
+    /// Tensors share a buffer only with others of their type, as a finite f32 can hold a NaN of f16.
+    pub dtype: Dtype,
+    /// The tensor whose first contents the buffer gets. The carry has none.
+    pub owner: Option<TensorId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     pub buffers: Vec<PlannedBuffer>,
+    /// The buffer that holds a patch's f32 sums from piece to piece, if any node needs one.
+    pub carry: Option<usize>,
     shards: Vec<Shards>,
     /// The buffer of each shard of each tensor.
     homes: Vec<Vec<usize>>,
@@ -66,12 +72,25 @@ impl Layout {
             if shards.bytes(0) > limits.max_bytes {
                 return Err(Error::input(
                     format_args!("the rows of `{}` are too long for this adapter's buffers", tensor.name),
-                    format_args!("keep its width of {} at or below {}", tensor.cols(), limits.max_bytes / 16),
+                    format_args!(
+                        "keep its width of {} at or below {}",
+                        tensor.cols(),
+                        limits.max_bytes / tensor.dtype.vec4_bytes()
+                    ),
                 ));
             }
         }
-        let (buffers, homes) = assign_buffers(graph, &shards);
-        Ok(Self { buffers, shards, homes })
+        let (mut buffers, homes) = assign_buffers(graph, &shards);
+        let carried = graph.nodes.iter().map(|node| node.carry_bytes(&node.space).min(MAX_CARRY_BYTES));
+        let carry = carried.max().filter(|&bytes| bytes > 0).map(|bytes| {
+            buffers.push(PlannedBuffer { bytes, dtype: Dtype::F32, owner: None });
+            buffers.len() - 1
+        });
+        Ok(Self { buffers, carry, shards, homes })
+    }
+
+    pub fn carry_bytes(&self) -> u64 {
+        self.carry.map_or(0, |buffer| self.buffers[buffer].bytes)
     }
 
     pub fn planned_bytes(&self) -> u64 {
@@ -98,17 +117,19 @@ fn assign_buffers(graph: &Graph, shards: &[Shards]) -> (Vec<PlannedBuffer>, Vec<
     }
     order.sort_by_key(|&(bytes, ..)| Reverse(bytes));
 
-    let mut buffers = Vec::new();
+    let mut buffers: Vec<PlannedBuffer> = Vec::new();
     // The buffers that may be shared, each with the lifetimes of its tenants.
     let mut pool: Vec<(usize, Vec<(usize, usize)>)> = Vec::new();
     // A buffer that one shard of a tensor could not have is no use to its next shard either.
     let mut passed = vec![0; shards.len()];
     for (bytes, tensor, shard) in order {
         let (born, dies) = lifetimes[tensor];
-        let transient = graph.tensors[tensor].life != Life::Always;
-        let is_free = |tenants: &[(usize, usize)]| tenants.iter().all(|&(b, d)| d < born || dies < b);
+        let (dtype, transient) = (graph.tensors[tensor].dtype, graph.tensors[tensor].life != Life::Always);
+        let is_free = |(buffer, tenants): &(usize, Vec<(usize, usize)>)| {
+            buffers[*buffer].dtype == dtype && tenants.iter().all(|&(b, d)| d < born || dies < b)
+        };
         let searched = if transient { passed[tensor]..pool.len() } else { 0..0 };
-        if let Some(slot) = searched.into_iter().find(|&slot| is_free(&pool[slot].1)) {
+        if let Some(slot) = searched.into_iter().find(|&slot| is_free(&pool[slot])) {
             pool[slot].1.push((born, dies));
             homes[tensor][shard] = pool[slot].0;
             passed[tensor] = slot + 1;
@@ -118,7 +139,11 @@ fn assign_buffers(graph: &Graph, shards: &[Shards]) -> (Vec<PlannedBuffer>, Vec<
                 pool.push((buffers.len(), vec![(born, dies)]));
                 passed[tensor] = pool.len();
             }
-            buffers.push(PlannedBuffer { bytes, owner: TensorId(tensor) });
+            buffers.push(PlannedBuffer {
+                bytes: bytes.next_multiple_of(VEC4_BYTES),
+                dtype,
+                owner: Some(TensorId(tensor)),
+            });
         }
     }
     (buffers, homes)

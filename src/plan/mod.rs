@@ -58,6 +58,11 @@ impl Plan {
     pub fn new(graph: Graph, limits: BufferLimits, choose: impl Fn(&Node) -> Choice) -> Result<Self, Fault> {
         let layout = Layout::new(&graph, limits)
             .map_err(|error| Fault::new(Status::Unsupported, error.to_string()))?;
+        Ok(Self::on(graph, layout, choose))
+    }
+
+    /// `layout` must be that of `graph`.
+    pub fn on(graph: Graph, layout: Layout, choose: impl Fn(&Node) -> Choice) -> Self {
         let schedule = |node| {
             let Choice { variant, work_per_second } = choose(node);
             let kernel = Kernel::new(variant, node);
@@ -65,7 +70,7 @@ impl Plan {
             Schedule { kernel, pieces, work_per_second }
         };
         let schedules = graph.nodes.iter().map(schedule).collect();
-        Ok(Self { graph, layout, schedules })
+        Self { graph, layout, schedules }
     }
 
     pub fn estimated_step_seconds(&self) -> f64 {

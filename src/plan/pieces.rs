@@ -35,7 +35,7 @@ impl Pieces {
         if let Op::Embed(_) = node.op {
             units[Loop::Depth as usize] = longest[Loop::Depth as usize];
         }
-        let lengths = piece_lengths(node, kernel, longest, units, max_work);
+        let lengths = piece_lengths(node, kernel, longest, units, max_work, layout.carry_bytes());
         let cuts = std::array::from_fn(|axis| {
             cells[axis].iter().flat_map(|&cell| even_parts(cell, lengths[axis], units[axis])).collect()
         });
@@ -91,13 +91,14 @@ fn shard_cells(node: &Node, layout: &Layout, axis: Loop) -> Vec<Span> {
     cells
 }
 
-/// Halves a piece until it fits the grid and the cap on work.
+/// Halves a piece until it fits the grid, the carry and the cap on work.
 fn piece_lengths(
     node: &Node,
     kernel: &Kernel,
     longest: [u64; 6],
     units: [u64; 6],
     max_work: f64,
+    carry_bytes: u64,
 ) -> [u64; 6] {
     let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| axis as usize);
     let mut lengths = longest;
@@ -114,12 +115,20 @@ fn piece_lengths(
 
         let outer = (0..row).find(|&axis| lengths[axis] > 1);
         let can_halve = |axis: usize| lengths[axis] > units[axis];
+        // Square pieces read the least.
+        let longer_side =
+            [col, row].into_iter().filter(|&axis| can_halve(axis)).max_by_key(|&axis| lengths[axis]);
+        // A table's gradient adds to its rows again and again, even within one piece.
+        let uses_carry =
+            lengths[depth] < node.space[Loop::Depth].len() || matches!(node.op, Op::EmbedBackward(_));
         let axis = if grid[0] > MAX_GRID {
             Some(col)
         } else if grid[1] > MAX_GRID {
             Some(row)
         } else if grid[2] > MAX_GRID {
             outer
+        } else if uses_carry && node.carry_bytes(&piece) > carry_bytes {
+            outer.or(longer_side)
         } else if !heavy {
             None
         } else if grid.iter().product::<u64>() < 2 * FEW_WORKGROUPS
@@ -127,9 +136,7 @@ fn piece_lengths(
         {
             Some(depth)
         } else {
-            // Square pieces read the least.
-            let halvable = [col, row].into_iter().filter(|&axis| can_halve(axis));
-            outer.or(halvable.max_by_key(|&axis| lengths[axis])).or(can_halve(depth).then_some(depth))
+            outer.or(longer_side).or(can_halve(depth).then_some(depth))
         };
         let Some(axis) = axis else { return lengths };
         lengths[axis] = lengths[axis].div_ceil(2).next_multiple_of(units[axis]);

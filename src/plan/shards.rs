@@ -1,6 +1,6 @@
 //! How a tensor is split over buffers.
 
-use crate::graph::{Span, Tensor, VEC4_BYTES};
+use crate::graph::{Span, Tensor};
 
 /// A split of one dimension into chunks. The dimensions outside it are split at every index and those
 /// inside it are whole, so each shard is a contiguous box. Rows are never split.
@@ -9,6 +9,7 @@ pub struct Shards {
     shape: Vec<u64>,
     /// The vec4s from one index of each dimension to the next, for all but the last dimension.
     strides: Vec<u64>,
+    vec4_bytes: u64,
     split: usize,
     chunk: u64,
 }
@@ -23,12 +24,12 @@ pub struct Location {
 impl Shards {
     /// Shards are at most `shard_bytes`, or four rows if that is more.
     pub fn new(tensor: &Tensor, shard_bytes: u64) -> Self {
-        let row_dimension = tensor.shape.len() - 2;
-        let mut strides = vec![tensor.row_bytes() / VEC4_BYTES; row_dimension + 1];
+        let (row_dimension, vec4_bytes) = (tensor.shape.len() - 2, tensor.dtype.vec4_bytes());
+        let mut strides = vec![tensor.row_bytes() / vec4_bytes; row_dimension + 1];
         for dimension in (0..row_dimension).rev() {
             strides[dimension] = strides[dimension + 1].saturating_mul(tensor.shape[dimension + 1]);
         }
-        let shard_vec4s = shard_bytes / VEC4_BYTES;
+        let shard_vec4s = shard_bytes / vec4_bytes;
         let split = strides.iter().position(|&stride| stride <= shard_vec4s).unwrap_or(row_dimension);
         let fitting = shard_vec4s / strides[split];
         let chunk = match fitting {
@@ -38,7 +39,13 @@ impl Shards {
             // One tensor's rows can be another's columns, which can be cut only between vec4s.
             _ => (fitting / 4 * 4).max(4),
         };
-        Self { shape: tensor.shape.clone(), strides, split, chunk: chunk.min(tensor.shape[split]) }
+        Self {
+            shape: tensor.shape.clone(),
+            strides,
+            vec4_bytes,
+            split,
+            chunk: chunk.min(tensor.shape[split]),
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -47,7 +54,7 @@ impl Shards {
 
     pub fn bytes(&self, shard: usize) -> u64 {
         let start = shard as u64 % self.chunks() * self.chunk;
-        self.chunk.min(self.shape[self.split] - start) * self.strides[self.split] * VEC4_BYTES
+        self.chunk.min(self.shape[self.split] - start) * self.strides[self.split] * self.vec4_bytes
     }
 
     /// Cuts `span` at the shard boundaries of one dimension. Here and below, a `rank` of two means the

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use proptest::prelude::*;
 
 use super::*;
-use crate::graph::{Dim, Life, Loop, Span, TensorId};
+use crate::graph::{Dim, Dtype, Life, Loop, Op, Span, TensorId};
 use crate::kernels::{MAX_DEPTH, MAX_GRID, variant};
 use crate::units::{GIB, MIB};
 use crate::workload::{Activation, Attention, Block, Pass, Workload};
@@ -11,8 +11,8 @@ use crate::workload::{Activation, Attention, Block, Pass, Workload};
 fn workloads() -> impl Strategy<Value = Workload> {
     let block = prop::sample::select(vec![Block::Gelu, Block::Ffn, Block::Attention, Block::Layer]);
     let lengths = (1..4_u64, 1..150_u64, 1..20_u64, 1..300_u64, 1..3_u64, 1..3_u64);
-    (block, lengths, any::<[bool; 5]>()).prop_map(
-        |(block, lengths, [swiglu, naive, causal, train, checkpoint])| {
+    (block, lengths, any::<[bool; 6]>()).prop_map(
+        |(block, lengths, [swiglu, naive, causal, train, checkpoint, half])| {
             let (batch, seq, head, ffn, kv_heads, group) = lengths;
             Workload {
                 batch,
@@ -24,6 +24,7 @@ fn workloads() -> impl Strategy<Value = Workload> {
                 activation: if swiglu && block == Block::Ffn { Activation::Swiglu } else { Activation::Gelu },
                 attention: if naive { Attention::Naive } else { Attention::Fused },
                 causal,
+                dtype: if half { Dtype::F16 } else { Dtype::F32 },
                 pass: if train { Pass::Train } else { Pass::Infer },
                 checkpoint: train && checkpoint,
                 ..Workload::new(block)
@@ -109,7 +110,7 @@ proptest! {
                 let corner = |pick: fn(&Span) -> u64| shards.locate(&spans.iter().map(pick).collect::<Vec<_>>());
                 let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
                 prop_assert_eq!(first.shard, last.shard);
-                prop_assert!(16 * last.offset_vec4s < shards.bytes(last.shard));
+                prop_assert!(plan.graph[operand.tensor].dtype.vec4_bytes() * last.offset_vec4s < shards.bytes(last.shard));
                 prop_assert!(spans[spans.len() - 1].start % 4 == 0 || operand.dims.contains(&Dim::Heads));
             }
         }
@@ -134,6 +135,7 @@ proptest! {
                 for (buffer, bytes) in shards_of(&layout, id).filter(|_| live) {
                     prop_assert!(taken.insert(buffer), "buffer {} is shared during node {}", buffer, now);
                     prop_assert!(bytes <= layout.buffers[buffer].bytes);
+                    prop_assert_eq!(graph[id].dtype, layout.buffers[buffer].dtype);
                 }
                 prop_assert_eq!(shards_of(&layout, id).map(|(_, bytes)| bytes).sum::<u64>(), graph[id].bytes());
             }
@@ -171,13 +173,20 @@ fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
         },
         Workload { batch: 2_000_000, seq: 3, attention: Attention::Naive, ..Workload::new(Block::Attention) },
     ];
+    let in_f16 = shapes.clone().map(|shape| Workload { dtype: Dtype::F16, pass: Pass::Train, ..shape });
+    let model =
+        Workload { dtype: Dtype::F16, pass: Pass::Train, batch: 64, ..Workload::named("gpt2").unwrap() };
+    let shapes = [&shapes[..], &in_f16, &[model]].concat();
     for (workload, work_per_second) in shapes.iter().flat_map(|shape| [(shape, 1e10), (shape, 1e14)]) {
         let plan = plan(workload.graph(), GIB, 0, work_per_second);
         for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
             let patches = [0, schedule.pieces.patch_count() - 1].map(|index| schedule.pieces.patch(index));
             for piece in patches.into_iter().flat_map(|patch| schedule.pieces.of_patch(patch)) {
                 assert!(schedule.kernel.grid(&piece).iter().all(|groups| (1..=MAX_GRID).contains(groups)));
-                assert!(piece[Loop::Depth].len() <= MAX_DEPTH);
+                assert!(piece[Loop::Depth].len() <= MAX_DEPTH || matches!(node.op, Op::Embed(_)));
+                let is_whole =
+                    piece[Loop::Depth] == node.space[Loop::Depth] && !matches!(node.op, Op::EmbedBackward(_));
+                assert!(is_whole || node.carry_bytes(&piece) <= plan.layout.carry_bytes(), "{workload:?}");
                 assert!(
                     schedule.estimated_seconds(node, &piece) <= SUBMIT_TIME.as_secs_f64(),
                     "{workload:?}"

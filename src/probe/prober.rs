@@ -11,7 +11,7 @@ use crate::adapter::{Adapter, DriverMemory};
 use crate::host;
 use crate::interrupt::Interrupted;
 use crate::kernels::Variant;
-use crate::measure::{self, Comparison, Job, Measurement, Policy, Tuned};
+use crate::measure::{self, Comparison, Job, Measurement, Policy, Roofline, Tuned};
 use crate::status::{Fault, Stage, Status};
 use crate::units::GIB;
 use crate::workload::Workload;
@@ -74,6 +74,10 @@ impl<'a> Prober<'a> {
         // The losers' pipelines would take memory from the probes.
         self.retire_worker();
         tuned
+    }
+
+    pub fn roofline(&mut self, max_bytes: Option<u64>) -> Answer<Roofline> {
+        self.ask(Task::Roofline(max_bytes), None)
     }
 
     pub fn measure(&mut self, job: Job, deadline: Option<Instant>) -> Answer<Measurement> {

@@ -25,6 +25,8 @@ pub enum Request {
 pub enum Task {
     /// Tunes within a number of bytes, if one is given. Answered by `Tuned`.
     Tune(Workload, Policy, Option<u64>),
+    /// Within a number of bytes, if one is given. Answered by `Roofline`.
+    Roofline(Option<u64>),
     /// Answered by `Measurement`.
     Measure(Job),
     /// Runs the verification case with this index. Answered by its worst error.

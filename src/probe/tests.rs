@@ -37,6 +37,7 @@ impl Subject for Card<'_> {
             kernels: String::new(),
             step_ns: 1e6,
             timing: None,
+            ops: Vec::new(),
             read_speed: Some(ReadSpeed { median_gbps: gbps, slowest_gbps: gbps }),
         }))
     }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::protocol::{MARK, Message, Request, Task};
 use crate::gpu;
-use crate::measure::{self, Session, cases};
+use crate::measure::{self, Roofline, Session, cases};
 use crate::status::{Fault, Stage, Status};
 
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -54,6 +54,7 @@ fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::V
         Task::Tune(workload, policy, max_bytes) => {
             json!(measure::tune(session, &workload.graph(), &policy, max_bytes)?)
         }
+        Task::Roofline(max_bytes) => json!(Roofline::measure(session, max_bytes)?),
         Task::Measure(job) => {
             send(&Message::Memory(session.device.driver_memory()));
             json!(job.measure(session)?)

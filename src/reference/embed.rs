@@ -17,17 +17,15 @@ pub fn embed(lookup: Lookup, region: &Region, table_rows: u64, inputs: &[Matrix]
     let mut out = Vec::new();
     for (token, id) in (tokens.start..).zip(looked_up(lookup, tokens, inputs.get(1), table_rows)) {
         out.extend((0..table.cols).map(|col| {
-            let sines = table.cols.div_ceil(2);
+            let (sines, nothing) = (table.cols.div_ceil(2), Expected { value: 0.0, tolerance: 0.0 });
+            if !(held.start..held.end).contains(&id) {
+                return nothing;
+            }
             let position = match lookup.sinusoidal {
                 true => sin_cos(token % lookup.period, col % sines, table.cols, 10_000.0)[col / sines],
-                false => Expected { value: 0.0, tolerance: 0.0 },
+                false => nothing,
             };
-            let inside = (held.start..held.end).contains(&id);
-            position.plus(if inside {
-                f64::from(lookup.scale) * table.at((id - held.start) as usize, col)
-            } else {
-                0.0
-            })
+            position.plus(f64::from(lookup.scale) * table.at((id - held.start) as usize, col))
         }));
     }
     out

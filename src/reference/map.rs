@@ -25,6 +25,7 @@ fn element(map: Map, turn: Turn, x: &[f64]) -> Vec<Expected> {
         Map::GateBackward(function) => {
             vec![slope(function, x[1]).times(x[0] * x[2]), activate(function, exact(x[1])).times(x[0])]
         }
+        Map::Copy => vec![exact(x[0])],
         Map::Add => vec![sum(x[0], x[1])],
         Map::Sgd(rate) => vec![sum(x[1], if turn.learns { -f64::from(rate) * x[0] } else { 0.0 })],
         Map::AdamW(adamw) => {

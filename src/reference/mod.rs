@@ -13,7 +13,9 @@ mod sum;
 
 pub use embed::looked_up;
 
-use crate::graph::{Loop, Node, Op, Region, Turn};
+use half::f16;
+
+use crate::graph::{Dtype, Loop, Node, Op, Region, Turn};
 
 /// The part of one operand that a region touches.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,9 +54,19 @@ impl Expected {
         Self { value: self.value + term, tolerance: self.tolerance + 1e-6 * term.abs() }
     }
 
-    /// The error of `got` as a share of the tolerance. Above 1 is wrong, and so is NaN.
-    pub fn error_share(&self, got: f32) -> f64 {
-        let share = (f64::from(got) - self.value).abs() / self.tolerance.max(1e-30);
+    /// The value after one rounding to f16, in either direction, that saturates and may flush to zero.
+    fn in_f16(self, got: f32) -> Self {
+        let value = self.value.clamp(f16::MIN.into(), f16::MAX.into());
+        let least = if got == 0.0 { f16::MIN_POSITIVE } else { f16::MIN_POSITIVE_SUBNORMAL };
+        let rounding = (f64::from(f16::EPSILON) * (value.abs() + self.tolerance)).max(least.into());
+        Self { value, tolerance: self.tolerance + rounding }
+    }
+
+    /// The error of `got`, as read from a tensor of `dtype`, as a share of the tolerance. Above 1 is
+    /// wrong, and so is NaN.
+    pub fn error_share(self, got: f32, dtype: Dtype) -> f64 {
+        let Self { value, tolerance } = if dtype == Dtype::F16 { self.in_f16(got) } else { self };
+        let share = (f64::from(got) - value).abs() / tolerance.max(1e-30);
         if share.is_nan() { f64::INFINITY } else { share }
     }
 }

@@ -10,8 +10,8 @@ use crate::units::{format_bytes, format_ns, three_digits};
 pub fn capacities(capacities: &[Capacity]) -> Vec<Sheet> {
     let sheet = |searches: &[Capacity]| Sheet {
         title: words::device(&searches[0].device),
-        header: vec!["workload", "axis", "ceiling", "memory", "speed", "stopped by"],
-        figures: vec![2, 3, 4],
+        header: vec!["workload", "axis", "ceiling", "memory", "speed", "peak", "stopped by"],
+        figures: vec![2, 3, 4, 5],
         rows: searches.iter().map(capacity_cells).collect(),
         notes: capacity_notes(searches),
     };
@@ -26,14 +26,17 @@ fn capacity_cells(capacity: &Capacity) -> Vec<String> {
         word(&shape.axis),
         capacity
             .full_speed_ceiling
+            .filter(|_| !capacity.is_unsupported())
             .map_or("none".into(), |size| format!("{mark}{}", words::size(shape.axis, size))),
         match probe {
             Some(probe) => probe.planned_bytes.map(format_bytes).unwrap_or_default(),
+            None if capacity.is_unsupported() => String::new(),
             None => {
                 capacity.planned_bytes.map(|bytes| format!("({})", format_bytes(bytes))).unwrap_or_default()
             }
         },
         probe.map(words::speed).unwrap_or_default(),
+        words::percent(probe.and_then(|probe| probe.roofline_share)),
         capacity.stopped_by.map_or("unfinished".into(), |status| word(&status)),
     ]
 }
@@ -51,14 +54,15 @@ fn capacity_notes(searches: &[Capacity]) -> Vec<String> {
             .into_iter()
             .map(|shape| format!("{}: {}.", shape.workload, words::dimensions(shape).join(", "))),
     ));
-    if searches.iter().any(|search| search.bound == Some(Bound::AtLeast)) {
+    notes.extend(distinct(searches.iter().filter_map(|search| words::roofline(&search.roofline))));
+    if searches.iter().any(|search| search.bound == Some(Bound::AtLeast) && search.at_full_speed.is_some()) {
         notes.push("≥ The search stopped before the adapter did, so it may hold more.".into());
     }
     if searches.iter().flat_map(|search| &search.at_full_speed).any(|p| p.evidence == Some(Evidence::Sampled))
     {
         notes.push("~ All memory was checked, and a sample of the step was verified and timed.".into());
     }
-    if searches.iter().any(|search| search.at_full_speed.is_none()) {
+    if searches.iter().any(|search| search.at_full_speed.is_none() && !search.is_unsupported()) {
         notes.push("( ) Even the smallest size did not run, and would need this much.".into());
     }
     notes.extend(distinct(searches.iter().filter_map(stop_note)));
@@ -73,8 +77,8 @@ fn stop_note(search: &Capacity) -> Option<String> {
     if stop.status.is_failure() && stop.stage.is_some_and(Stage::is_preparation) {
         return Some(format!("{name} could not be tried: {}", words::verdict(stop)));
     }
-    if stop.status == Status::ShapeLimit {
-        return Some(format!("shape_limit: {}.", stop.detail.as_ref()?));
+    if matches!(stop.status, Status::ShapeLimit | Status::Unsupported) {
+        return Some(format!("{}: {}.", word(&stop.status), stop.detail.as_ref()?));
     }
     let unnarrowed = search.first_failed.filter(|_| stop.may_be_reset());
     let bracket =
@@ -105,19 +109,21 @@ pub fn bench(row: &Row) -> Sheet {
         });
     }
     notes.push(format!("Shape: {}.", words::dimensions(&row.shape).join(", ")));
+    notes.extend(words::roofline(&row.roofline));
     notes.extend(memory_by_role(&row.footprint));
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
     notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
     Sheet {
         title: words::device(&row.device),
-        header: vec!["workload", "status", "memory", "step", "speed", "tokens/s"],
-        figures: vec![2, 3, 4, 5],
+        header: vec!["workload", "status", "memory", "step", "speed", "peak", "tokens/s"],
+        figures: vec![2, 3, 4, 5, 6],
         rows: vec![vec![
             words::workload(&row.shape),
             word(&found.status),
             found.planned_bytes.map(format_bytes).unwrap_or_default(),
             found.median_ns.map(format_ns).unwrap_or_default(),
             words::speed(found),
+            words::percent(found.roofline_share),
             found.tokens_per_s.map(three_digits).unwrap_or_default(),
         ]],
         notes,
@@ -137,5 +143,5 @@ fn memory_by_role(footprint: &Footprint) -> Option<String> {
         .into_iter()
         .filter_map(|(role, bytes)| Some(format!("{role} {}", format_bytes(bytes.filter(|&b| b > 0)?))));
     let held: Vec<_> = held.collect();
-    (held.len() > 1).then(|| format!("At the peak: {}.", held.join(", ")))
+    (held.len() > 1).then(|| format!("Memory when fullest: {}.", held.join(", ")))
 }

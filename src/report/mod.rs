@@ -2,6 +2,7 @@
 
 mod adapters;
 mod measured;
+mod ops;
 mod sheet;
 mod verdicts;
 pub mod words;
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 pub use adapters::AdapterRow;
 pub use measured::{bench, capacities};
+pub use ops::{OpRow, ops};
 use sheet::Sheet;
 pub use verdicts::{Verdict, verdicts};
 

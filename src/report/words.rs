@@ -1,6 +1,7 @@
 //! Rows in a few words, for tables and for progress.
 
 use crate::adapter::AdapterKind;
+use crate::measure::Roofline;
 use crate::results::{Device, Evidence, Finding, Shape};
 use crate::status::{Status, word};
 use crate::units::{MIB, format_bytes, format_count, three_digits};
@@ -27,6 +28,7 @@ pub fn workload(shape: &Shape) -> String {
             .activation
             .filter(|&activation| is_block && activation != Activation::Gelu)
             .map(|a| format!("({})", word(&a))),
+        said(shape.dtype != "f32", &shape.dtype),
         said(shape.pass == "train", "train"),
         said(shape.optimizer == Some(Optimizer::Sgd), "sgd"),
         said(shape.checkpoint == Some(true), "checkpoint"),
@@ -60,11 +62,28 @@ pub fn size(axis: Option<Axis>, size: u64) -> String {
 /// Marked with a tilde if it comes from a sample of the step.
 pub fn speed(finding: &Finding) -> String {
     let mark = if finding.evidence == Some(Evidence::Sampled) { "~" } else { "" };
-    match (finding.gflops, finding.gbps) {
-        (Some(gflops), _) => format!("{mark}{} GFLOP/s", three_digits(gflops)),
-        (None, Some(gbps)) => format!("{mark}{} GB/s", three_digits(gbps)),
+    let rate = rate(finding.gflops, finding.gbps);
+    if rate.is_empty() { rate } else { format!("{mark}{rate}") }
+}
+
+pub fn rate(gflops: Option<f64>, gbps: Option<f64>) -> String {
+    match (gflops, gbps) {
+        (Some(gflops), _) => format!("{} GFLOP/s", three_digits(gflops)),
+        (None, Some(gbps)) => format!("{} GB/s", three_digits(gbps)),
         (None, None) => String::new(),
     }
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    let text = |share: f64| format!("{:.*}%", usize::from(share < 0.0095), 100.0 * share);
+    share.map(text).unwrap_or_default()
+}
+
+/// What the column `peak` is a share of.
+pub fn roofline(roofline: &Roofline) -> Option<String> {
+    let copy = roofline.copy_gbps.map(|gbps| format!(", or of a copy's {}", rate(None, Some(gbps))));
+    let fma = rate(Some(roofline.fma_gflops?), None);
+    Some(format!("peak: the speed as a share of an FMA shader's {fma}{}.", copy.unwrap_or_default()))
 }
 
 /// The status, with the stage and cause of a failure.

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Device, Evidence, Finding, Row, Shape};
+use crate::measure::Roofline;
 use crate::status::{Stage, Status};
 
 /// A size along the grown axis, and what was found there.
@@ -33,6 +34,9 @@ pub struct Capacity {
     pub gflops: Option<f64>,
     pub gbps: Option<f64>,
     pub tokens_per_s: Option<f64>,
+    pub roofline_share: Option<f64>,
+    #[serde(skip)]
+    pub roofline: Roofline,
     /// The probe at `full_speed_ceiling`, which is the one that tables show.
     #[serde(skip)]
     pub at_full_speed: Option<Finding>,
@@ -55,13 +59,10 @@ impl Capacity {
                 None => searches.push((row, fixed, vec![(size, &row.finding)])),
             }
         }
-        searches
-            .into_iter()
-            .map(|(first, shape, probes)| Self::of_search(&first.device, shape, &probes))
-            .collect()
+        searches.into_iter().map(|(first, shape, probes)| Self::of_search(first, shape, &probes)).collect()
     }
 
-    fn of_search(device: &Device, shape: Shape, probes: &[Probe]) -> Self {
+    fn of_search(first: &Row, shape: Shape, probes: &[Probe]) -> Self {
         let those =
             |keep: fn(Status) -> bool| probes.iter().copied().filter(move |(_, probe)| keep(probe.status));
         let size = |&(size, _): &Probe| size;
@@ -84,7 +85,8 @@ impl Capacity {
         let bound = if our_stop.is_none() && adapter_stop.is_some() { Bound::Exact } else { Bound::AtLeast };
         let at_top = top.map(|(_, probe)| probe.clone()).unwrap_or_default();
         Self {
-            device: device.clone(),
+            device: first.device.clone(),
+            roofline: first.roofline,
             shape,
             ceiling: ceiling(top),
             first_failed: failure.map(|(size, _)| size),
@@ -99,6 +101,7 @@ impl Capacity {
             gflops: at_top.gflops,
             gbps: at_top.gbps,
             tokens_per_s: at_top.tokens_per_s,
+            roofline_share: at_top.roofline_share,
             at_full_speed: full_speed.map(|(_, probe)| probe.clone()),
             stop: stop.cloned(),
         }
@@ -109,6 +112,10 @@ impl Capacity {
         (self.bound, self.stopped_by, self.stop) = (Some(Bound::AtLeast), None, None);
         self.ceiling.get_or_insert(0);
         self.full_speed_ceiling.get_or_insert(0);
+    }
+
+    pub fn is_unsupported(&self) -> bool {
+        self.stopped_by == Some(Status::Unsupported) && self.at_full_speed.is_none()
     }
 
     pub fn is_broken(&self) -> bool {

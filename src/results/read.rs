@@ -61,6 +61,7 @@ fn parse(record: &StringRecord, header: &StringRecord) -> Result<Row, String> {
         shape: group(record, header)?,
         finding: group(record, header)?,
         footprint: group(record, header)?,
+        roofline: group(record, header)?,
         memory: group(record, header)?,
         conditions: group(record, header)?,
     })

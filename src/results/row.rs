@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
 use crate::graph::Footprint;
-use crate::measure::TimingStop;
+use crate::measure::{Roofline, TimingStop};
 use crate::probe::{Attempt, Outcome};
+use crate::stats::six_digits;
 use crate::status::{Stage, Status, may_be_reset, word};
 use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
 
@@ -26,6 +27,8 @@ pub struct Row {
     pub finding: Finding,
     #[serde(flatten)]
     pub footprint: Footprint,
+    #[serde(flatten)]
+    pub roofline: Roofline,
     #[serde(flatten)]
     pub memory: DriverMemory,
     #[serde(flatten)]
@@ -120,7 +123,7 @@ impl Shape {
             pass: word(&workload.pass),
             optimizer: (trains && workload.has_weights()).then_some(workload.optimizer),
             checkpoint: trains.then_some(workload.checkpoint),
-            dtype: "f32".into(),
+            dtype: word(&workload.dtype),
             attention: attends.then_some(workload.attention),
             causal: attends.then_some(workload.causal),
             activation: workload.has(Axis::Ffn).then_some(workload.activation),
@@ -174,6 +177,7 @@ pub struct Finding {
     pub gflops: Option<f64>,
     pub gbps: Option<f64>,
     pub tokens_per_s: Option<f64>,
+    pub roofline_share: Option<f64>,
     pub kernel: Option<String>,
     pub read_gbps: Option<f64>,
     pub slowest_read_gbps: Option<f64>,
@@ -187,7 +191,7 @@ impl Finding {
         may_be_reset(self.status, self.stage, self.detail.as_deref().unwrap_or_default())
     }
 
-    pub fn new(outcome: &Outcome) -> Self {
+    pub fn new(outcome: &Outcome, roofline: &Roofline) -> Self {
         let workload = &outcome.workload;
         let planned = Self {
             status: outcome.status(),
@@ -204,6 +208,8 @@ impl Finding {
         };
         let (timing, read_speed) = (measurement.timing, measurement.read_speed);
         let per_ns = |amount: f64| six_digits(amount / measurement.step_ns);
+        let gflops = workload.flops().map(|flops| per_ns(flops as f64));
+        let gbps = workload.moved_bytes().map(|bytes| per_ns(bytes as f64));
         Self {
             evidence: Some(if timing.is_some() { Evidence::Full } else { Evidence::Sampled }),
             median_ns: timing.map(|timing| timing.step_ns.median.round() as u64),
@@ -211,8 +217,9 @@ impl Finding {
             p75_ns: timing.map(|timing| timing.step_ns.upper.round() as u64),
             samples: timing.map(|timing| timing.samples),
             timing_stop: timing.map(|timing| timing.stop),
-            gflops: workload.flops().map(|flops| per_ns(flops as f64)),
-            gbps: workload.moved_bytes().map(|bytes| per_ns(bytes as f64)),
+            gflops,
+            gbps,
+            roofline_share: roofline.share(gflops, gbps).map(six_digits),
             tokens_per_s: workload.tokens().map(|tokens| per_ns(tokens as f64 * 1e9)),
             kernel: Some(measurement.kernels.clone()).filter(|kernels| !kernels.is_empty()),
             read_gbps: read_speed.map(|speed| six_digits(speed.median_gbps)),
@@ -241,10 +248,6 @@ pub struct Conditions {
     pub method_version: u32,
     pub shader_hash: String,
     pub os: String,
-}
-
-fn six_digits(value: f64) -> f64 {
-    format!("{value:.5e}").parse().unwrap_or(value)
 }
 
 /// A driver's or a panic's words on one short line, without the paths that could name a user.

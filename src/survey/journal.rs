@@ -1,6 +1,7 @@
 //! The rows of one run, and the file that they go to.
 
 use crate::Error;
+use crate::measure::Roofline;
 use crate::results::{Device, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
 
 pub struct Journal {
@@ -8,6 +9,8 @@ pub struct Journal {
     pub command: String,
     pub rows: Vec<Row>,
     pub file: Option<ResultFile>,
+    /// Each adapter's is measured once.
+    pub rooflines: Vec<(Device, Roofline)>,
 }
 
 impl Journal {
@@ -15,7 +18,7 @@ impl Journal {
     pub fn new(command: &str) -> Self {
         let run_id =
             format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..));
-        Self { run_id, command: command.into(), rows: Vec::new(), file: None }
+        Self { run_id, command: command.into(), rows: Vec::new(), file: None, rooflines: Vec::new() }
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -33,6 +36,10 @@ impl Journal {
         let written = self.file.as_ref().map_or(Ok(()), |file| file.append(&row));
         self.rows.push(row);
         written
+    }
+
+    pub fn roofline(&self, device: &Device) -> Option<Roofline> {
+        self.rooflines.iter().find(|(known, _)| known == device).map(|&(_, roofline)| roofline)
     }
 
     /// If a probe may have reset the device, the most that it held below that, which is all that the

@@ -11,11 +11,11 @@ pub use journal::Journal;
 use crate::adapter::Adapter;
 use crate::guard::Guard;
 use crate::interrupt::Interrupted;
-use crate::measure::{Choices, Job, Measurement, Policy};
+use crate::measure::{Choices, Job, Measurement, OpTime, Policy};
 use crate::plan::{BufferLimits, Layout};
 use crate::probe::{self, Claim, Ladder, Outcome, Prober, Subject};
 use crate::results::{Capacity, Conditions, Device, Finding, METHOD_VERSION, Row, Shape};
-use crate::status::{Fault, Stage, Status};
+use crate::status::{Fault, Stage, Status, may_be_reset};
 use crate::workload::{Axis, Growth, Workload};
 use crate::{Error, gpu, host, kernels};
 
@@ -56,6 +56,7 @@ impl From<Error> for Halt {
 /// Who is told how things are going.
 pub trait Observer {
     fn tuning(&self, shape: &Shape);
+    fn roofline(&self);
     fn probing(&self, shape: &Shape);
     fn stage(&self, stage: Stage);
     fn found(&self, row: &Row);
@@ -75,6 +76,7 @@ pub struct Survey<'a> {
     choices: Choices,
     /// The axis and the deadline, during a search.
     search: Option<(Axis, Instant)>,
+    per_op: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -94,6 +96,7 @@ impl<'a> Survey<'a> {
                 .within(journal.safe_bytes_after_reset(&Device::new(adapter))),
             choices: Choices::default(),
             search: None,
+            per_op: false,
             adapter,
             settings,
             policy,
@@ -103,8 +106,9 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Measures one shape, running its step whole.
-    pub fn bench(mut self, workload: &Workload) -> Result<(), Halt> {
+    /// Measures one shape, running its step whole. With `per_op` it gives each op's time too.
+    pub fn bench(mut self, workload: &Workload, per_op: bool) -> Result<Vec<OpTime>, Halt> {
+        self.per_op = per_op;
         let planned_bytes = Layout::new(&workload.graph(), self.limits())?.planned_bytes();
         let result = match self.guard.admit(planned_bytes) {
             Ok(()) => self.probe(workload, None, false)?,
@@ -115,20 +119,21 @@ impl<'a> Survey<'a> {
             self.observer
                 .warn("part of the memory reads far more slowly than the rest, as it does after a spill");
         }
-        self.record(&Outcome {
+        let outcome = Outcome {
             workload: workload.clone(),
             planned_bytes: Some(planned_bytes),
             result,
             spilled: false,
-        })
+        };
+        self.record(&outcome)?;
+        Ok(outcome.result.map(|measurement| measurement.ops).unwrap_or_default())
     }
 
     /// Finds a ceiling, going on from any rows that the journal has for this search. What was found is
     /// added to `capacities` even if the search is cut short.
     pub fn ceiling(mut self, growth: &Growth, capacities: &mut Vec<Capacity>) -> Result<(), Halt> {
         let ladder = Ladder::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
-        let (device, fixed) =
-            (Device::new(self.adapter), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
+        let (device, fixed) = (self.device(), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
         // A stop by a limit that has since been raised is no reason to stop again.
         let still_holds = |row: &Row, steps| match row.finding.status {
             Status::TimeLimit => row.conditions.time_limit_s >= Some(self.settings.time_limit.as_secs_f64()),
@@ -149,6 +154,10 @@ impl<'a> Survey<'a> {
         result
     }
 
+    pub fn device(&self) -> Device {
+        Device::new(self.adapter)
+    }
+
     fn limits(&self) -> BufferLimits {
         BufferLimits::new(self.adapter, self.settings.shard_bytes)
     }
@@ -157,13 +166,13 @@ impl<'a> Survey<'a> {
         Shape::new(workload, self.search.map(|(axis, _)| axis))
     }
 
-    /// Makes `choices` cover the workload. The time that takes is not the search's.
+    /// Makes `choices` cover the workload.
     fn tune(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
         if self.choices.cover(&workload.graph()) {
             return Ok(Ok(()));
         }
         self.observer.tuning(&self.shape(workload));
-        let (start, max_bytes) = (Instant::now(), self.guard.cap().map(|(bytes, _)| bytes));
+        let max_bytes = self.guard.cap().map(|(bytes, _)| bytes);
         let mut tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
         if let Err(fault) = &tuned
             && self.policy == Policy::Tune
@@ -173,13 +182,43 @@ impl<'a> Survey<'a> {
             self.policy = Policy::Untuned;
             tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
         }
-        if let Some((_, deadline)) = &mut self.search {
-            *deadline += start.elapsed();
-        }
         Ok(tuned.map(|tuned| {
             tuned.warnings.iter().for_each(|warning| self.observer.warn(warning));
             self.choices = tuned.choices;
         }))
+    }
+
+    /// Measures the adapter's roofline, unless this run has. Rows do without it if that fails.
+    fn find_roofline(&mut self) -> Result<Result<(), Fault>, Interrupted> {
+        let device = self.device();
+        if self.journal.roofline(&device).is_some() {
+            return Ok(Ok(()));
+        }
+        self.observer.roofline();
+        let measured = self.prober.roofline(self.guard.cap().map(|(bytes, _)| bytes))?;
+        self.journal.rooflines.push((device, measured.clone().unwrap_or_default()));
+        Ok(measured.map(drop).or_else(|fault| {
+            if may_be_reset(fault.status, fault.stage, &fault.detail) {
+                return Err(fault);
+            }
+            self.observer.warn(&format!(
+                "the adapter's own limits are unknown, as measuring them failed with {fault}"
+            ));
+            Ok(())
+        }))
+    }
+
+    /// What has to be known before a probe. The time that takes is not the search's.
+    fn prepare(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
+        let start = Instant::now();
+        let prepared = match self.tune(workload)? {
+            Ok(()) => self.find_roofline()?,
+            failed => failed,
+        };
+        if let Some((_, deadline)) = &mut self.search {
+            *deadline += start.elapsed();
+        }
+        Ok(prepared)
     }
 
     fn conditions(&self) -> Conditions {
@@ -213,7 +252,10 @@ impl Subject for Survey<'_> {
         safe_gbps: Option<f64>,
         near_ceiling: bool,
     ) -> Result<Result<Measurement, Fault>, Halt> {
-        if let Err(fault) = self.tune(workload)? {
+        if let Err(fault) = self.adapter.admit(workload.dtype) {
+            return Ok(Err(fault));
+        }
+        if let Err(fault) = self.prepare(workload)? {
             // What the driver granted a trial says nothing of this size.
             let detail = format!("while trying the kernels, {}", fault.detail);
             return Ok(Err(Fault { detail, granted_bytes: None, ..fault }));
@@ -229,16 +271,20 @@ impl Subject for Survey<'_> {
             step_limit: self.search.map(|_| self.settings.step_limit),
             timing_cap: if self.search.is_some() { SEARCH_TIMING } else { BENCH_TIMING },
             safe_gbps,
+            per_op: self.per_op,
         };
         Ok(self.prober.measure(job, self.search.map(|(_, deadline)| deadline))?)
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+        let device = self.device();
+        let roofline = self.journal.roofline(&device).unwrap_or_default();
         let row = Row {
             stamp: self.journal.stamp(),
-            device: Device::new(self.adapter),
+            device,
+            roofline,
             shape: self.shape(&outcome.workload),
-            finding: Finding::new(outcome),
+            finding: Finding::new(outcome, &roofline),
             footprint: outcome
                 .planned_bytes
                 .map(|_| outcome.workload.graph().footprint())

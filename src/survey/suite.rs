@@ -2,6 +2,7 @@
 
 use super::Settings;
 use crate::adapter::Adapter;
+use crate::graph::Dtype;
 use crate::results::{Device, METHOD_VERSION, Row};
 use crate::units::GIB;
 use crate::workload::{Attention, Axis, Block, Growth, Pass, Workload};
@@ -15,6 +16,7 @@ pub const SOFTWARE_CAP_BYTES: u64 = GIB;
 pub fn searches(full: bool) -> Vec<Growth> {
     let train = |base: Workload| Workload { pass: Pass::Train, ..base };
     let naive = |base: Workload| Workload { attention: Attention::Naive, ..base };
+    let half = |base: Workload| Workload { dtype: Dtype::F16, ..base };
     let model = |name, seq| Workload { seq, ..Workload::named(name).expect("the presets are valid") };
     let blocks = [
         (Workload::new(Block::Gelu), Axis::Batch),
@@ -26,11 +28,13 @@ pub fn searches(full: bool) -> Vec<Growth> {
 
     let mut searches = vec![(Workload::new(Block::Memory), Axis::Bytes)];
     searches.extend(blocks.clone());
+    searches.push((half(Workload::new(Block::Ffn)), Axis::Batch));
     searches.extend(blocks.map(|(block, axis)| (train(block), axis)));
     searches.push((train(Workload::new(Block::Layer)), Axis::Batch));
     for (workload, axis) in [(&bert, Axis::Batch), (&gpt2, Axis::Seq)] {
         searches.extend([(naive(workload.clone()), axis), (workload.clone(), axis)]);
     }
+    searches.push((half(bert.clone()), Axis::Batch));
     if full {
         searches.extend([
             (Workload::new(Block::Layer), Axis::Batch),
@@ -40,6 +44,7 @@ pub fn searches(full: bool) -> Vec<Growth> {
             (gpt2, Axis::Batch),
             (train(model("qwen2.5-0.5b", 1024)), Axis::Seq),
             (model("llama-3-8b", 1024), Axis::Seq),
+            (half(model("llama-3-8b", 1024)), Axis::Seq),
         ]);
     }
     searches

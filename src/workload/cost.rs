@@ -38,7 +38,9 @@ impl Workload {
         let tensors = if self.pass == Pass::Train { 5 } else { 2 };
         match self.block {
             Block::Memory => Some(self.bytes),
-            Block::Gelu => Some(self.tokens()?.saturating_mul(self.ffn).saturating_mul(4 * tensors)),
+            Block::Gelu => Some(
+                self.tokens()?.saturating_mul(self.ffn).saturating_mul(self.dtype.vec4_bytes() / 4 * tensors),
+            ),
             _ => None,
         }
     }

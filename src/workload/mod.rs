@@ -13,7 +13,7 @@ pub use growth::{Axis, Growth};
 pub(crate) use network::Network;
 
 use crate::Error;
-use crate::graph::Function;
+use crate::graph::{Dtype, Function};
 use crate::model::{self, Model};
 use crate::status::word;
 use crate::units::MIB;
@@ -123,6 +123,8 @@ pub struct Workload {
     pub bytes: u64,
     /// The layers of `layer` or of a model.
     pub layers: u64,
+    /// How the tensors are stored.
+    pub dtype: Dtype,
     /// Inference or training.
     pub pass: Pass,
     /// The optimizer, in training.
@@ -148,6 +150,7 @@ impl Workload {
             causal: false,
             bytes: 256 * MIB,
             layers: 1,
+            dtype: Dtype::F32,
             pass: Pass::Infer,
             optimizer: Optimizer::Adamw,
             checkpoint: false,

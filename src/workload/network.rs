@@ -22,7 +22,7 @@ pub struct Network<'a> {
 
 impl<'a> Network<'a> {
     pub fn new(workload: &'a Workload, model: &'a Model) -> Self {
-        Self { graph: Graph::default(), layers: Vec::new(), workload, model, prefix: String::new() }
+        Self { graph: Graph::new(workload.dtype), layers: Vec::new(), workload, model, prefix: String::new() }
     }
 
     pub fn function(&self) -> Function {
@@ -110,7 +110,7 @@ impl<'a> Network<'a> {
     }
 
     pub fn key_lengths(&mut self) -> TensorId {
-        self.graph.input("key_lengths", &[self.workload.batch, 1], NO_PADDING)
+        self.graph.integers("key_lengths", self.workload.batch, NO_PADDING)
     }
 
     /// `inputs` are q, k and v by head, and the key lengths.
@@ -226,7 +226,7 @@ impl<'a> Network<'a> {
 
     fn embeddings(&mut self, table: TensorId) -> TensorId {
         let (model, &Workload { batch, seq, hidden, .. }) = (self.model, self.workload);
-        let ids = self.graph.input("input_ids", &[batch * seq, 1], Contents::Random(model.vocab as f32));
+        let ids = self.graph.integers("input_ids", batch * seq, Contents::Random(model.vocab as f32));
         let lookup = Lookup {
             scale: if model.scales_embeddings { (hidden as f32).sqrt() } else { 1.0 },
             sinusoidal: model.position_kind == PositionKind::Sinusoidal,

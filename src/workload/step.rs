@@ -2,13 +2,15 @@
 
 use super::network::Network;
 use super::{Block, Optimizer, Pass, Workload};
-use crate::graph::{AdamW, Contents, Graph, Life, Map, TensorId};
+use crate::graph::{AdamW, Contents, Dtype, Graph, Life, Map, TensorId};
 use crate::model::Model;
 use crate::units::{KIB, MIB};
 
 /// Inputs with a variance of one.
 const UNIT_NOISE: Contents = Contents::Random(1.732_050_8);
 const SGD_RATE: f32 = 1e-3;
+/// Without it most gradients of a mean loss would be below the smallest f16.
+const F16_LOSS_SCALE: f32 = 1024.0;
 
 impl Workload {
     /// The workload must be valid.
@@ -82,13 +84,14 @@ impl Workload {
         }
         graph.tensors[logits.0].name = "logits".into();
         let labels =
-            graph.input("labels", &[graph[logits].rows(), 1], Contents::Random(graph[logits].cols() as f32));
+            graph.integers("labels", graph[logits].rows(), Contents::Random(graph[logits].cols() as f32));
         let skip_every = if model.classifier.is_some() { 0 } else { self.seq };
-        let [loss, d_logits] = graph.cross_entropy(logits, labels, skip_every);
+        let scale = if self.dtype == Dtype::F16 { F16_LOSS_SCALE } else { 1.0 };
+        let [loss, d_logits] = graph.cross_entropy([logits, labels], scale, skip_every);
         graph.keep(loss, "loss");
         let mut weights = graph.weights();
         weights.retain(|&id| !model.frozen_positions || graph[id].name != "positions.weight");
-        self.train(network, (logits, d_logits), &weights, &[], update)
+        self.train(network, (logits, d_logits), &weights, &[], update.for_scaled_gradients(scale))
     }
 
     fn train(
@@ -111,12 +114,13 @@ impl Workload {
 
     /// Whole mebibytes as one tensor of short rows, so that it shards evenly, and the rest as another.
     fn memory(&self) -> Graph {
-        let (mut graph, whole, rest) = (Graph::default(), self.bytes / MIB * MIB, self.bytes % MIB);
+        let (mut graph, whole, rest) = (Graph::new(self.dtype), self.bytes / MIB * MIB, self.bytes % MIB);
+        let value_bytes = self.dtype.vec4_bytes() / 4;
         if whole > 0 {
-            graph.input("memory", &[whole / KIB, KIB / 4], UNIT_NOISE);
+            graph.input("memory", &[whole / KIB, KIB / value_bytes], UNIT_NOISE);
         }
         if rest > 0 {
-            graph.input("memory_rest", &[rest.div_ceil(16), 4], UNIT_NOISE);
+            graph.input("memory_rest", &[rest.div_ceil(16), 16 / value_bytes], UNIT_NOISE);
         }
         graph
     }

@@ -39,6 +39,25 @@ fn a_bench_row_is_consistent_and_can_be_rerun_from_itself() {
 }
 
 #[test]
+fn a_row_gives_its_speed_as_a_share_of_the_adapters_own_limits() {
+    for (workload, rate, limit) in [("ffn", "gflops", "fma_gflops"), ("gelu", "gbps", "copy_gbps")] {
+        let row = rows(vramceil("bench --seq 20 --hidden 40 --no-tune").arg(workload)).remove(0);
+        let number = |column: &str| row[column].as_f64().unwrap();
+        assert!((number("roofline_share") * number(limit) / number(rate) - 1.0).abs() < 1e-4, "{row}");
+    }
+}
+
+#[test]
+fn the_ops_of_a_step_are_timed_one_by_one() {
+    let ops = rows(&mut vramceil("bench ffn --per-op --seq 20 --hidden 40 --ffn 60 --no-tune"));
+    let mut shapes: Vec<_> =
+        ops.iter().map(|op| ["rows", "cols", "depth"].map(|axis| op[axis].as_u64())).collect();
+    shapes.sort();
+    assert_eq!(shapes, [[20, 40, 60], [20, 60, 40]].map(|lengths| lengths.map(Some)));
+    assert!(ops.iter().all(|op| op["total_ns"].as_u64() > Some(0) && op["gflops"].as_f64() > Some(0.0)));
+}
+
+#[test]
 fn a_bench_that_does_not_fit_exits_with_1_and_keeps_earlier_rows() {
     let file = tempfile::NamedTempFile::new().unwrap();
     run(vramceil("bench memory --bytes 1MiB --out").arg(file.path()), 0);
@@ -89,7 +108,8 @@ fn the_suite_leaves_a_new_csv_and_a_capacity_table() {
         folder.path().join("results").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(files.len(), 1);
     let probes = read_csv(&files[0]);
-    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count(), 14);
+    let unsupported = probes.iter().filter(|row| row["status"] == "unsupported").count();
+    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 16);
     assert!(probes.iter().all(|row| row["tuned"] == "true" && !row["kernel"].contains("plain")));
 }
 
@@ -110,7 +130,8 @@ fn a_damaged_tuning_cache_is_rebuilt() {
 #[test]
 fn verify_reports_each_case() {
     let verdicts = rows(&mut vramceil("verify --kernel stream-256x16"));
-    assert_eq!(verdicts.len(), 7);
+    let has_f16 = rows(&mut vramceil("adapters"))[0]["f16"] == true;
+    assert_eq!(verdicts.len(), if has_f16 { 10 } else { 7 });
     assert!(
         verdicts
             .iter()

@@ -4,6 +4,8 @@ mod commands;
 mod common;
 #[cfg(target_os = "linux")]
 mod failures;
+#[cfg(target_os = "linux")]
+mod half;
 #[cfg(feature = "hub")]
 mod hub;
 mod input;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::sessions;
+use crate::graph::Span;
 use crate::measure::cases::{self, load_with};
 use crate::measure::{Coverage, Runner};
 use crate::status::{Fault, Status};
@@ -15,7 +16,11 @@ fn step_without(runner: &Runner, dropped: usize) -> Result<(), Fault> {
     runner.begin_step(true);
     for (position, schedule) in runner.plan.schedules.iter().enumerate() {
         let pieces = schedule.pieces.iter().filter(|_| numbers.next() != Some(dropped));
-        runner.run_checked(position, pieces, &runner.regions(position, Coverage::Spots)?)?;
+        runner.run_checked(
+            position,
+            pieces,
+            &runner.regions(position, Span::new(0, schedule.pieces.patch_count()), Coverage::Spots)?,
+        )?;
     }
     Ok(())
 }

@@ -1,5 +1,4 @@
-//! Asking the API under wgpu about memory. All of the crate's `unsafe` is here, and it only reads.
-#![allow(unsafe_code)]
+//! Asking the API under wgpu about memory. It only reads.
 
 use crate::adapter::DriverMemory;
 

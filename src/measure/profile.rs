@@ -1,0 +1,69 @@
+//! Where a step's time goes, op by op.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Runner, timing};
+use crate::graph::{Loop, Op, Operand};
+use crate::stats::six_digits;
+use crate::status::{Fault, Stage};
+
+const TIMING_CAP: Duration = Duration::from_millis(200);
+
+/// The nodes of a step that have one op and one shape.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OpTime {
+    pub op: String,
+    pub matrices: u64,
+    pub rows: u64,
+    pub cols: u64,
+    pub depth: u64,
+    pub kernel: String,
+    pub count: u64,
+    /// Of all `count` together.
+    pub total_ns: u64,
+    /// By what the op computes, useful or not.
+    pub gflops: Option<f64>,
+    /// By the sizes of its operands, for an op that has no `gflops`.
+    pub gbps: Option<f64>,
+}
+
+impl Runner {
+    /// Times one node of each kind by itself, slowest kind first.
+    pub fn profile(&self) -> Result<Vec<OpTime>, Fault> {
+        let graph = &self.plan.graph;
+        self.begin_step(false);
+        let time = |(position, count): (usize, u64)| {
+            let (node, schedule) = (&graph.nodes[position], &self.plan.schedules[position]);
+            let run = |times| self.run_pieces(position, (0..times).flat_map(|_| schedule.pieces.iter()));
+            let ns = timing::time(run(1)?, TIMING_CAP, run)?.step_ns.median;
+            let gflops =
+                node.op.flops_per_step().map(|flops| six_digits(flops * node.work(&node.space) / ns));
+            let bytes =
+                |operands: &[Operand]| operands.iter().map(|o| graph[o.tensor].bytes() as f64).sum::<f64>();
+            let moved =
+                bytes(&node.inputs) + bytes(&node.outputs) * if node.op.updates() { 2.0 } else { 1.0 };
+            // A lookup reads only some of its table.
+            let is_rated = gflops.is_none() && !matches!(node.op, Op::Embed(_));
+            Ok(OpTime {
+                op: node.op.name().into(),
+                matrices: node.space.outer_len(),
+                rows: node.space[Loop::Row].len(),
+                cols: node.space[Loop::Col].len(),
+                depth: node.space[Loop::Depth].len(),
+                kernel: schedule.kernel.variant.to_string(),
+                count,
+                total_ns: (ns * count as f64) as u64,
+                gflops,
+                gbps: is_rated.then_some(six_digits(moved / ns)),
+            })
+        };
+        self.session().during(Stage::Time, || {
+            let mut times = graph.kinds_of_node().into_iter().map(time).collect::<Result<Vec<_>, Fault>>()?;
+            self.session().confirm_submits()?;
+            times.sort_by_key(|time| std::cmp::Reverse(time.total_ns));
+            Ok(times)
+        })
+    }
+}
