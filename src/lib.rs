@@ -20,8 +20,11 @@
 #![deny(unsafe_code)]
 
 mod adapter;
+mod ceilings;
 mod cli;
 mod error;
+mod explain;
+mod fit;
 mod golden;
 mod gpu;
 mod graph;
@@ -39,9 +42,11 @@ mod results;
 mod stats;
 mod status;
 mod survey;
+mod text;
 mod units;
 mod workload;
 
+pub use ceilings::{Ceiling, Results};
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use error::Error;

@@ -1,4 +1,4 @@
-//! Summaries of timing samples.
+//! Summaries of timing samples, and bisection.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,22 @@ impl Quartiles {
     pub fn spread(&self) -> f64 {
         (self.upper - self.lower) / self.median
     }
+}
+
+/// A size up to `most` that fits while the next one does not; 0 if the first does not. A size that is
+/// given was tried, even if fitting is not monotonic.
+pub fn largest(most: u64, fits: impl Fn(u64) -> bool) -> u64 {
+    // Doubling first keeps the sizes that are tried small, and so quick to plan.
+    let (mut low, mut high) = (0, 1);
+    while low < most && fits(high.min(most)) {
+        (low, high) = (high.min(most), high.saturating_mul(2));
+    }
+    high = high.min(most);
+    while high > low + 1 {
+        let middle = low.midpoint(high);
+        if fits(middle) { low = middle } else { high = middle }
+    }
+    low
 }
 
 /// A measured figure without the digits that mean nothing.

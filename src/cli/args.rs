@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::Error;
-use crate::graph::Dtype;
+use super::shape::{Settings, Shape};
+use crate::fit::Runtime;
 use crate::report::Format;
-use crate::units::{parse_seconds, parse_size};
-use crate::workload::{Activation, Attention, Axis, MAX_LENGTH, Optimizer, Pass, Workload};
+use crate::units::{parse_percent, parse_seconds, parse_size};
+use crate::workload::Axis;
 
 /// Measures how large a transformer each GPU can really hold, and how fast it runs.
 #[derive(Parser)]
-#[command(name = "vramceil", version)]
+#[command(name = "vramceil", version, args_override_self = true, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -31,7 +31,7 @@ pub enum Command {
         #[arg(long)]
         adapter: Option<String>,
     },
-    /// Run the standard suite: a CSV under results/, and a capacity table
+    /// Run the standard suite: a capacity table, and a CSV and a report under results/
     #[command(after_help = "Example:\n  vramceil run --adapter nvidia --format markdown")]
     Run {
         /// Add layers, inference and larger models to the suite
@@ -57,7 +57,8 @@ pub enum Command {
         kernels: Kernels,
     },
     /// Grow one axis of a shape until it no longer fits
-    #[command(after_help = "Example:\n  vramceil ceiling attention --attention naive --grow seq")]
+    #[command(after_help = "Examples:\n  vramceil ceiling attention --attention naive --grow seq\n  \
+                            vramceil ceiling bert-base --pass train --grow batch --seq 64,128,256,512")]
     Ceiling {
         /// The axis to grow [default: bytes for memory, seq for attention, else batch]
         #[arg(long, value_name = "AXIS", value_enum)]
@@ -79,6 +80,81 @@ pub enum Command {
         target: Target,
         #[command(flatten)]
         kernels: Kernels,
+    },
+    /// Merge result files into one capacity table
+    #[command(after_help = "Example:\n  vramceil table results/ --safe --format markdown")]
+    Table {
+        /// Result files, or folders of them
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        /// Add the size that is safe on every card; CSV and JSON then have only those rows
+        #[arg(long)]
+        safe: bool,
+    },
+    /// Compare two cards or drivers, and exit with 1 if anything regressed
+    #[command(after_help = "Example:\n  vramceil compare before.csv after.csv --threshold 10%")]
+    Compare {
+        /// A result file or a folder of them
+        base: PathBuf,
+        /// The same, to hold against BASE
+        new: PathBuf,
+        /// How far a ceiling or a speed may fall
+        #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = parse_percent, allow_negative_numbers = true)]
+        threshold: f64,
+    },
+    /// Write the tables and charts of result files as one HTML page
+    #[command(after_help = "Example:\n  vramceil report results/ --out report.html --svg charts")]
+    Report {
+        /// Result files, or folders of them
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        /// The page to write
+        #[arg(long, value_name = "FILE", default_value = "report.html")]
+        out: PathBuf,
+        /// Also save each chart as an SVG file in this folder
+        #[arg(long, value_name = "FOLDER")]
+        svg: Option<PathBuf>,
+    },
+    /// Say whether a model fits, and what to change if not; needs no GPU
+    #[command(after_help = "Example:\n  vramceil fit gpt2-medium --pass train --seq 1024 --memory 8GiB")]
+    Fit {
+        /// A preset such as bert-base, a config.json or its folder, or a hub id; for wgpu, also a block
+        model: String,
+        /// Whose memory to work out
+        #[arg(long, value_enum, default_value = "pytorch")]
+        runtime: Runtime,
+        /// Add the largest batch at each usual sequence length, or at those that --seq lists
+        #[arg(long)]
+        table: bool,
+        #[command(flatten)]
+        card: Card,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Read an out-of-memory log: which memory ran out, why, and what would fit
+    #[command(
+        after_help = "Example:\n  vramceil explain train.log --model bert-base --seq 128 --memory 12GiB",
+        mut_arg("pass", |pass| pass.help("What the step did [default: train]"))
+    )]
+    Explain {
+        /// The log, or - for standard input
+        log: PathBuf,
+        /// The model that was running [default: a guess from the tensor's size]
+        #[arg(long)]
+        model: Option<String>,
+        /// The card's memory, such as 8GiB [default: what the log says]
+        #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Memory")]
+        memory: Option<u64>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Print the script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  vramceil completions bash > ~/.local/share/bash-completion/completions/vramceil"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
     /// Serve the probes of another vramceil process
     #[command(hide = true)]
@@ -130,84 +206,18 @@ pub struct Kernels {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Shape")]
-pub struct Shape {
-    /// memory, gelu, ffn, attention or layer; or a model: a preset such as bert-base, a config.json or its
-    /// folder, or a hub id. A model's own widths replace the defaults below
-    #[arg(help_heading = None)]
-    workload: String,
-    /// Sequences in a step [default: 1]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    batch: Option<u64>,
-    /// Tokens in a sequence [default: 512]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    seq: Option<u64>,
-    /// The model's width [default: 768]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    hidden: Option<u64>,
-    /// The FFN's inner width [default: 3072]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    ffn: Option<u64>,
-    /// Query heads [default: 12]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    heads: Option<u64>,
-    /// Key and value heads, for grouped-query attention [default: as --heads]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    kv_heads: Option<u64>,
-    /// Layers [default: 1]
-    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    layers: Option<u64>,
-    /// The size of `memory` [default: 256MiB]
+#[command(next_help_heading = "Memory")]
+pub struct Card {
+    /// The card's memory, such as 8GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with_all = ["adapter", "results"])]
+    pub memory: Option<u64>,
+    /// Use this machine's adapter: an index, or part of a name. With --results, a card in that file
+    #[arg(long)]
+    pub adapter: Option<String>,
+    /// Use the memory that was measured in this result file or folder; of several cards, the least
+    #[arg(long, value_name = "FILE")]
+    pub results: Option<PathBuf>,
+    /// For wgpu, the size of its buffers [default: the adapter's limit, or 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    bytes: Option<u64>,
-    /// The activation [default: gelu]
-    #[arg(long, value_enum)]
-    activation: Option<Activation>,
-    /// Whether attention stores its scores [default: fused]
-    #[arg(long, value_enum)]
-    attention: Option<Attention>,
-    /// Let each token see only itself and earlier ones
-    #[arg(long)]
-    causal: bool,
-    /// How the tensors are stored
-    #[arg(long, value_enum, default_value = "f32")]
-    dtype: Dtype,
-    /// What a step does
-    #[arg(long, value_enum, default_value = "infer")]
-    pass: Pass,
-    /// The optimizer, in training
-    #[arg(long, value_enum, default_value = "adamw")]
-    optimizer: Optimizer,
-    /// In training, save only each layer's input and compute the rest again
-    #[arg(long)]
-    checkpoint: bool,
-}
-
-impl Shape {
-    pub fn workload(&self) -> Result<Workload, Error> {
-        let default = Workload::named(&self.workload)?;
-        Ok(Workload {
-            batch: self.batch.unwrap_or(default.batch),
-            seq: self.seq.unwrap_or(default.seq),
-            hidden: self.hidden.unwrap_or(default.hidden),
-            ffn: self.ffn.unwrap_or(default.ffn),
-            heads: self.heads.unwrap_or(default.heads),
-            kv_heads: self.kv_heads.or(default.kv_heads),
-            layers: self.layers.unwrap_or(default.layers),
-            bytes: self.bytes.unwrap_or(default.bytes),
-            activation: self.activation.unwrap_or(default.activation),
-            attention: self.attention.unwrap_or(default.attention),
-            causal: self.causal || default.causal,
-            dtype: self.dtype,
-            pass: self.pass,
-            optimizer: self.optimizer,
-            checkpoint: self.checkpoint,
-            ..default
-        })
-    }
-}
-
-fn parse_length(text: &str) -> Result<u64, String> {
-    let length = text.parse().ok().filter(|length| (1..=MAX_LENGTH).contains(length));
-    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}"))
+    pub shard_size: Option<u64>,
 }

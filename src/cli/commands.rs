@@ -1,13 +1,14 @@
 //! The commands that measure one workload, and the one that lists adapters.
 
-use super::args::{Kernels, Measuring, Shape};
+use super::args::{Kernels, Measuring};
 use super::progress::{Progress, say};
+use super::shape::{Shape, at_most_one};
 use super::{Answer, print, setup};
 use crate::adapter;
 use crate::plan::{BufferLimits, Layout};
 use crate::report::{self, AdapterRow, Format, OpRow, words};
 use crate::results::Capacity;
-use crate::status::Status;
+use crate::status::{Status, word};
 use crate::survey::{Halt, Journal, Survey};
 use crate::workload::{Axis, Block, Growth, Workload};
 
@@ -25,16 +26,21 @@ pub fn bench(
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let workload = shape.workload()?;
+    at_most_one("batch", shape.dimensions.batches()).and(at_most_one("seq", shape.dimensions.seqs()))?;
+    let workload = shape.workloads()?.remove(0);
     workload.validate()?;
     let mut ops = Vec::new();
-    let (Journal { rows, .. }, result) = on_each_adapter("bench", &workload, measuring, kernels, |survey| {
-        let device = survey.device();
-        ops.extend(
-            survey.bench(&workload, per_op)?.into_iter().map(|time| OpRow { device: device.clone(), time }),
-        );
-        Ok(())
-    })?;
+    let (Journal { rows, .. }, result) =
+        on_each_adapter("bench", &workload, measuring, kernels, 1, |survey, _| {
+            let device = survey.device();
+            ops.extend(
+                survey
+                    .bench(&workload, per_op)?
+                    .into_iter()
+                    .map(|time| OpRow { device: device.clone(), time }),
+            );
+            Ok(())
+        })?;
     let by_op = ops.chunk_by(|a, b| a.device == b.device).map(report::ops);
     let sheets: Vec<_> = rows.iter().map(report::bench).chain(by_op).collect();
     // A failure has no ops, and its row says why.
@@ -53,27 +59,40 @@ pub fn ceiling(
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let workload = shape.workload()?;
-    let axis = grow.unwrap_or(match workload.block {
+    let workloads = shape.workloads()?;
+    let axis = grow.unwrap_or(match workloads[0].block {
         Block::Memory => Axis::Bytes,
         Block::Attention => Axis::Seq,
         _ => Axis::Batch,
     });
-    let growth = Growth::new(workload, axis)?;
+    for (listed, lengths) in [(Axis::Batch, shape.dimensions.batches()), (Axis::Seq, shape.dimensions.seqs())]
+    {
+        if listed == axis || !workloads[0].has(listed) {
+            at_most_one(&word(&listed), lengths)?;
+        }
+    }
+    let growths =
+        workloads.into_iter().map(|workload| Growth::new(workload, axis)).collect::<Result<Vec<_>, _>>()?;
     let mut capacities = Vec::new();
-    let search = |survey: Survey| survey.ceiling(&growth, &mut capacities);
-    let (_, result) = on_each_adapter("ceiling", &growth.at(1), measuring, kernels, search)?;
+    let search = |survey: Survey, at: usize| survey.ceiling(&growths[at], &mut capacities);
+    let (_, result) =
+        on_each_adapter("ceiling", &growths[0].at(1), measuring, kernels, growths.len(), search)?;
     print_capacities(&capacities, format)?;
-    result.map(|()| Answer::of(capacities.iter().all(|capacity| capacity.ceiling > Some(0))))
+    // In a table of several lengths, a 0 for the longest is a finding like any other.
+    let has_ceiling = |searches: &[Capacity]| {
+        searches.iter().any(|search| search.ceiling > Some(0)) && !searches.iter().any(Capacity::is_broken)
+    };
+    result.map(|()| Answer::of(capacities.chunk_by(|a, b| a.device == b.device).all(has_ceiling)))
 }
 
-/// Checks all input, then measures. The journal is given even if measuring was cut short.
+/// Checks all input, then measures `count` times on each. The journal is given even if measuring was cut short.
 fn on_each_adapter(
     command: &str,
     smallest: &Workload,
     measuring: &Measuring,
     kernels: &Kernels,
-    mut measure: impl FnMut(Survey) -> Result<(), Halt>,
+    count: usize,
+    mut measure: impl FnMut(Survey, usize) -> Result<(), Halt>,
 ) -> Result<(Journal, Result<(), Halt>), Halt> {
     let (graph, settings) = (smallest.graph(), measuring.settings(Measuring::default_settings()?));
     let mut targets = Vec::new();
@@ -84,7 +103,10 @@ fn on_each_adapter(
     let progress = Progress::new();
     let mut journal = measuring.journal(command, &progress)?;
     let result = targets.into_iter().try_for_each(|(policy, adapter)| {
-        measure(Survey::new(&setup::claim(&adapter, &progress), &settings, policy, &mut journal, &progress))
+        let claim = setup::claim(&adapter, &progress);
+        (0..count).try_for_each(|at| {
+            measure(Survey::new(&claim, &settings, policy.clone(), &mut journal, &progress), at)
+        })
     });
     Ok((journal, result))
 }

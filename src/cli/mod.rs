@@ -1,16 +1,19 @@
 //! The command line: arguments, printing and exit codes.
 
+mod advise;
 mod args;
 mod commands;
+mod files;
 mod progress;
 mod run;
 mod setup;
+mod shape;
 mod verify;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
 use self::progress::say;
@@ -33,7 +36,11 @@ impl Answer {
 /// Runs the `vramceil` command with this process's arguments.
 pub fn main() -> ExitCode {
     let Cli { command, format } = Cli::parse();
-    if !matches!(command, Command::Worker) {
+    // The others have no worker to stop and no table so far, so Ctrl-C simply ends them.
+    if matches!(
+        command,
+        Command::Run { .. } | Command::Bench { .. } | Command::Ceiling { .. } | Command::Verify { .. }
+    ) {
         interrupt::install();
     }
     let result = match &command {
@@ -46,6 +53,16 @@ pub fn main() -> ExitCode {
             commands::ceiling(*grow, shape, measuring, kernels, format)
         }
         Command::Verify { cases, target, kernels } => verify::verify(cases, target, kernels, format),
+        Command::Table { files, safe } => files::table(files, *safe, format),
+        Command::Compare { base, new, threshold } => files::compare(base, new, *threshold, format),
+        Command::Report { files, out, svg } => files::report(files, out, svg.as_deref()),
+        Command::Fit { model, runtime, table, card, settings } => {
+            advise::fit(model, *runtime, *table, card, settings, format)
+        }
+        Command::Explain { log, model, memory, settings } => {
+            advise::explain(log, model.as_deref(), *memory, settings, format)
+        }
+        Command::Completions { shell } => completions(*shell),
         Command::Worker => {
             probe::serve();
             Ok(Answer::Yes)
@@ -67,6 +84,13 @@ pub fn main() -> ExitCode {
             }
         }
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Answer, Halt> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "vramceil", &mut script);
+    print(&String::from_utf8_lossy(&script))?;
+    Ok(Answer::Yes)
 }
 
 /// A reader that has seen enough, as `head` has, is no error.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::report::words;
-use crate::results::cells::printable;
 use crate::results::{Row, Shape};
 use crate::status::{Stage, Status, word};
 use crate::survey::Observer;
+use crate::text::printable;
 use crate::units::format_bytes;
 
 /// A line for each probe that has ended and, on a terminal, a spinner for the one under way.

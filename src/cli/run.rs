@@ -5,13 +5,14 @@ use std::path::Path;
 use super::args::Measuring;
 use super::commands::print_capacities;
 use super::progress::{Progress, say};
-use super::{Answer, setup};
+use super::{Answer, files, setup};
 use crate::Error;
 use crate::adapter::{self, Adapter, AdapterKind};
 use crate::measure::Policy;
 use crate::report::Format;
-use crate::results::{self, Capacity, Device, ResultFile, Row};
+use crate::results::{self, Capacity, Card, Device, ResultFile, Row};
 use crate::survey::{Halt, Journal, Settings, Survey, suite};
+use crate::text::shell_word;
 use crate::units::format_bytes;
 
 pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
@@ -58,6 +59,15 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
         Ok(()) => say(&format!("Every probe is in {}", path.display())),
         Err(_) => say(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
     }
+    // The rows are safe, and a page can be made of them later.
+    let page = path.with_extension(if path.extension().is_some_and(|end| end == "html") {
+        "html.html"
+    } else {
+        "html"
+    });
+    if let Err(error) = files::write_page(&Card::pool(journal.rows.iter().collect()), &page) {
+        say(&format!("warning: {error}"));
+    }
     let found_any = capacities.iter().any(|capacity| capacity.ceiling > Some(0));
     result.map(|()| Answer::of(found_any && !capacities.iter().any(Capacity::is_broken)))
 }
@@ -101,14 +111,4 @@ fn conditions(
     }
     let untuned = measuring.no_tune || earlier.is_some_and(|row| !row.conditions.tuned);
     Ok((settings, if untuned { Policy::Untuned } else { Policy::Tune }))
-}
-
-/// A path as it can be pasted into a command.
-fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
-    if cfg!(windows) {
-        return format!("\"{text}\"");
-    }
-    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
 }

@@ -9,13 +9,32 @@ use super::{Graph, Role};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Footprint {
     pub params: Option<u64>,
-    pub peak_bytes: Option<u64>,
+    pub live_bytes: Option<u64>,
     pub weight_bytes: Option<u64>,
     pub gradient_bytes: Option<u64>,
     pub optimizer_bytes: Option<u64>,
     pub activation_bytes: Option<u64>,
     pub kv_cache_bytes: Option<u64>,
     pub scratch_bytes: Option<u64>,
+}
+
+/// What people call each `Role`, in its order.
+pub const ROLE_NAMES: [&str; 6] = ["weights", "gradients", "optimizer", "activations", "KV cache", "scratch"];
+
+impl Footprint {
+    pub fn by_role(&self) -> [(&'static str, u64); 6] {
+        let Self { weight_bytes, gradient_bytes, optimizer_bytes, activation_bytes, kv_cache_bytes, .. } =
+            *self;
+        let bytes = [
+            weight_bytes,
+            gradient_bytes,
+            optimizer_bytes,
+            activation_bytes,
+            kv_cache_bytes,
+            self.scratch_bytes,
+        ];
+        std::array::from_fn(|role| (ROLE_NAMES[role], bytes[role].unwrap_or(0)))
+    }
 }
 
 impl Graph {
@@ -31,7 +50,7 @@ impl Graph {
             *alive += change;
             Some(*alive)
         });
-        let (peak, peak_bytes) = alive.enumerate().max_by_key(|&(_, bytes)| bytes).unwrap_or_default();
+        let (peak, live_bytes) = alive.enumerate().max_by_key(|&(_, bytes)| bytes).unwrap_or_default();
         let of_role = |role| {
             let alive = self
                 .tensors
@@ -42,7 +61,7 @@ impl Graph {
         };
         Footprint {
             params: Some(self.weights().iter().map(|&id| self[id].rows() * self[id].cols()).sum()),
-            peak_bytes: Some(peak_bytes as u64),
+            live_bytes: Some(live_bytes as u64),
             weight_bytes: of_role(Role::Weight),
             gradient_bytes: of_role(Role::Gradient),
             optimizer_bytes: of_role(Role::OptimizerState),

@@ -11,7 +11,7 @@ mod tensor;
 
 use std::ops::Index;
 
-pub use footprint::Footprint;
+pub use footprint::{Footprint, ROLE_NAMES};
 pub use node::{Dim, Node, Operand, TABLE_BLOCK_ROWS};
 pub use op::{Function, Lookup, Map, Masking, Matmul, Norm, Op, Rotary};
 pub use optimizer::{AdamW, Turn};

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Family, Model};
 use crate::Error;
+use crate::text::{abridged, decoded};
 use crate::units::{MIB, format_bytes};
 
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
@@ -39,6 +40,9 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
             let fix = "gelu, gelu_new, gelu_pytorch_tanh, relu and silu are; put the nearest in a copy of the config";
             Error::input(format_args!("{name} has the activation {}, which is not modelled", abridged(activation)), fix)
         })?;
+        let is_composed =
+            ["gelu_new", "gelu_fast", "gelu_accurate", "gelu_python"].contains(&activation.as_str());
+        fields.insert("composed_activation".into(), json!(is_composed));
         fields.insert("activation".into(), json!(function));
     }
     let labels =
@@ -60,6 +64,7 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
         scales_rotary: [&config["rope_scaling"], &config["rope_parameters"]].iter().any(|rope| {
             rope["rope_type"].as_str().or(rope["type"].as_str()).is_some_and(|kind| kind != "default")
         }),
+        caches: model.classifier.is_none() && config["use_cache"] != false,
         kv_heads: model.kv_heads.filter(|&kv_heads| kv_heads != model.heads),
         head_dim: model.head_dim.filter(|&head_dim| head_dim * model.heads != model.hidden),
         embedding_width: model.embedding_width.filter(|&width| width != model.hidden),
@@ -80,13 +85,8 @@ fn decode(name: &str, bytes: &[u8]) -> Result<Value, Error> {
             format_bytes(MAX_CONFIG_BYTES)
         )));
     }
-    // JSON begins with ASCII, so a zero beside its first byte shows UTF-16 even without a byte order mark.
-    let encoding = match bytes {
-        [0, ..] => encoding_rs::UTF_16BE,
-        [_, 0, ..] => encoding_rs::UTF_16LE,
-        _ => encoding_rs::UTF_8,
-    };
-    match serde_json::from_str(&encoding.decode(bytes).0) {
+    let text = decoded(bytes).and_then(std::io::read_to_string).map_err(|error| refuse(&error))?;
+    match serde_json::from_str(&text) {
         Ok(config @ Value::Object(_)) => Ok(config),
         Ok(_) => Err(refuse(&"is not a JSON object")),
         Err(error) => Err(refuse(&format_args!("is not JSON: {error}"))),
@@ -132,7 +132,7 @@ fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String>
         _ if value.is_null() => return Ok(default.clone()),
         (_, Value::Bool(_)) => (value.is_boolean(), "true or false"),
         (_, Value::String(_)) => (value.is_string(), "a name in quotes"),
-        ("eps" | "rotary_share", _) => {
+        ("eps" | "rotary_share" | "attention_dropout" | "residual_dropout" | "embedding_dropout", _) => {
             (value.as_f64().is_some_and(|x| (0.0..=1.0).contains(&x)), "from 0 to 1")
         }
         ("rotary_base", _) => {
@@ -158,8 +158,4 @@ fn function(activation: &str) -> Option<&'static str> {
         "silu" | "swish" => Some("silu"),
         _ => None,
     }
-}
-
-fn abridged(value: impl Display) -> String {
-    value.to_string().chars().take(60).collect()
 }

@@ -32,6 +32,38 @@ pub struct Family {
     pub stores_inputs_first: bool,
     /// A fused matrix has q, k and v for each head in turn, and not all of q first.
     pub fuses_by_head: bool,
+    pub pytorch: Option<Habits>,
+}
+
+/// How transformers' code for a family differs from its code for BERT, where memory shows it.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Habits {
+    pub softmax: Softmax,
+    pub no_dropout_after_attention: bool,
+    /// A variable holds this until the layer ends.
+    pub keeps_attention_output: bool,
+    pub keeps_normed_input: bool,
+    /// The FFN is part of the layer's own function, so no caller holds its input.
+    pub frees_ffn_input: bool,
+    /// Each head is split for RoPE, and joined again.
+    pub rotates_a_slice: bool,
+    /// Each sequence gets its own copy of the position embeddings.
+    pub positions_by_sequence: bool,
+    pub weights_norm_in_f32: bool,
+    pub cannot_checkpoint: bool,
+}
+
+/// What eager attention's softmax gives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Softmax {
+    #[default]
+    Plain,
+    /// Its result is cast to the type of the values.
+    AsValues,
+    /// It runs in f32, and is cast to the type of the queries.
+    InF32,
 }
 
 impl Family {
@@ -50,6 +82,7 @@ impl Family {
         family.fixed.extend(self.fixed.clone());
         family.requires.extend(self.requires.clone());
         family.tensors.extend(self.tensors.clone());
+        family.pytorch = self.pytorch.or(base.pytorch);
         family
     }
 }

@@ -9,10 +9,10 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use family::Family;
 #[cfg(test)]
-pub use source::PRESETS;
-pub use source::{from_path, load};
+pub use config::parse as parse_config;
+pub use family::{Family, Habits, Softmax};
+pub use source::{BLOCKS, PRESETS, from_path, load};
 
 use crate::graph::Function;
 
@@ -81,6 +81,15 @@ pub struct Model {
     pub window: Option<u64>,
     pub uses_window: bool,
 
+    /// What only PyTorch's memory depends on. The benchmark has no dropout.
+    pub attention_dropout: f32,
+    pub residual_dropout: f32,
+    pub embedding_dropout: f32,
+    /// The activation is written in Python, as several operators.
+    pub composed_activation: bool,
+    /// A KV cache is made even in training.
+    pub caches: bool,
+
     /// An encoder classifies its first token, through a layer with this activation. Otherwise the model
     /// is a causal decoder with a language-model head.
     pub classifier: Option<Function>,
@@ -127,6 +136,11 @@ impl Default for Model {
             scales_rotary: false,
             window: None,
             uses_window: true,
+            attention_dropout: 0.0,
+            residual_dropout: 0.0,
+            embedding_dropout: 0.0,
+            composed_activation: false,
+            caches: true,
             classifier: None,
             labels: 2,
             tied: true,
@@ -136,9 +150,13 @@ impl Default for Model {
 }
 
 impl Model {
+    pub fn last_position(&self) -> u64 {
+        (self.positions + self.extra_positions).saturating_sub(self.position_offset)
+    }
+
     /// The longest sequence that can be measured, and what ends it there.
     pub fn max_seq(&self) -> (u64, &'static str) {
-        let positions = (self.positions + self.extra_positions).saturating_sub(self.position_offset);
+        let positions = self.last_position();
         match self.window.filter(|&window| self.uses_window && window < positions) {
             Some(window) => (window, "its sliding window, beyond which attention is not modelled"),
             None => (positions, "its last position"),

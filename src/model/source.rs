@@ -22,6 +22,7 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "gpt2",
     "gpt2-medium",
     "gpt2-xl",
+    "llama-2-7b",
     "llama-3-8b",
     "mistral-7b",
     "opt-350m",
@@ -31,7 +32,7 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "smollm2-135m",
 ];
 
-const BLOCKS: [&str; 5] = ["memory", "gelu", "ffn", "attention", "layer"];
+pub const BLOCKS: [&str; 5] = ["memory", "gelu", "ffn", "attention", "layer"];
 const CONFIG_NAMES: [&str; 3] = ["config.json", "bert_config.json", "hparams.json"];
 
 /// A preset, else a file or a folder, else a hub id.

@@ -20,7 +20,7 @@ fn read(config: Value) -> Result<Model, String> {
 #[test]
 fn parameter_counts_are_those_of_transformers() {
     let counts: Value = serde_json::from_str(include_str!("../../tests/fixtures/params.json")).unwrap();
-    assert_eq!(counts["presets"].as_object().unwrap().len(), 15);
+    assert_eq!(counts["presets"].as_object().unwrap().len(), 16);
     for (preset, _) in PRESETS {
         assert_eq!(params(load(preset).unwrap()), counts["presets"][preset], "{preset}");
     }
@@ -129,6 +129,6 @@ fn the_roles_add_up_to_the_peak() {
             at.kv_cache_bytes,
             at.scratch_bytes,
         ];
-        assert_eq!(roles.into_iter().sum::<Option<u64>>(), at.peak_bytes);
+        assert_eq!(roles.into_iter().sum::<Option<u64>>(), at.live_bytes);
     }
 }

@@ -22,11 +22,18 @@ pub struct BufferLimits {
 }
 
 impl BufferLimits {
+    /// Past 1 GiB nothing is gained, and below it every index fits a shader's 32 bits with room to spare.
+    pub const LARGEST: Self = Self { shard_bytes: GIB, max_bytes: GIB };
+
     pub fn new(adapter: &Adapter, shard_bytes: Option<u64>) -> Self {
-        // SwiftShader refuses a buffer of exactly its stated maximum. Past 1 GiB nothing is gained, and
-        // below it every index fits a shader's 32 bits with room to spare.
-        let max_bytes = adapter.max_binding_bytes.min(adapter.max_buffer_bytes.div_ceil(2)).min(GIB);
-        Self { shard_bytes: shard_bytes.unwrap_or(max_bytes).min(max_bytes), max_bytes }
+        // SwiftShader refuses a buffer of exactly its stated maximum.
+        let max_bytes =
+            adapter.max_binding_bytes.min(adapter.max_buffer_bytes.div_ceil(2)).min(Self::LARGEST.max_bytes);
+        Self { shard_bytes: max_bytes, max_bytes }.with_shards(shard_bytes)
+    }
+
+    pub fn with_shards(self, shard_bytes: Option<u64>) -> Self {
+        Self { shard_bytes: shard_bytes.unwrap_or(self.shard_bytes).min(self.max_bytes), ..self }
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::adapter::Adapter;
 use crate::guard::Guard;
 use crate::plan::{BufferLimits, Layout};
+use crate::stats::largest;
 use crate::status::{Fault, Status};
 use crate::units::MIB;
 use crate::workload::{Axis, Growth};
@@ -68,16 +69,8 @@ impl Ladder {
 
     /// A size that plans at most `bytes` while the next one does not; 0 if even the first does not.
     pub fn largest_within(&self, bytes: u64) -> u64 {
-        let fits = |steps| self.planned_bytes(steps).is_ok_and(|planned| planned <= bytes);
-        // Doubling first keeps the plans small, and so quick.
-        let (mut low, mut high) = (0, 1);
-        while fits(high) {
-            (low, high) = (high, 2 * high);
-        }
-        while high - low > 1 {
-            let middle = low.midpoint(high);
-            if fits(middle) { low = middle } else { high = middle }
-        }
-        low
+        largest(self.growth.max_steps(), |steps| {
+            self.planned_bytes(steps).is_ok_and(|planned| planned <= bytes)
+        })
     }
 }

@@ -15,5 +15,5 @@ pub use ceiling::{Outcome, Subject, find_ceiling};
 pub use claim::Claim;
 pub use ladder::Ladder;
 pub use prober::{Prober, adapters};
-pub use search::Attempt;
+pub use search::{Attempt, is_narrow};
 pub use worker::serve;

@@ -39,6 +39,12 @@ pub fn largest_safe(history: &[Attempt]) -> Option<&Attempt> {
     history.iter().filter(|attempt| attempt.steps < limit).max_by_key(|attempt| attempt.steps)
 }
 
+/// Whether a search ends with a size of `low` steps that ran, and one of `high` that stopped so.
+pub fn is_narrow(low: u64, high: u64, stop: Status) -> bool {
+    let precision = if stop == Status::Spill { SPILL_PRECISION } else { FAILURE_PRECISION };
+    high.saturating_sub(low) <= (low / precision).max(1)
+}
+
 /// The next size, or `None` when the search is over. The size after `ladder.last` is for our own limit
 /// to turn down, so that the stop is on record.
 pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
@@ -49,8 +55,7 @@ pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
     let Some(stop) = smallest_stop(history) else { return Some(climb(ladder, low)) };
 
     let high = stop.steps;
-    let precision = if stop.status == Status::Spill { SPILL_PRECISION } else { FAILURE_PRECISION };
-    if high.saturating_sub(low) <= (low / precision).max(1) {
+    if is_narrow(low, high, stop.status) {
         return None;
     }
     let guess = match stop.status {

@@ -43,7 +43,8 @@ impl Subject for Card<'_> {
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), ()> {
-        let (shape, finding) = (Shape::new(&outcome.workload, Some(self.axis)), Finding::new(outcome));
+        let (shape, finding) =
+            (Shape::new(&outcome.workload, Some(self.axis)), Finding::new(outcome, &Default::default()));
         self.rows.push(Row { shape, finding, ..Row::default() });
         if self.rows.len() < 200 { Ok(()) } else { Err(()) }
     }
@@ -68,7 +69,7 @@ fn search_from(
     earlier: &[Row],
     behaviour: impl FnMut(u64) -> Result<f64, Fault>,
 ) -> Vec<Row> {
-    let history = earlier.iter().filter_map(|row| row.attempt(ladder.growth.step())).collect();
+    let history = earlier.iter().filter_map(Row::attempt).collect();
     let mut card = Card { behaviour: Box::new(behaviour), axis: ladder.growth.axis, rows: earlier.to_vec() };
     find_ceiling(ladder, history, &mut card).expect("the search ends");
     card.rows

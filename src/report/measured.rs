@@ -1,33 +1,69 @@
 //! Sheets of what was measured.
 
-use super::{Sheet, words};
+use indexmap::IndexSet;
+
+use super::{Labels, Sheet, heads, words};
 use crate::graph::Footprint;
-use crate::results::{Bound, Capacity, Evidence, Row};
+use crate::results::{Bound, Capacity, Evidence, Finding, Row};
 use crate::status::{Stage, Status, word};
 use crate::units::{format_bytes, format_ns, three_digits};
 
 /// One sheet for each adapter.
 pub fn capacities(capacities: &[Capacity]) -> Vec<Sheet> {
-    let sheet = |searches: &[Capacity]| Sheet {
-        title: words::device(&searches[0].device),
-        header: vec!["workload", "axis", "ceiling", "memory", "speed", "peak", "stopped by"],
-        figures: vec![2, 3, 4, 5],
-        rows: searches.iter().map(capacity_cells).collect(),
-        notes: capacity_notes(searches),
-    };
-    capacities.chunk_by(|a, b| a.device == b.device).map(sheet).collect()
+    capacities.chunk_by(|a, b| a.device == b.device).map(capacity_sheet).collect()
 }
 
-fn capacity_cells(capacity: &Capacity) -> Vec<String> {
-    let (shape, probe) = (&capacity.shape, capacity.at_full_speed.as_ref());
-    let mark = if capacity.bound == Some(Bound::AtLeast) && probe.is_some() { "≥ " } else { "" };
+fn capacity_sheet(searches: &[Capacity]) -> Sheet {
+    let (first, labels) = (&searches[0], Labels::new(searches.iter().map(|search| &search.shape)));
+    let mut sheet = Sheet {
+        title: words::device(&first.device),
+        header: heads(&["workload", "axis", "ceiling", "memory", "speed", "peak", "stopped by"]),
+        figures: vec![2, 3, 4, 5],
+        by_card: false,
+        rows: searches.iter().map(|search| capacity_cells(search, &labels)).collect(),
+        notes: labels.notes().collect(),
+    };
+    // One workload at several lengths, as a model's README would have it.
+    let is_alike = |search: &Capacity| {
+        search.shape.axis == first.shape.axis
+            && words::workload(&search.shape) == words::workload(&first.shape)
+    };
+    if let ([(name, _)], true) = (&labels.varying(&first.shape)[..], searches.iter().all(is_alike)) {
+        sheet.title = format!("{}, on {}", words::workload(&first.shape), sheet.title);
+        let largest = format!("largest {}", word(&first.shape.axis));
+        sheet.header = heads(&[name, &largest, "tokens/s", "memory", "speed", "peak", "stopped by"]);
+        sheet.figures = vec![0, 1, 2, 3, 4, 5];
+        for (row, search) in sheet.rows.iter_mut().zip(searches) {
+            let tokens_per_s = at_full_speed(search).and_then(|found| found.tokens_per_s);
+            let length = labels.varying(&search.shape).remove(0).1;
+            row.splice(
+                ..3,
+                [length, words::ceiling(search), tokens_per_s.map(three_digits).unwrap_or_default()],
+            );
+        }
+    } else if searches.len() > 1 && searches.iter().all(|search| search.stop.is_some()) {
+        // The notes say what stopped each, and the suite's table has no room for it.
+        sheet.rows.iter_mut().chain([&mut sheet.header]).for_each(|row| row.truncate(6));
+    }
+    sheet.notes.extend(words::roofline(&first.roofline));
+    sheet.notes.extend(marks(searches.iter()));
+    if searches.iter().any(|search| search.at_full_speed.is_none() && !search.is_unsupported()) {
+        sheet.notes.push("( ) Even the smallest size did not run, and would need this much.".into());
+    }
+    sheet.notes.extend(stop_notes(searches, &labels));
+    sheet
+}
+
+pub fn at_full_speed(capacity: &Capacity) -> Option<&Finding> {
+    capacity.at_full_speed.as_ref().map(|probe| &probe.finding)
+}
+
+fn capacity_cells(capacity: &Capacity, labels: &Labels) -> Vec<String> {
+    let probe = at_full_speed(capacity);
     vec![
-        words::workload(shape),
-        word(&shape.axis),
-        capacity
-            .full_speed_ceiling
-            .filter(|_| !capacity.is_unsupported())
-            .map_or("none".into(), |size| format!("{mark}{}", words::size(shape.axis, size))),
+        labels.label(&capacity.shape),
+        word(&capacity.shape.axis),
+        words::ceiling(capacity),
         match probe {
             Some(probe) => probe.planned_bytes.map(format_bytes).unwrap_or_default(),
             None if capacity.is_unsupported() => String::new(),
@@ -41,32 +77,38 @@ fn capacity_cells(capacity: &Capacity) -> Vec<String> {
     ]
 }
 
-fn capacity_notes(searches: &[Capacity]) -> Vec<String> {
-    let mut notes = Vec::new();
-    let (models, blocks): (Vec<_>, Vec<_>) =
-        searches.iter().map(|search| &search.shape).partition(|shape| shape.family.is_some());
-    let fixed = distinct(blocks.into_iter().flat_map(words::dimensions));
-    if !fixed.is_empty() {
-        notes.push(format!("Unless grown: {}.", fixed.join(", ")));
-    }
-    notes.extend(distinct(
-        models
-            .into_iter()
-            .map(|shape| format!("{}: {}.", shape.workload, words::dimensions(shape).join(", "))),
-    ));
-    notes.extend(distinct(searches.iter().filter_map(|search| words::roofline(&search.roofline))));
-    if searches.iter().any(|search| search.bound == Some(Bound::AtLeast) && search.at_full_speed.is_some()) {
-        notes.push("≥ The search stopped before the adapter did, so it may hold more.".into());
-    }
-    if searches.iter().flat_map(|search| &search.at_full_speed).any(|p| p.evidence == Some(Evidence::Sampled))
-    {
-        notes.push("~ All memory was checked, and a sample of the step was verified and timed.".into());
-    }
-    if searches.iter().any(|search| search.at_full_speed.is_none() && !search.is_unsupported()) {
-        notes.push("( ) Even the smallest size did not run, and would need this much.".into());
-    }
-    notes.extend(distinct(searches.iter().filter_map(stop_note)));
-    notes
+/// What each mark means that any of these ceilings has.
+pub fn marks<'a>(searches: impl Iterator<Item = &'a Capacity> + Clone) -> impl Iterator<Item = String> {
+    type Has = fn(&Capacity) -> bool;
+    let meanings: [(Has, &str); 4] = [
+        (
+            |search| search.bound == Some(Bound::AtLeast) && !search.is_unsupported(),
+            "≥ The search stopped before the adapter did, so it may hold more.",
+        ),
+        (
+            |search| at_full_speed(search).is_some_and(|found| found.evidence == Some(Evidence::Sampled)),
+            "~ Sampled: all memory was checked, and part of the step was verified and timed.",
+        ),
+        (Capacity::is_unsupported, "n/a: the adapter cannot run the workload."),
+        (Capacity::is_broken, "wrong: the adapter computes wrongly at every size."),
+    ];
+    meanings.into_iter().filter(move |(has, _)| searches.clone().any(has)).map(|(_, meaning)| meaning.into())
+}
+
+/// Each way of stopping once, with the searches that it stopped unless it stopped the most.
+fn stop_notes(searches: &[Capacity], labels: &Labels) -> Vec<String> {
+    let notes: Vec<_> = searches.iter().map(stop_note).collect();
+    let stopped = |note: &String| -> Vec<_> {
+        let those = searches.iter().zip(&notes).filter(|(_, own)| own.as_ref() == Some(note));
+        those.map(|(search, _)| labels.label(&search.shape)).collect()
+    };
+    let distinct: IndexSet<_> = notes.iter().flatten().collect();
+    let usual = distinct.iter().rev().max_by_key(|note| stopped(note).len());
+    let with_names = |note: &&String| match Some(note) == usual {
+        true => note.to_string(),
+        false => format!("{note} ({})", stopped(note).join("; ")),
+    };
+    distinct.iter().map(with_names).collect()
 }
 
 fn stop_note(search: &Capacity) -> Option<String> {
@@ -86,15 +128,6 @@ fn stop_note(search: &Capacity) -> Option<String> {
     Some(format!("{}: {}{}", word(&stop.status), words::advice(stop.status), bracket.unwrap_or_default()))
 }
 
-fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
-    items.fold(Vec::new(), |mut seen, item| {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-        seen
-    })
-}
-
 pub fn bench(row: &Row) -> Sheet {
     let found = &row.finding;
     let mut notes = Vec::new();
@@ -108,14 +141,15 @@ pub fn bench(row: &Row) -> Sheet {
             ),
         });
     }
-    notes.push(format!("Shape: {}.", words::dimensions(&row.shape).join(", ")));
+    notes.extend(Labels::new([&row.shape]).notes().map(|note| note.replace("Unless grown", "Shape")));
     notes.extend(words::roofline(&row.roofline));
     notes.extend(memory_by_role(&row.footprint));
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
     notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
     Sheet {
         title: words::device(&row.device),
-        header: vec!["workload", "status", "memory", "step", "speed", "peak", "tokens/s"],
+        header: heads(&["workload", "status", "memory", "step", "speed", "peak", "tokens/s"]),
+        by_card: false,
         figures: vec![2, 3, 4, 5, 6],
         rows: vec![vec![
             words::workload(&row.shape),
@@ -131,17 +165,8 @@ pub fn bench(row: &Row) -> Sheet {
 }
 
 fn memory_by_role(footprint: &Footprint) -> Option<String> {
-    let roles = [
-        ("weights", footprint.weight_bytes),
-        ("gradients", footprint.gradient_bytes),
-        ("optimizer", footprint.optimizer_bytes),
-        ("activations", footprint.activation_bytes),
-        ("KV cache", footprint.kv_cache_bytes),
-        ("scratch", footprint.scratch_bytes),
-    ];
-    let held = roles
-        .into_iter()
-        .filter_map(|(role, bytes)| Some(format!("{role} {}", format_bytes(bytes.filter(|&b| b > 0)?))));
+    let held = footprint.by_role().into_iter().filter(|&(_, bytes)| bytes > 0);
+    let held = held.map(|(role, bytes)| format!("{role} {}", format_bytes(bytes)));
     let held: Vec<_> = held.collect();
     (held.len() > 1).then(|| format!("Memory when fullest: {}.", held.join(", ")))
 }

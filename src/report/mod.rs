@@ -1,8 +1,13 @@
 //! Records as text, for people and for programs.
 
 mod adapters;
+pub mod advice;
+mod comparison;
+mod labels;
+mod matrix;
 mod measured;
 mod ops;
+mod page;
 mod sheet;
 mod verdicts;
 pub mod words;
@@ -11,9 +16,13 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 pub use adapters::AdapterRow;
+pub use comparison::comparison;
+use labels::Labels;
+pub use matrix::matrix;
 pub use measured::{bench, capacities};
 pub use ops::{OpRow, ops};
-use sheet::Sheet;
+pub use page::{chart_files, page};
+use sheet::{Sheet, heads};
 pub use verdicts::{Verdict, verdicts};
 
 use crate::results::cells::{csv_header, csv_record};
@@ -24,6 +33,12 @@ pub enum Format {
     Markdown,
     Csv,
     Json,
+}
+
+impl Format {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Table | Self::Markdown)
+    }
 }
 
 /// CSV and JSON have every column of `records`. The tables are `sheets`, which have what a person needs.
@@ -37,5 +52,16 @@ pub fn render<T: Serialize + Default>(format: Format, records: &[T], sheets: &[S
             String::from_utf8_lossy(&lines.flatten().collect::<Vec<_>>()).into_owned()
         }
         Format::Json => format!("{:#}\n", serde_json::json!(records)),
+    }
+}
+
+/// Like [`render`], for a command whose answer is one object. In CSV its arrays and objects are JSON.
+pub fn render_one(format: Format, record: &impl Serialize, sheets: &[Sheet]) -> String {
+    match format {
+        Format::Json => format!("{:#}\n", serde_json::json!(record)),
+        Format::Csv => {
+            String::from_utf8_lossy(&[csv_header(record), csv_record(record)].concat()).into_owned()
+        }
+        Format::Table | Format::Markdown => render::<()>(format, &[], sheets),
     }
 }

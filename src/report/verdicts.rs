@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Sheet, words};
+use super::{Sheet, heads, words};
 use crate::results::Device;
 use crate::status::{Status, word};
 
@@ -61,7 +61,8 @@ fn by_kernel(verdicts: &[Verdict]) -> Sheet {
     let legend = "Errors are against f64, as a share of what is allowed.".to_string();
     Sheet {
         title: words::device(&verdicts[0].device),
-        header: vec!["kernel", "cases", "worst error", "status"],
+        header: heads(&["kernel", "cases", "worst error", "status"]),
+        by_card: false,
         figures: vec![1, 2],
         rows: verdicts.chunk_by(|a, b| a.kernel == b.kernel).map(cells).collect(),
         notes: [legend].into_iter().chain(failures(verdicts)).collect(),
@@ -79,7 +80,8 @@ fn by_tensor(verdicts: &[Verdict]) -> Sheet {
     };
     Sheet {
         title: format!("{}, {}", verdicts[0].case, verdicts[0].device.label()),
-        header: vec!["tensor", "error", "of allowed", "status"],
+        header: heads(&["tensor", "error", "of allowed", "status"]),
+        by_card: false,
         figures: vec![1, 2],
         rows: verdicts.iter().map(cells).collect(),
         notes: failures(verdicts).collect(),

@@ -2,7 +2,7 @@
 
 use crate::adapter::AdapterKind;
 use crate::measure::Roofline;
-use crate::results::{Device, Evidence, Finding, Shape};
+use crate::results::{Bound, Capacity, Device, Evidence, Finding, Limits, Shape};
 use crate::status::{Status, word};
 use crate::units::{MIB, format_bytes, format_count, three_digits};
 use crate::workload::{Activation, Attention, Axis, Optimizer};
@@ -13,6 +13,14 @@ pub fn device(device: &Device) -> String {
         kind => word(&kind),
     };
     format!("{} ({kind})", device.label())
+}
+
+pub fn subgroup(limits: &Limits) -> String {
+    match limits.min_subgroup_lanes.zip(limits.max_subgroup_lanes) {
+        None => "none".into(),
+        Some((min, max)) if min == max => min.to_string(),
+        Some((min, max)) => format!("{min}-{max}"),
+    }
 }
 
 /// The block, with what sets it apart from the default.
@@ -36,19 +44,29 @@ pub fn workload(shape: &Shape) -> String {
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// Each dimension that is set, such as `seq 512`.
-pub fn dimensions(shape: &Shape) -> Vec<String> {
+/// Each dimension that is set, by the name of its flag.
+pub fn lengths(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let named = [
         ("batch", shape.batch),
         ("seq", shape.seq),
         ("hidden", shape.hidden),
         ("ffn", shape.ffn),
         ("heads", shape.heads),
-        ("kv-heads", shape.kv_heads.filter(|_| shape.kv_heads != shape.heads)),
-        ("layers", shape.layers.filter(|&layers| layers > 1)),
+        ("kv-heads", shape.kv_heads),
+        ("layers", shape.layers),
     ];
-    let lengths = named.into_iter().filter_map(|(name, length)| Some(format!("{name} {}", length?)));
-    lengths.chain(shape.bytes.map(format_bytes)).collect()
+    let lengths = named.into_iter().filter_map(|(name, length)| Some((name, length?.to_string())));
+    lengths.chain(shape.bytes.map(|bytes| ("bytes", format_bytes(bytes))))
+}
+
+/// The size that a card holds, marked if it may hold more.
+pub fn ceiling(capacity: &Capacity) -> String {
+    let is_open = capacity.bound == Some(Bound::AtLeast);
+    match capacity.full_speed_ceiling {
+        None => "wrong".into(),
+        Some(_) if capacity.is_unsupported() => "n/a".into(),
+        Some(held) => format!("{}{}", if is_open { "≥ " } else { "" }, size(capacity.shape.axis, held)),
+    }
 }
 
 pub fn size(axis: Option<Axis>, size: u64) -> String {
@@ -68,6 +86,7 @@ pub fn speed(finding: &Finding) -> String {
 
 pub fn rate(gflops: Option<f64>, gbps: Option<f64>) -> String {
     match (gflops, gbps) {
+        (Some(gflops @ 999.5..), _) => format!("{} TFLOP/s", three_digits(gflops / 1e3)),
         (Some(gflops), _) => format!("{} GFLOP/s", three_digits(gflops)),
         (None, Some(gbps)) => format!("{} GB/s", three_digits(gbps)),
         (None, None) => String::new(),

@@ -1,13 +1,13 @@
-//! What the rows of each search add up to.
+//! What the probes of a search add up to.
+
+use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::{Device, Evidence, Finding, Row, Shape};
+use super::{Device, Evidence, Finding, Probe, Row, Search, Searches, Shape};
 use crate::measure::Roofline;
+use crate::probe::is_narrow;
 use crate::status::{Stage, Status};
-
-/// A size along the grown axis, and what was found there.
-type Probe<'a> = (u64, &'a Finding);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,76 +35,87 @@ pub struct Capacity {
     pub gbps: Option<f64>,
     pub tokens_per_s: Option<f64>,
     pub roofline_share: Option<f64>,
+    pub heap_bytes: Option<u64>,
+    pub run_id: String,
     #[serde(skip)]
     pub roofline: Roofline,
     /// The probe at `full_speed_ceiling`, which is the one that tables show.
     #[serde(skip)]
-    pub at_full_speed: Option<Finding>,
+    pub at_full_speed: Option<Probe>,
+    /// The smallest size that failed or spilled.
+    #[serde(skip)]
+    pub first_beyond: Option<u64>,
     /// The probe that ended the search.
     #[serde(skip)]
     pub stop: Option<Finding>,
 }
 
 impl Capacity {
-    /// One for each search, in the order that they began. Rows of `bench` belong to none.
+    /// One for each search, in the order that they began.
     pub fn of_rows(rows: &[Row]) -> Vec<Self> {
-        let mut searches: Vec<(&Row, Shape, Vec<Probe>)> = Vec::new();
-        for row in rows {
-            let (fixed, Some(size)) = row.shape.split() else { continue };
-            let same = |(first, shape, _): &&mut (&Row, Shape, _)| {
-                first.stamp.run_id == row.stamp.run_id && first.device == row.device && *shape == fixed
-            };
-            match searches.iter_mut().rev().find(same) {
-                Some((.., probes)) => probes.push((size, &row.finding)),
-                None => searches.push((row, fixed, vec![(size, &row.finding)])),
-            }
-        }
-        searches.into_iter().map(|(first, shape, probes)| Self::of_search(first, shape, &probes)).collect()
+        Searches::from_iter(rows).into_values().map(|search| Self::of(&search)).collect()
     }
 
-    fn of_search(first: &Row, shape: Shape, probes: &[Probe]) -> Self {
-        let those =
-            |keep: fn(Status) -> bool| probes.iter().copied().filter(move |(_, probe)| keep(probe.status));
-        let size = |&(size, _): &Probe| size;
-        let is_about_size = |(_, probe): &Probe| !probe.stage.is_some_and(Stage::is_preparation);
+    /// Neither the order of the probes nor repeats of them matter, as files get sorted and copied.
+    pub fn of(Search { first, probes }: &Search) -> Self {
+        let those = |keep: fn(Status) -> bool| probes.iter().filter(move |probe| keep(probe.finding.status));
+        // Of two probes at one size, the slower counts.
+        let size = |probe: &&Probe| (probe.size, Reverse(probe.finding.rate().map(f64::to_bits)));
+        let is_about_size = |probe: &&Probe| !probe.finding.stage.is_some_and(Stage::is_preparation);
         let failure = those(Status::is_failure).filter(is_about_size).min_by_key(size);
         let adapter_stop = those(|status| status == Status::Spill).chain(failure).min_by_key(size);
         // A size that ran once and failed another time is not one to rely on.
-        let largest_below = |keep, limit: Option<Probe>| {
-            those(keep).filter(|probe| limit.is_none_or(|limit| probe.0 < limit.0)).max_by_key(size)
+        let largest_below = |keep, limit: Option<&Probe>| {
+            those(keep).filter(|probe| limit.is_none_or(|limit| probe.size < limit.size)).max_by_key(size)
         };
         let top = largest_below(Status::is_verified, failure);
         let full_speed = largest_below(|status| status == Status::Ok, adapter_stop);
+        let reached = full_speed.map_or(0, |probe| probe.size);
 
-        // An earlier stop of ours does not count: the search was resumed past it.
-        let our_stop =
-            probes.last().copied().filter(|last| last.1.status.is_our_limit() || !is_about_size(last));
-        let stop = our_stop.or(adapter_stop).map(|(_, probe)| probe);
-        let broken = top.is_none() && stop.is_some_and(|stop| stop.status == Status::WrongResult);
-        let ceiling = |probe: Option<Probe>| (!broken).then(|| probe.map_or(0, |(size, _)| size));
+        // A stop of ours outside the adapter's bracket does not count: the search was resumed past it.
+        let our_stop = probes
+            .iter()
+            .filter(|probe| probe.finding.status.is_our_limit() || !is_about_size(probe))
+            .filter(|ours| {
+                adapter_stop.map_or(ours.size >= reached, |stop| reached < ours.size && ours.size < stop.size)
+            })
+            .max_by_key(size);
+        let stop = our_stop.or(adapter_stop);
+        let broken = top.is_none() && stop.is_some_and(|stop| stop.finding.status == Status::WrongResult);
+        let ceiling = |probe: Option<&Probe>| (!broken).then(|| probe.map_or(0, |probe| probe.size));
         let bound = if our_stop.is_none() && adapter_stop.is_some() { Bound::Exact } else { Bound::AtLeast };
-        let at_top = top.map(|(_, probe)| probe.clone()).unwrap_or_default();
-        Self {
+        let at_top = top.map(|probe| probe.finding.clone()).unwrap_or_default();
+        let mut capacity = Self {
             device: first.device.clone(),
-            roofline: first.roofline,
-            shape,
+            shape: first.shape.clone(),
             ceiling: ceiling(top),
-            first_failed: failure.map(|(size, _)| size),
+            first_failed: failure.map(|probe| probe.size),
             full_speed_ceiling: ceiling(full_speed),
             bound: (!broken).then_some(bound),
-            stopped_by: stop.map(|stop| stop.status),
+            stopped_by: stop.map(|stop| stop.finding.status),
             // With nothing that fits, the bytes that the smallest size would need.
             planned_bytes: top
-                .or(probes.iter().copied().min_by_key(size))
-                .and_then(|(_, probe)| probe.planned_bytes),
+                .or(probes.iter().min_by_key(size))
+                .and_then(|probe| probe.finding.planned_bytes),
             evidence: at_top.evidence,
             gflops: at_top.gflops,
             gbps: at_top.gbps,
             tokens_per_s: at_top.tokens_per_s,
             roofline_share: at_top.roofline_share,
-            at_full_speed: full_speed.map(|(_, probe)| probe.clone()),
-            stop: stop.cloned(),
+            heap_bytes: first.memory.heap_bytes,
+            run_id: first.stamp.run_id.clone(),
+            roofline: first.roofline,
+            at_full_speed: full_speed.cloned(),
+            first_beyond: adapter_stop.map(|probe| probe.size),
+            stop: stop.map(|stop| stop.finding.clone()),
+        };
+        let step = first.shape.step();
+        let is_settled = |stop: &Probe| is_narrow(reached / step, stop.size / step, stop.finding.status);
+        let may_be_reset = probes.iter().any(|probe| probe.finding.may_be_reset());
+        if our_stop.is_none() && !may_be_reset && adapter_stop.is_some_and(|stop| !is_settled(stop)) {
+            capacity.mark_unfinished();
         }
+        capacity
     }
 
     /// Marks a search that has more to do: whatever failed so far, the ceiling may lie higher.
@@ -160,11 +171,21 @@ mod tests {
 
     #[test]
     fn a_limit_that_was_raised_no_longer_counts() {
-        let found = capacity(&[(4, Ok), (5, MaxMemory), (8, DriverOom), (7, Ok)]);
+        let found = capacity(&[(4, Ok), (8, DriverOom), (7, Ok), (5, MaxMemory)]);
         assert_eq!(
             (found.ceiling, found.bound, found.stopped_by),
             (Some(7), Some(Bound::Exact), Some(DriverOom))
         );
+    }
+
+    #[test]
+    fn a_search_that_was_interrupted_before_it_narrowed_is_at_least() {
+        let found = capacity(&[(4, Ok), (8, DriverOom)]);
+        assert_eq!(
+            (found.first_failed, found.bound, found.stopped_by),
+            (Some(8), Some(Bound::AtLeast), None)
+        );
+        assert_eq!(capacity(&[(4, Ok), (8, Hung)]).bound, Some(Bound::Exact), "a hang is never narrowed");
     }
 
     #[test]

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::text::printable;
+
 /// A spreadsheet would take text that starts with one of these for a formula.
 const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
 
@@ -12,11 +14,6 @@ pub fn fields(record: &impl Serialize) -> Map<String, Value> {
         Ok(Value::Object(fields)) => fields,
         other => unreachable!("records are structs of plain values, but one gave {other:?}"),
     }
-}
-
-/// Text that stays on its line and cannot steer a terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 pub fn csv_header(record: &impl Serialize) -> Vec<u8> {

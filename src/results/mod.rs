@@ -1,14 +1,22 @@
-//! Result rows, the files that hold them, and the capacities that follow from them.
+//! Result rows, the files that hold them, and the capacities and comparisons that follow from them.
 
 mod capacity;
 pub mod cells;
+mod compare;
 mod file;
+mod pool;
 mod read;
 mod row;
+mod search;
+mod shape;
 #[cfg(test)]
 mod tests;
 
 pub use capacity::{Bound, Capacity};
+pub use compare::{Change, Comparison, Pair};
 pub use file::ResultFile;
-pub use read::read_rows;
-pub use row::{Conditions, Device, Evidence, Finding, METHOD_VERSION, Row, SCHEMA_VERSION, Shape, Stamp};
+pub use pool::{Card, Cell, safe_on_all};
+pub use read::{is_named_like_results, read_all, read_rows};
+pub use row::{Conditions, Device, Evidence, Finding, Limits, METHOD_VERSION, Row, SCHEMA_VERSION, Stamp};
+pub use search::{Probe, Search, Searches};
+pub use shape::Shape;

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Shape;
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
 use crate::graph::Footprint;
 use crate::measure::{Roofline, TimingStop};
 use crate::probe::{Attempt, Outcome};
 use crate::stats::six_digits;
 use crate::status::{Stage, Status, may_be_reset, word};
-use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -32,16 +32,18 @@ pub struct Row {
     #[serde(flatten)]
     pub memory: DriverMemory,
     #[serde(flatten)]
+    pub limits: Limits,
+    #[serde(flatten)]
     pub conditions: Conditions,
 }
 
 impl Row {
-    /// This probe as a search that grows by `step` knows it, for one that is resumed.
-    pub fn attempt(&self, step: u64) -> Option<Attempt> {
+    /// This probe as its search knows it, for one that is resumed.
+    pub fn attempt(&self) -> Option<Attempt> {
         let Finding { status, stage, granted_bytes, read_gbps, .. } = self.finding;
         let may_be_reset = self.finding.may_be_reset();
         Some(Attempt {
-            steps: self.shape.split().1? / step,
+            steps: self.shape.split().1? / self.shape.step(),
             status,
             stage,
             may_be_reset,
@@ -59,7 +61,7 @@ pub struct Stamp {
     pub command: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Device {
     pub adapter: String,
     /// Tells two cards of one model apart.
@@ -84,75 +86,6 @@ impl Device {
 
     pub fn label(&self) -> String {
         format!("{} on {}", self.adapter, word(&self.backend))
-    }
-}
-
-/// A workload's settings. Those that its block has no use for are empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
-    pub workload: String,
-    pub family: Option<String>,
-    pub pass: String,
-    pub optimizer: Option<Optimizer>,
-    pub checkpoint: Option<bool>,
-    pub dtype: String,
-    pub attention: Option<Attention>,
-    pub causal: Option<bool>,
-    pub activation: Option<Activation>,
-    pub axis: Option<Axis>,
-    pub batch: Option<u64>,
-    pub seq: Option<u64>,
-    pub hidden: Option<u64>,
-    pub ffn: Option<u64>,
-    pub heads: Option<u64>,
-    pub kv_heads: Option<u64>,
-    pub head_dim: Option<u64>,
-    pub layers: Option<u64>,
-    pub vocab: Option<u64>,
-    pub bytes: Option<u64>,
-}
-
-impl Shape {
-    pub fn new(workload: &Workload, axis: Option<Axis>) -> Self {
-        let (attends, trains, model) =
-            (workload.attends(), workload.pass == Pass::Train, workload.model.as_ref());
-        let length = |axis, length| workload.has(axis).then_some(length);
-        Self {
-            workload: workload.name(),
-            family: model.map(|model| model.family.clone()),
-            pass: word(&workload.pass),
-            optimizer: (trains && workload.has_weights()).then_some(workload.optimizer),
-            checkpoint: trains.then_some(workload.checkpoint),
-            dtype: word(&workload.dtype),
-            attention: attends.then_some(workload.attention),
-            causal: attends.then_some(workload.causal),
-            activation: workload.has(Axis::Ffn).then_some(workload.activation),
-            axis,
-            batch: length(Axis::Batch, workload.batch),
-            seq: length(Axis::Seq, workload.seq),
-            hidden: length(Axis::Hidden, workload.hidden),
-            ffn: length(Axis::Ffn, workload.ffn),
-            heads: attends.then_some(workload.heads),
-            kv_heads: attends.then_some(workload.kv_head_count()),
-            head_dim: model.and_then(|model| model.head_dim),
-            layers: length(Axis::Layers, workload.layers),
-            vocab: model.map(|model| model.vocab),
-            bytes: length(Axis::Bytes, workload.bytes),
-        }
-    }
-
-    /// The settings that a search holds fixed, and this row's size along the axis that it grows.
-    pub fn split(&self) -> (Self, Option<u64>) {
-        let mut fixed = self.clone();
-        let size = self.axis.and_then(|axis| match axis {
-            Axis::Batch => fixed.batch.take(),
-            Axis::Seq => fixed.seq.take(),
-            Axis::Hidden => fixed.hidden.take(),
-            Axis::Ffn => fixed.ffn.take(),
-            Axis::Layers => fixed.layers.take(),
-            Axis::Bytes => fixed.bytes.take(),
-        });
-        (fixed, size)
     }
 }
 
@@ -187,6 +120,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// In GFLOP/s or GB/s, whichever the workload is rated by.
+    pub fn rate(&self) -> Option<f64> {
+        self.gflops.or(self.gbps)
+    }
+
     pub fn may_be_reset(&self) -> bool {
         may_be_reset(self.status, self.stage, self.detail.as_deref().unwrap_or_default())
     }
@@ -225,6 +163,32 @@ impl Finding {
             read_gbps: read_speed.map(|speed| six_digits(speed.median_gbps)),
             slowest_read_gbps: read_speed.map(|speed| six_digits(speed.slowest_gbps)),
             ..planned
+        }
+    }
+}
+
+/// What the adapter allows a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub max_buffer_bytes: u64,
+    pub max_binding_bytes: u64,
+    pub max_workgroup_lanes: u32,
+    pub workgroup_memory_bytes: u32,
+    pub min_subgroup_lanes: Option<u32>,
+    pub max_subgroup_lanes: Option<u32>,
+    pub f16: bool,
+}
+
+impl Limits {
+    pub fn new(adapter: &Adapter) -> Self {
+        Self {
+            max_buffer_bytes: adapter.max_buffer_bytes,
+            max_binding_bytes: adapter.max_binding_bytes,
+            max_workgroup_lanes: adapter.max_workgroup_lanes,
+            workgroup_memory_bytes: adapter.workgroup_memory_bytes,
+            min_subgroup_lanes: adapter.subgroup_lanes.map(|(min, _)| min),
+            max_subgroup_lanes: adapter.subgroup_lanes.map(|(_, max)| max),
+            f16: adapter.f16,
         }
     }
 }

@@ -75,13 +75,37 @@ fn a_bad_cell_is_named_by_line_and_column() {
     std::fs::write(file.path(), std::fs::read_to_string(file.path()).unwrap().replace("12345", "1.2E+4"))
         .unwrap();
     let error = read_rows(file.path()).unwrap_err().to_string();
-    assert!(error.contains("line 2: column batch"), "{error}");
+    assert!(error.contains("line 2, column batch"), "{error}");
 }
 
 #[test]
 fn every_column_is_documented() {
     let page = include_str!("../../docs/results.md");
-    for column in fields(&Row::default()).keys().chain(fields(&Capacity::default()).keys()) {
+    for column in fields(&Row::default())
+        .keys()
+        .chain(fields(&Capacity::default()).keys())
+        .chain(fields(&Comparison::default()).keys())
+    {
         assert!(page.contains(&format!("`{column}`")), "docs/results.md lacks {column}");
+    }
+}
+
+/// A promise to users: the fixture never changes, and every later version reads all of it.
+#[test]
+fn every_cell_of_a_file_of_schema_version_1_is_read() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/results/schema-1.csv");
+    let (rows, mut reader) = (read_rows(&path).unwrap(), csv::Reader::from_path(&path).unwrap());
+    let header = reader.headers().unwrap().clone();
+    let records: Vec<_> = reader.records().map(Result::unwrap).collect();
+    assert!(records.len() > 20 && rows.len() == records.len());
+    for (row, record) in rows.iter().map(fields).zip(&records) {
+        for (column, cell) in header.iter().zip(record) {
+            let read = row[column].as_str().map_or_else(|| row[column].to_string(), String::from);
+            assert_eq!(
+                read,
+                if cell.is_empty() && row[column].is_null() { "null" } else { cell },
+                "{column}"
+            );
+        }
     }
 }

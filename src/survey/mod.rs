@@ -14,7 +14,7 @@ use crate::interrupt::Interrupted;
 use crate::measure::{Choices, Job, Measurement, OpTime, Policy};
 use crate::plan::{BufferLimits, Layout};
 use crate::probe::{self, Claim, Ladder, Outcome, Prober, Subject};
-use crate::results::{Capacity, Conditions, Device, Finding, METHOD_VERSION, Row, Shape};
+use crate::results::{Capacity, Conditions, Device, Finding, Limits, METHOD_VERSION, Row, Shape};
 use crate::status::{Fault, Stage, Status, may_be_reset};
 use crate::workload::{Axis, Growth, Workload};
 use crate::{Error, gpu, host, kernels};
@@ -140,8 +140,7 @@ impl<'a> Survey<'a> {
             status if status.is_our_limit() => ladder.admit(steps).is_err(),
             _ => (1..=growth.max_steps()).contains(&steps),
         };
-        let attempt =
-            |row: &Row| row.attempt(growth.step()).filter(|attempt| still_holds(row, attempt.steps));
+        let attempt = |row: &Row| row.attempt().filter(|attempt| still_holds(row, attempt.steps));
         let history = self.journal.search(&device, &fixed).iter().filter_map(attempt).collect();
 
         self.search = Some((growth.axis, Instant::now() + self.settings.time_limit));
@@ -290,6 +289,7 @@ impl Subject for Survey<'_> {
                 .map(|_| outcome.workload.graph().footprint())
                 .unwrap_or_default(),
             memory: self.prober.driver_memory(),
+            limits: Limits::new(self.adapter),
             conditions: self.conditions(),
         };
         self.observer.found(&row);

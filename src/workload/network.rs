@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Activation, Attention, Pass, Workload};
+use super::{Attention, Pass, Workload};
 use crate::graph::{Contents, Function, Graph, Lookup, Map, Masking, Matmul, Norm, Role, Rotary, TensorId};
 use crate::model::{Model, PositionKind};
 
@@ -23,15 +23,6 @@ pub struct Network<'a> {
 impl<'a> Network<'a> {
     pub fn new(workload: &'a Workload, model: &'a Model) -> Self {
         Self { graph: Graph::new(workload.dtype), layers: Vec::new(), workload, model, prefix: String::new() }
-    }
-
-    pub fn function(&self) -> Function {
-        match self.workload.activation {
-            Activation::Gelu => Function::Gelu,
-            Activation::GeluTanh => Function::GeluTanh,
-            Activation::Relu => Function::Relu,
-            Activation::Swiglu => Function::Silu,
-        }
     }
 
     fn trains(&self) -> bool {
@@ -96,7 +87,8 @@ impl<'a> Network<'a> {
 
     /// `[.., hidden]` to `[.., ffn]` and back.
     pub fn feed_forward(&mut self, x: TensorId) -> TensorId {
-        let (ffn, bias, function) = (self.workload.ffn, self.model.ffn_bias, self.function());
+        let (ffn, bias, function) =
+            (self.workload.ffn, self.model.ffn_bias, self.workload.activation.function());
         let inner = if !self.workload.is_gated() {
             self.activated("up", x, ffn, bias, function)
         } else if bias && !self.trains() {

@@ -32,7 +32,7 @@ impl Workload {
             Block::Model => return self.whole_model(network, model, update),
             Block::Gelu => {
                 let x = input("x", &[batch * seq, self.ffn]);
-                (vec![x], network.graph.map("output", Map::Activate(network.function()), &[x]))
+                (vec![x], network.graph.map("output", Map::Activate(self.activation.function()), &[x]))
             }
             Block::Ffn => {
                 let x = input("x", &[batch * seq, hidden]);

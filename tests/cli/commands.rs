@@ -96,17 +96,20 @@ fn a_search_that_runs_out_of_time_says_so() {
 }
 
 #[test]
-fn the_suite_leaves_a_new_csv_and_a_capacity_table() {
+fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
     let folder = tempfile::tempdir().unwrap();
     let ran = run(vramceil("run --adapter 0 --max-memory 40MiB --step-limit 0.2").current_dir(&folder), 0);
     for workload in
         ["memory", "gelu", "ffn train", "naive attention", "fused attention train", "bert-base train"]
     {
-        assert!(ran.stdout.contains(&format!("│ {workload} ")), "{}", ran.stdout);
+        assert!(ran.stdout.contains(&format!("\n{workload} ")), "{}", ran.stdout);
     }
-    let files: Vec<_> =
+    assert!(ran.stdout.lines().all(|line| line.chars().count() <= 80), "{}", ran.stdout);
+    let mut files: Vec<_> =
         folder.path().join("results").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 1);
+    files.sort();
+    assert_eq!(files[1..], [files[0].with_extension("html")]);
+    assert!(std::fs::read_to_string(&files[1]).unwrap().contains("Naive against fused attention"));
     let probes = read_csv(&files[0]);
     let unsupported = probes.iter().filter(|row| row["status"] == "unsupported").count();
     assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 16);

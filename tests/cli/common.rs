@@ -1,7 +1,7 @@
 //! Running the binary as a user would.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -16,6 +16,16 @@ pub fn vramceil(words: &str) -> Command {
     command
 }
 
+/// A file or folder of the repository.
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+/// Text without the line breaks that a terminal's width put in it.
+pub fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 pub struct Ran {
     pub stdout: String,
     pub stderr: String,
@@ -28,6 +38,10 @@ impl Ran {
         assert_eq!(output.status.code(), Some(code), "{stdout}\n{stderr}");
         assert!(!stderr.contains("panicked"), "{stderr}");
         Self { stdout, stderr }
+    }
+
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
     }
 
     pub fn json(&self) -> Vec<Value> {

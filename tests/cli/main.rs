@@ -1,9 +1,13 @@
 //! The `vramceil` command, from outside.
 
+#[cfg(target_os = "linux")]
+mod cards;
 mod commands;
 mod common;
+mod explain;
 #[cfg(target_os = "linux")]
 mod failures;
+mod fit;
 #[cfg(target_os = "linux")]
 mod half;
 #[cfg(feature = "hub")]
@@ -11,8 +15,12 @@ mod hub;
 mod input;
 #[cfg(target_os = "linux")]
 mod linux;
+mod manual;
 mod models;
 #[cfg(target_os = "linux")]
 mod process_limits;
+mod resaved;
 #[cfg(target_os = "linux")]
 mod safety;
+mod sheet;
+mod tables;

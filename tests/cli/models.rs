@@ -1,13 +1,13 @@
 //! Whole models: from a name to a config, through training, and against reference files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::common::{rows, run, vramceil};
+use crate::common::{path, rows, run, vramceil};
 
 fn golden(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/golden").join(name)
+    path("tests/fixtures/golden").join(name)
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn a_training_step_is_verified_and_its_memory_is_split_by_role() {
     }
     let bytes = |column: &str| row[column].as_u64().unwrap();
     assert_eq!(bytes("optimizer_bytes"), 2 * bytes("weight_bytes"));
-    assert!(4 * bytes("params") <= bytes("weight_bytes") && bytes("peak_bytes") <= bytes("planned_bytes"));
+    assert!(4 * bytes("params") <= bytes("weight_bytes") && bytes("live_bytes") <= bytes("planned_bytes"));
 }
 
 #[test]
@@ -34,6 +34,18 @@ fn a_model_stops_at_its_last_position() {
     let found = rows(vramceil(words).arg(golden("tiny-gpt2"))).remove(0);
     assert_eq!((&found["ceiling"], &found["stopped_by"]), (&json!(19), &json!("shape_limit")));
     assert_eq!((&found["bound"], &found["evidence"]), (&json!("at_least"), &json!("sampled")));
+}
+
+#[test]
+fn a_list_of_lengths_gives_a_table_of_batch_by_sequence() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let words = "ceiling --grow batch --seq 8,16 --max-memory 20MiB --step-limit 0.000001 --no-tune --out";
+    let ran = run(vramceil(words).arg(file.path()).arg(golden("tiny-gpt2")), 0);
+    assert!(ran.stdout.contains("largest batch"), "{}", ran.stdout);
+    let found = rows(vramceil("table").arg(file.path()));
+    assert_eq!([&found[0]["seq"], &found[1]["seq"]], [8, 16]);
+    let batch = |at: usize| found[at]["ceiling"].as_f64().unwrap();
+    assert!((1.9..2.1).contains(&(batch(0) / batch(1))), "{found:?}");
 }
 
 #[test]

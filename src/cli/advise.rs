@@ -1,0 +1,125 @@
+//! The commands that need no GPU and no results: `fit` and `explain`.
+
+use std::path::Path;
+
+use super::args::Card;
+use super::shape::{Settings, at_most_one};
+use super::{Answer, files, print, setup};
+use crate::explain::{Explanation, Facts, Given, Known};
+use crate::fit::{Fit, Overhead, Room, Runtime, Setup};
+use crate::guard::Guard;
+use crate::plan::BufferLimits;
+use crate::report::{self, Format};
+use crate::survey::Halt;
+use crate::workload::Workload;
+use crate::{Error, adapter, results};
+
+/// Bytes, where that figure is from, and the limits on wgpu's buffers there.
+type Available = (u64, Option<String>, BufferLimits);
+
+pub fn fit(
+    model: &str,
+    runtime: Runtime,
+    table: bool,
+    card: &Card,
+    settings: &Settings,
+    format: Format,
+) -> Result<Answer, Halt> {
+    let asked = settings.over(Setup { runtime, ..Setup::new(Workload::named(model)?) })?;
+    let (bytes, source, limits) = match (card.memory, &card.results, card.adapter.as_deref()) {
+        (Some(bytes), ..) => (bytes, None, BufferLimits::LARGEST),
+        (_, Some(path), selector) => measured(path, selector)?,
+        (_, _, Some(selector)) => of_adapter(selector)?,
+        _ => {
+            return Err(Error::input(
+                "fit needs to know how much memory there is",
+                "add --memory 8GiB, --adapter 0 or --results FILE",
+            )
+            .into());
+        }
+    };
+    let asked = Setup { limits: limits.with_shards(card.shard_size), ..asked };
+    let seqs = match settings.dimensions.seqs() {
+        listed @ [_, _, ..] => listed.to_vec(),
+        _ if table => Fit::usual_seqs(&asked),
+        _ => Vec::new(),
+    };
+    let fit = Fit::new(
+        asked,
+        Room { bytes, source, overhead: settings.overhead.unwrap_or(Overhead::of(runtime)) },
+        &seqs,
+    )?;
+    print(&report::render_one(format, &fit, &report::advice::fit(&fit)))?;
+    Ok(Answer::of(fit.fits))
+}
+
+fn of_adapter(selector: &str) -> Result<Available, Halt> {
+    let adapter = adapter::select(&setup::all_adapters()?, Some(selector))?.swap_remove(0);
+    let stated = adapter.memory.budget_bytes.or(adapter.memory.heap_bytes).filter(|_| !adapter.is_software());
+    let stated = stated.map(|bytes| (bytes, "as the driver says of"));
+    let spared = Guard::new(&adapter, None).host_guard_bytes.filter(|_| adapter.uses_host_memory());
+    let least =
+        stated.into_iter().chain(spared.map(|bytes| (bytes, "which is what this host can spare for"))).min();
+    let (bytes, source) = least.ok_or_else(|| {
+        Error::input(
+            format_args!("the driver of {} does not say how much memory it has", adapter.label()),
+            "give --memory, or measure it with `vramceil ceiling memory --out FILE` and give --results FILE",
+        )
+    })?;
+    Ok((bytes, Some(format!("{source} {}", adapter.label())), BufferLimits::new(&adapter, None)))
+}
+
+fn measured(path: &Path, selector: Option<&str>) -> Result<Available, Error> {
+    let mut cards = files::read(&[path.into()])?;
+    let names: Vec<_> = cards.iter().map(|card| card.row.device.label()).collect();
+    cards.retain(|card| {
+        selector.is_none_or(|selector| adapter::means_all(selector) || card.is_named(selector))
+    });
+    // Software adapters count only where there is no GPU.
+    let has_gpu = cards.iter().any(|card| !card.is_software());
+    let usable = cards
+        .iter()
+        .filter(|card| !has_gpu || !card.is_software())
+        .filter_map(|card| Some((card.usable()?, card)));
+    let Some(((bytes, bound), card)) = usable.min_by_key(|((bytes, _), _)| *bytes) else {
+        let which =
+            selector.map(|selector| format!(" on a card like {selector:?}; it has {}", names.join(", ")));
+        let cause =
+            format!("{} has no search that found a size{}", path.display(), which.unwrap_or_default());
+        return Err(Error::input(cause, "measure with `vramceil ceiling memory --out FILE`"));
+    };
+    let more = if bound == results::Bound::AtLeast { ", which may hold more" } else { "" };
+    let limits =
+        BufferLimits::LARGEST.with_shards(Some(card.row.conditions.shard_bytes).filter(|&bytes| bytes > 0));
+    Ok((bytes, Some(format!("as measured on {}{more}", card.row.device.label())), limits))
+}
+
+pub fn explain(
+    log: &Path,
+    model: Option<&str>,
+    memory_bytes: Option<u64>,
+    settings: &Settings,
+    format: Format,
+) -> Result<Answer, Halt> {
+    let (batches, seqs) = (settings.dimensions.batches(), settings.dimensions.seqs());
+    at_most_one("batch", batches).and(at_most_one("seq", seqs))?;
+    let model = model.map(Workload::named).transpose()?;
+    let facts = if log == "-" {
+        Facts::read(std::io::stdin().lock())
+    } else {
+        std::fs::File::open(log).and_then(Facts::read)
+    };
+    let facts = facts.map_err(|error| {
+        Error::input(
+            format_args!("cannot read {}: {error}", log.display()),
+            "give the log's file, or - to read standard input",
+        )
+    })?;
+    let known = Known { model: model.as_ref(), batch: batches.first().copied(), seq: seqs.first().copied() };
+    let given =
+        Given { known, memory_bytes, overhead: settings.overhead, flags: &|base| settings.over(base) };
+    let explanation =
+        facts.as_ref().map_or(Ok(Explanation::no_failure()), |facts| Explanation::new(facts, &given))?;
+    print(&report::render_one(format, &explanation, &report::advice::explanation(&explanation)))?;
+    Ok(Answer::of(facts.is_some()))
+}

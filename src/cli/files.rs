@@ -1,0 +1,103 @@
+//! The commands that read result files: `table`, `compare` and `report`.
+
+use std::path::{Path, PathBuf};
+
+use super::progress::say;
+use super::{Answer, print};
+use crate::Error;
+use crate::report::{self, Format};
+use crate::results::{Card, Comparison, Pair, is_named_like_results, safe_on_all};
+use crate::survey::Halt;
+use crate::text::shell_word;
+
+/// Gives at least one card.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
+    let (cards, warnings) = Card::read(paths)?;
+    warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+    if cards.is_empty() {
+        let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+        return Err(Error::input(
+            format_args!("there are no rows in {}", names.join(", ")),
+            "`vramceil run` makes some",
+        ));
+    }
+    Ok(cards)
+}
+
+fn read_searches(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
+    let mut cards = read(paths)?;
+    cards.retain(|card| card.grown().next().is_some());
+    if cards.is_empty() {
+        let fix = "give the file of `run` or `ceiling`; `compare` takes those of `bench` too";
+        return Err(Error::input("these rows are all from `bench`, which finds no ceiling", fix));
+    }
+    Ok(cards)
+}
+
+pub fn table(paths: &[PathBuf], safe: bool, format: Format) -> Result<Answer, Halt> {
+    let cards = read_searches(paths)?;
+    let capacities: Vec<_> = if safe {
+        let cards: Vec<_> = cards.iter().collect();
+        cards.chunk_by(|a, b| a.is_software() == b.is_software()).flat_map(safe_on_all).cloned().collect()
+    } else {
+        cards.iter().flat_map(Card::grown).map(|cell| cell.capacity.clone()).collect()
+    };
+    let sheets = if format.is_for_people() { report::matrix(&cards, safe) } else { Vec::new() };
+    print(&report::render(format, &capacities, &sheets))?;
+    Ok(Answer::Yes)
+}
+
+pub fn compare(base: &Path, new: &Path, threshold: f64, format: Format) -> Result<Answer, Halt> {
+    let (base, new) = (read(&[base.into()])?, read(&[new.into()])?);
+    let (mut comparisons, mut sheets) = (Vec::new(), Vec::new());
+    for pair in Pair::all(&base, &new) {
+        let differences = pair.differences();
+        if !differences.is_empty() {
+            say(&format!("warning: the two sides also differ in\n  {}", differences.join("\n  ")));
+        }
+        let found = pair.compare(threshold);
+        sheets.push(report::comparison(&pair, &found, threshold));
+        comparisons.extend(found);
+    }
+    print(&report::render(format, &comparisons, &sheets))?;
+    // A gate that compared nothing must not pass.
+    if comparisons.iter().all(Comparison::is_one_sided) {
+        let fix = "measure both sides with the same command and shape";
+        return Err(Error::input("the two sides have no workload in common", fix).into());
+    }
+    Ok(Answer::of(!comparisons.iter().any(Comparison::has_regressed)))
+}
+
+pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answer, Halt> {
+    let is_input = |path: &PathBuf| {
+        out.canonicalize().is_ok_and(|out| path.canonicalize().is_ok_and(|path| path == out))
+    };
+    if is_named_like_results(out) || paths.iter().any(is_input) {
+        let cause = format!("--out {} would put a page in the place of results", out.display());
+        return Err(Error::input(cause, "give --out a name that ends in .html").into());
+    }
+    let cards = read_searches(paths)?;
+    write_page(&cards, out)?;
+    if let Some(folder) = svg {
+        std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
+        let charts = report::chart_files(&cards);
+        for (name, chart) in &charts {
+            std::fs::write(folder.join(name), chart).map_err(|error| unwritable(folder, error))?;
+        }
+        say(&format!("Its {} charts are in {}", charts.len(), shell_word(folder)));
+    }
+    Ok(Answer::Yes)
+}
+
+pub fn write_page(cards: &[Card], path: &Path) -> Result<(), Error> {
+    std::fs::write(path, report::page(cards)).map_err(|error| unwritable(path, error))?;
+    say(&format!("The report is {}", shell_word(path)));
+    Ok(())
+}
+
+fn unwritable(path: &Path, error: std::io::Error) -> Error {
+    Error::environment(
+        format_args!("cannot write {}: {error}", path.display()),
+        "name a place that you may write to",
+    )
+}

@@ -1,0 +1,200 @@
+//! The flags that describe a workload.
+
+use clap::{Args, ValueEnum};
+
+use crate::Error;
+use crate::fit::{Overhead, Precision, Setup};
+use crate::graph::Dtype;
+use crate::units::parse_size;
+use crate::workload::{Activation, Attention, MAX_LENGTH, Optimizer, Pass, Workload};
+
+#[derive(Args)]
+#[command(next_help_heading = "Shape")]
+pub struct Dimensions {
+    /// Sequences in a step; `ceiling` takes a list such as 1,8,32 [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_lengths, allow_negative_numbers = true)]
+    batch: Option<Lengths>,
+    /// Tokens in a sequence; `ceiling` and `fit` take a list such as 128,512 [default: 512]
+    #[arg(long, value_name = "N", value_parser = parse_lengths, allow_negative_numbers = true)]
+    seq: Option<Lengths>,
+    /// The model's width [default: 768]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    hidden: Option<u64>,
+    /// The FFN's inner width [default: 3072]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    ffn: Option<u64>,
+    /// Query heads [default: 12]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    heads: Option<u64>,
+    /// Key and value heads, for grouped-query attention [default: as --heads]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    kv_heads: Option<u64>,
+    /// Layers [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    layers: Option<u64>,
+    /// The size of `memory` [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    bytes: Option<u64>,
+    /// The activation [default: gelu]
+    #[arg(long, value_enum)]
+    activation: Option<Activation>,
+    /// Whether attention stores its scores [default: fused]
+    #[arg(long, value_enum)]
+    attention: Option<Attention>,
+    /// Let each token see only itself and earlier ones
+    #[arg(long)]
+    causal: bool,
+    /// What a step does [default: infer]
+    #[arg(long, value_enum)]
+    pass: Option<Pass>,
+    /// In training, save only each layer's input and compute the rest again
+    #[arg(long)]
+    checkpoint: bool,
+}
+
+/// A workload to measure.
+#[derive(Args)]
+#[command(next_help_heading = "Shape")]
+pub struct Shape {
+    /// memory, gelu, ffn, attention or layer; or a model: a preset such as bert-base, a config.json or its
+    /// folder, or a hub id. A model's own widths replace the defaults below
+    #[arg(help_heading = None)]
+    workload: String,
+    #[command(flatten)]
+    pub dimensions: Dimensions,
+    /// How the tensors are stored
+    #[arg(long, value_enum, default_value = "f32")]
+    dtype: Dtype,
+    /// The optimizer, in training
+    #[arg(long, value_enum, default_value = "adamw")]
+    optimizer: Optimizer,
+}
+
+/// The settings of a workload whose memory is estimated.
+#[derive(Args)]
+#[command(next_help_heading = "Shape")]
+pub struct Settings {
+    #[command(flatten)]
+    pub dimensions: Dimensions,
+    /// How the weights, gradients and optimizer state are stored [default: f32]
+    #[arg(long, value_enum)]
+    dtype: Option<Precision>,
+    /// Train with this optimizer [default: adamw]
+    #[arg(long, value_enum)]
+    optimizer: Option<OptimizerFlag>,
+    /// Train in mixed precision, under autocast
+    #[arg(long)]
+    amp: bool,
+    /// Train only LoRA adapters of this rank, on the queries and values
+    #[arg(long, value_name = "RANK", value_parser = parse_length, allow_negative_numbers = true)]
+    lora: Option<u64>,
+    /// The runtime's margin besides the tensors, such as 500MiB+5% or 0 [default: 1GiB+10% for PyTorch]
+    #[arg(long, value_name = "MARGIN", help_heading = "Memory")]
+    pub overhead: Option<Overhead>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum OptimizerFlag {
+    Sgd,
+    Adamw,
+    AdamwFused,
+}
+
+#[derive(Clone)]
+struct Lengths(Vec<u64>);
+
+impl Dimensions {
+    pub fn batches(&self) -> &[u64] {
+        self.batch.as_ref().map_or(&[], |lengths| &lengths.0)
+    }
+
+    pub fn seqs(&self) -> &[u64] {
+        self.seq.as_ref().map_or(&[], |lengths| &lengths.0)
+    }
+
+    /// `base`, with whatever the flags set. Of a list, the first counts.
+    fn over(&self, base: Workload) -> Workload {
+        Workload {
+            batch: self.batches().first().copied().unwrap_or(base.batch),
+            seq: self.seqs().first().copied().unwrap_or(base.seq),
+            hidden: self.hidden.unwrap_or(base.hidden),
+            ffn: self.ffn.unwrap_or(base.ffn),
+            heads: self.heads.unwrap_or(base.heads),
+            kv_heads: self.kv_heads.or(base.kv_heads),
+            layers: self.layers.unwrap_or(base.layers),
+            bytes: self.bytes.unwrap_or(base.bytes),
+            activation: self.activation.unwrap_or(base.activation),
+            attention: self.attention.unwrap_or(base.attention),
+            causal: self.causal || base.causal,
+            pass: self.pass.unwrap_or(base.pass),
+            checkpoint: self.checkpoint,
+            ..base
+        }
+    }
+}
+
+/// Refuses a list for a flag that takes none here.
+pub fn at_most_one(flag: &str, lengths: &[u64]) -> Result<(), Error> {
+    match lengths {
+        [first, _, ..] => Err(Error::input(
+            format_args!("--{flag} takes one number here"),
+            format_args!("try --{flag} {first}"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+impl Shape {
+    /// One for each pair of a batch and a length.
+    pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
+        let base =
+            Workload { dtype: self.dtype, optimizer: self.optimizer, ..Workload::named(&self.workload)? };
+        let base = self.dimensions.over(base);
+        let or_own = |given: &[u64], own| if given.is_empty() { vec![own] } else { given.to_vec() };
+        let (batches, seqs) =
+            (or_own(self.dimensions.batches(), base.batch), or_own(self.dimensions.seqs(), base.seq));
+        let pairs = batches.iter().flat_map(|&batch| seqs.iter().map(move |&seq| (batch, seq)));
+        Ok(pairs.map(|(batch, seq)| Workload { batch, seq, ..base.clone() }).collect())
+    }
+}
+
+impl Settings {
+    /// `base`, with whatever the flags set. A flag that only training has implies it.
+    pub fn over(&self, base: Setup) -> Result<Setup, Error> {
+        at_most_one("batch", self.dimensions.batches())?;
+        let mut workload = self.dimensions.over(base.workload);
+        let needs_training = self.amp || self.lora.is_some() || workload.checkpoint;
+        if self.dimensions.pass.is_none() && (needs_training || self.optimizer.is_some()) {
+            workload.pass = Pass::Train;
+        }
+        if needs_training && workload.pass != Pass::Train {
+            return Err(Error::input(
+                "--amp, --lora and --checkpoint apply to training",
+                "use --pass train, or leave them out",
+            ));
+        }
+        workload.optimizer =
+            if self.optimizer == Some(OptimizerFlag::Sgd) { Optimizer::Sgd } else { Optimizer::Adamw };
+        Ok(Setup {
+            workload,
+            precision: self.dtype.unwrap_or(base.precision),
+            amp: self.amp,
+            lora: self.lora,
+            fused_adamw: self.optimizer == Some(OptimizerFlag::AdamwFused),
+            ..base
+        })
+    }
+}
+
+fn parse_length(text: &str) -> Result<u64, String> {
+    let length = text.parse().ok().filter(|length| (1..=MAX_LENGTH).contains(length));
+    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}"))
+}
+
+fn parse_lengths(text: &str) -> Result<Lengths, String> {
+    if text.contains(",0") {
+        return Err("a comma parts the numbers of a list; write 1024 without one".into());
+    }
+    let lengths = text.split(',').map(|length| parse_length(length.trim()));
+    Ok(Lengths(lengths.collect::<Result<indexmap::IndexSet<_>, _>>()?.into_iter().collect()))
+}

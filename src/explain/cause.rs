@@ -1,0 +1,162 @@
+//! Why the memory ran out, and what helps with that.
+
+use serde::Serialize;
+
+use super::facts::Facts;
+use super::wordings::{Framework, Memory};
+use crate::units::{GIB, format_bytes};
+
+/// The most that a runtime's own context takes of a card.
+const CONTEXT_BYTES: u64 = 3 * GIB / 2;
+/// A request this large is a wrong size, such as a negative one.
+const GARBAGE_BYTES: u64 = 1 << 50;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    PoolFull,
+    TensorTooLarge,
+    BufferLimit,
+    HeldElsewhere,
+    Fragmentation,
+    Weights,
+    HostRam,
+    #[default]
+    Unknown,
+}
+
+/// What is known besides the log's own figures.
+pub struct Context {
+    pub capacity_bytes: Option<u64>,
+    pub tensor_bytes: Option<u64>,
+    /// Of the model, if that is known or guessed.
+    pub weight_bytes: Option<u64>,
+    pub is_weight: bool,
+}
+
+/// The cause, and a sentence on it.
+pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
+    let Context { capacity_bytes: capacity, tensor_bytes: wanted, .. } = *context;
+    let is_over = |bytes: Option<u64>| {
+        bytes.zip(capacity).filter(|(bytes, capacity)| bytes > capacity).map(|(bytes, _)| format_bytes(bytes))
+    };
+    if wanted >= Some(GARBAGE_BYTES) {
+        return (
+            Cause::TensorTooLarge,
+            "The size is far beyond any memory, so it is most likely a bug: a wrong or negative length."
+                .into(),
+        );
+    }
+    if facts.memory == Some(Memory::Host) {
+        let why = if facts.is_proven {
+            "The host's RAM ran out, not the GPU's memory."
+        } else {
+            "The process was killed. That is most often for want of host RAM, not GPU memory, but the log does not prove it."
+        };
+        return (Cause::HostRam, why.into());
+    }
+    if facts.has("limit") || facts.has("over_limit") {
+        return (
+            Cause::BufferLimit,
+            "One buffer is over the limit on a single buffer. The card itself may have room.".into(),
+        );
+    }
+    if let Some(size) = is_over(wanted) {
+        return (Cause::TensorTooLarge, format!("One tensor of {size} is larger than the whole card."));
+    }
+    if let Some(held) = held_elsewhere(facts).filter(|&held| Some(held) >= wanted) {
+        return (
+            Cause::HeldElsewhere,
+            format!(
+                "About {} of the card is held by something else, most likely another process.",
+                format_bytes(held)
+            ),
+        );
+    }
+    if let Some(size) = is_over(facts.bytes("weights").or(context.weight_bytes)) {
+        return (
+            Cause::Weights,
+            format!("The weights alone, probably {size}, are more than the card holds."),
+        );
+    }
+    if facts.has("loading") || (context.is_weight && capacity.is_none()) {
+        return (Cause::Weights, "It probably ran out while loading the weights, before any batch.".into());
+    }
+    if let Some(idle) = unallocated(facts)
+        .filter(|&idle| wanted.is_some_and(|wanted| idle >= wanted) && idle >= capacity.unwrap_or(0) / 10)
+    {
+        return (
+            Cause::Fragmentation,
+            format!(
+                "The allocator has {} unused, but in pieces too small for this tensor.",
+                format_bytes(idle)
+            ),
+        );
+    }
+    match facts.memory {
+        Some(_) => (
+            Cause::PoolFull,
+            "The GPU's memory was already full, and this tensor was only the last straw.".into(),
+        ),
+        None => (
+            Cause::Unknown,
+            "An allocation failed, and the log does not say in which memory, or how full it was.".into(),
+        ),
+    }
+}
+
+/// What the allocator holds and has not handed out.
+fn unallocated(facts: &Facts) -> Option<u64> {
+    let pool = facts
+        .bytes("reserved")
+        .or(facts.capacity_bytes().filter(|_| facts.framework == Framework::Tensorflow));
+    facts.bytes("unallocated").or_else(|| pool?.checked_sub(facts.bytes("allocated")?))
+}
+
+fn held_elsewhere(facts: &Facts) -> Option<u64> {
+    let capacity = facts.capacity_bytes()?;
+    let in_use = capacity.checked_sub(facts.bytes("free")?)?;
+    let (ours, least) = match facts.bytes("process") {
+        Some(process) => (process, capacity / 10),
+        None => (
+            facts.bytes("allocated")?.saturating_add(unallocated(facts).unwrap_or(0)),
+            (capacity / 4).max(CONTEXT_BYTES.min(capacity / 2)),
+        ),
+    };
+    in_use.checked_sub(ours).filter(|&held| held > least)
+}
+
+/// What to do, where that needs no model.
+pub fn remedy(cause: Cause, facts: &Facts) -> Option<&'static str> {
+    Some(match (cause, facts.framework) {
+        (Cause::HostRam, _) if !facts.is_proven => {
+            "Look for `Out of memory` in `dmesg` or the container's status. If it is there, use more RAM, or load the weights in 16 bits."
+        }
+        (Cause::HostRam, _) => {
+            "Use a machine with more RAM, or hold less in it: fewer data workers, or weights in 16 bits. A larger GPU will not help."
+        }
+        (Cause::BufferLimit, Framework::Wgpu) => {
+            "Request the adapter's own limits instead of the defaults, and split a tensor that is still too large."
+        }
+        (Cause::BufferLimit | Cause::PoolFull | Cause::TensorTooLarge, Framework::Ggml) => {
+            "Lower --ctx-size or --ubatch-size, turn on --flash-attn, or offload fewer layers with -ngl."
+        }
+        (Cause::Weights, Framework::Ggml) => "Offload fewer layers with -ngl, or use a smaller quantisation.",
+        (Cause::BufferLimit | Cause::TensorTooLarge, _) => {
+            "Make that tensor smaller; freeing other memory cannot help. Attention scores go away with fused attention."
+        }
+        (Cause::HeldElsewhere, _) => {
+            "Find it with nvidia-smi or rocm-smi and stop it, or pick another card. Your own settings may be fine."
+        }
+        (Cause::Fragmentation, Framework::Pytorch) => {
+            "Set PYTORCH_ALLOC_CONF=expandable_segments:True (PYTORCH_CUDA_ALLOC_CONF in older releases), or pad batches to a few fixed lengths."
+        }
+        (Cause::Fragmentation, _) => {
+            "Set TF_GPU_ALLOCATOR=cuda_malloc_async, or pad batches to a few fixed lengths."
+        }
+        (Cause::Weights, _) => {
+            "No batch size helps. Load the weights in fewer bits, split them over several cards, or use a smaller model."
+        }
+        (Cause::PoolFull | Cause::Unknown, _) => return None,
+    })
+}

@@ -1,0 +1,111 @@
+//! A log without what pasting did to it: colours, prefixes, JSON, and every space and line break.
+//!
+//! A line may have been wrapped anywhere, even inside a number, and the spaces at the break may be gone.
+//! Without any spaces, every wrapping of a message is the same text.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+/// How many lines are looked at for a prefix that they share.
+const SAMPLE_LINES: usize = 60;
+const MAX_PREFIX: usize = 160;
+const MESSAGE_KEYS: [&str; 6] = ["log", "msg", "message", "MESSAGE", "textPayload", "text"];
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+static COLOUR: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?-u)(?:\x1b|\\u001[bB]|\\x1b|\\033|\^\[)\[[0-9;?]*[A-Za-z]"));
+static ESCAPED_BREAK: LazyLock<Regex> = LazyLock::new(|| regex(r"\\[nr]"));
+static KNOWN_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?x-u) ^(?:[\ \t|>]*(?:
+            \d{4}-\d\d-\d\d (?:[T\ ]\d\d:\d\d:\d\d (?:[.,]\d+)? (?:Z|[+-]\d\d:?\d\d)? :?)?
+          | \d\d:\d\d:\d\d (?:[.,]\d+)?
+          | [A-Z][a-z][a-z]\ +\d+\ \d\d:\d\d:\d\d\ [\w.-]+\ [\w.\[\]/@-]+:       # journald
+          | [\w.-]+\ +\|\                                                       # docker compose
+          | (?:ERROR|WARNING|INFO|DEBUG|CRITICAL)\b (?:\ \d\d-\d\d\ [\d:]+\ \[?[\w./]+:\d+\])? :?
+          | (?:stdout|stderr)\ [FP]\                                            # Kubernetes
+          | \[[\w\ ./=:-]*[A-Za-z.:][\w\ ./=:,-]*\] :?                          # [rank0]:
+          | \([\w\ ]*pid=\d+[\w\ ,.=]*\)                                        # Ray and vLLM
+          | \d+:\ | E\ \ \ | \d+%                                               # Slurm, pytest, tqdm
+        ))+",
+    )
+});
+
+/// The ways to read `text`, best first: without the prefix that most lines share, and with it, in case
+/// that was no prefix but a message that is repeated.
+pub fn readings(text: &str) -> impl Iterator<Item = String> {
+    let text = COLOUR.replace_all(text, "");
+    let prefixes = shared_prefix(&text).map(Some).into_iter().chain([None]);
+    prefixes.map(move |prefix| squash(&text, prefix.as_ref()))
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '\r']).filter(|line| !line.trim().is_empty())
+}
+
+fn squash(text: &str, prefix: Option<&Regex>) -> String {
+    let mut squashed = Vec::with_capacity(text.len());
+    for line in lines(text) {
+        let line = prefix.map_or(line, |prefix| after(prefix, line));
+        for line in lines(&unpacked(after(&KNOWN_PREFIX, line))) {
+            let line = after(&KNOWN_PREFIX, line);
+            squashed.extend(
+                line.bytes().filter(|&byte| (byte.is_ascii_graphic() && byte != b'|') || byte == 0x1b),
+            );
+            // A shell says only this word, and the next line must not make another of it.
+            if line.trim_end().ends_with("Killed") {
+                squashed.push(b';');
+            }
+        }
+    }
+    // Codes and escapes that were wrapped are whole again now.
+    ESCAPED_BREAK.replace_all(&COLOUR.replace_all(&String::from_utf8_lossy(&squashed), ""), "").into_owned()
+}
+
+fn after<'a>(prefix: &Regex, line: &'a str) -> &'a str {
+    &line[prefix.find(line).map_or(0, |found| found.end())..]
+}
+
+/// The text in a line of JSON, or any other line as it is.
+fn unpacked(line: &str) -> Cow<'_, str> {
+    let parse = || serde_json::from_str::<Value>(line).ok();
+    let Some(Value::Object(record)) = line.trim_start().starts_with('{').then(parse).flatten() else {
+        return line.into();
+    };
+    let is_text = |key: &String, text: &str| MESSAGE_KEYS.contains(&key.as_str()) || text.len() > 80;
+    let texts: Vec<_> =
+        record.iter().filter_map(|(key, value)| value.as_str().filter(|text| is_text(key, text))).collect();
+    if texts.is_empty() { line.into() } else { COLOUR.replace_all(&texts.join("\n"), "").into_owned().into() }
+}
+
+/// What two thirds of the lines begin with, whatever the numbers in it.
+fn shared_prefix(text: &str) -> Option<Regex> {
+    let masked = |line: &str| {
+        let mut start: Vec<_> = line
+            .trim_start()
+            .chars()
+            .take(MAX_PREFIX)
+            .map(|c| if c.is_ascii_digit() { '0' } else { c })
+            .collect();
+        start.dedup_by(|a, b| a == b && ['0', ' '].contains(a));
+        start
+    };
+    let stride = lines(text).count().div_ceil(SAMPLE_LINES).max(1);
+    let mut sample: Vec<_> = lines(text).step_by(stride).map(masked).collect();
+    sample.sort();
+    let majority = (2 * sample.len()).div_ceil(3).max(2);
+    let shared = |lines: &[Vec<char>]| -> String {
+        lines[0].iter().zip(&lines[majority - 1]).take_while(|(a, b)| a == b).map(|(a, _)| a).collect()
+    };
+    let longest = sample.windows(majority).map(shared).max_by_key(String::len)?;
+    let prefix = &longest[..=longest.rfind([' ', '\t', ']', ':', '|', '>', ')'])?];
+    let pattern = regex::escape(prefix).replace('0', "[0-9]+").replace(' ', " +");
+    // JSON records begin alike, and must stay whole.
+    Regex::new(&format!(r"^[ \t]*{pattern}")).ok().filter(|_| !prefix.starts_with('{'))
+}

@@ -1,0 +1,192 @@
+//! What the tensor in a log probably is, and the model, batch and length that it gives away.
+
+use super::facts::Facts;
+use crate::model::PRESETS;
+use crate::units::MIB;
+use crate::workload::Workload;
+
+/// A smaller size matches too many tensors to mean anything.
+const TELLING_BYTES: u64 = 64 * MIB;
+/// PyTorch rounds a large request up to a multiple of this.
+const ROUNDING_BYTES: u64 = 2 * MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Scores,
+    Activation,
+    Logits,
+    HiddenStates,
+    Embeddings,
+    Matrix,
+}
+
+#[derive(Clone, Debug)]
+pub struct Guess {
+    pub kind: Kind,
+    /// Those that have such a tensor, likeliest first.
+    pub models: Vec<Workload>,
+    pub batch: Option<u64>,
+    pub seq: Option<u64>,
+    pub tokens: Option<u64>,
+}
+
+/// What the user has said of the run.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    pub model: Option<&'a Workload>,
+    pub batch: Option<u64>,
+    pub seq: Option<u64>,
+}
+
+fn vocab(model: &Workload) -> u64 {
+    model.model.as_ref().map_or(0, |model| model.vocab)
+}
+
+fn positions(model: &Workload) -> u64 {
+    model.model.as_ref().map_or(u64::MAX, |model| model.last_position())
+}
+
+impl Guess {
+    pub fn of(facts: &Facts, known: Known) -> Option<Self> {
+        let presets = || PRESETS.iter().filter_map(|(name, _)| Workload::named(name).ok()).collect();
+        let models: Vec<Workload> = known.model.map_or_else(presets, |model| vec![model.clone()]);
+        let mut guess = match facts.shape() {
+            Some(shape) => {
+                let is_values = facts
+                    .text("dtype")
+                    .is_none_or(|name| !name.contains("int") && !name.starts_with(['s', 'u']));
+                Self::of_shape(&shape, &models).filter(|_| is_values && !facts.has("convolution"))
+            }
+            None => {
+                let sizes = facts.requested_bytes().into_iter().chain(facts.bytes("warned"));
+                let weight = sizes
+                    .filter(|&bytes| bytes >= TELLING_BYTES)
+                    .find_map(|bytes| Self::of_weight(bytes, &models));
+                weight.or_else(|| Self::of_size(facts.requested_bytes()?, known))
+            }
+        }?;
+        let named =
+            facts.text("named").unwrap_or("?").to_lowercase().replace("modeling_", "").replace("gpt-", "gpt");
+        let is_named = |model: &Workload| {
+            model.name().starts_with(
+                named.trim_end_matches(|c: char| !c.is_alphanumeric()).get(..4).unwrap_or(&named),
+            )
+        };
+        guess.models.sort_by_key(|model| (!is_named(model), Some(positions(model)) != guess.seq));
+        // Networks of every kind are 768 or 1,024 wide.
+        if guess.kind == Kind::HiddenStates && known.model.is_none() {
+            guess.models.retain(is_named);
+        }
+        (!guess.models.is_empty() || guess.kind == Kind::Embeddings).then_some(guess)
+    }
+
+    fn among(kind: Kind, models: &[Workload], has: impl Fn(&Workload) -> bool) -> Option<Self> {
+        let models: Vec<_> = models.iter().filter(|model| has(model)).cloned().collect();
+        (!models.is_empty()).then_some(Self { kind, models, batch: None, seq: None, tokens: None })
+    }
+
+    fn of_shape(shape: &[u64], models: &[Workload]) -> Option<Self> {
+        let by_width = |width: u64, seq: u64| {
+            let widths: [(Kind, fn(&Workload) -> u64); 3] = [
+                (Kind::Logits, vocab),
+                (Kind::Activation, |model| model.ffn),
+                (Kind::HiddenStates, |model| model.hidden),
+            ];
+            let find = |(kind, of): (_, fn(&Workload) -> u64)| {
+                Self::among(kind, models, |model| of(model) == width && seq <= positions(model))
+            };
+            widths.into_iter().find_map(find)
+        };
+        let sized = |batch: u64, seq: u64| {
+            move |guess| Self { batch: Some(batch), seq: Some(seq), tokens: batch.checked_mul(seq), ..guess }
+        };
+        match *shape {
+            _ if shape.contains(&0) => None,
+            [batch, heads, seq, keys] if seq == keys && seq >= 16 => {
+                Self::among(Kind::Scores, models, |model| model.heads == heads && seq <= positions(model))
+                    .map(sized(batch, seq))
+            }
+            [batch, seq, width] => by_width(width, seq).map(sized(batch, seq)),
+            // A vocabulary's size is odd enough to tell a table by, but not its model. 32,000 could be tokens.
+            [rows, cols] if rows != 32_000 && models.iter().any(|model| vocab(model) == rows) => {
+                let mut guess = Self::among(Kind::Embeddings, models, |model| vocab(model) == rows)?;
+                guess.models.retain(|model| model.hidden == cols);
+                Some(guess)
+            }
+            [rows, cols] => {
+                Self::among(Kind::Embeddings, models, |model| [vocab(model), model.hidden] == [rows, cols])
+                    .or_else(|| {
+                        Self::among(Kind::Matrix, models, |model| {
+                            [[rows, cols], [cols, rows]].contains(&[model.hidden, model.ffn])
+                        })
+                    })
+                    .or_else(|| by_width(cols, 1).map(|guess| Self { tokens: Some(rows), ..guess }))
+            }
+            _ => None,
+        }
+    }
+
+    fn of_weight(bytes: u64, models: &[Workload]) -> Option<Self> {
+        let is_size = |values: u64| {
+            !bytes.is_power_of_two() && [2, 4].iter().any(|width| values.saturating_mul(*width) == bytes)
+        };
+        Self::among(Kind::Embeddings, models, |model| is_size(vocab(model) * model.hidden))
+            .or_else(|| Self::among(Kind::Matrix, models, |model| is_size(model.ffn * model.hidden)))
+    }
+
+    /// With the model known, a size alone can tell the batch. The smallest that explains it is taken.
+    fn of_size(bytes: u64, known: Known) -> Option<Self> {
+        let model = known.model.filter(|_| bytes >= TELLING_BYTES)?;
+        let seq = known.seq.unwrap_or(positions(model));
+        let per_token = [
+            (Kind::Logits, if model.causal { vocab(model) } else { 0 }),
+            (Kind::Scores, model.heads.saturating_mul(seq)),
+            (Kind::Activation, model.ffn),
+        ];
+        let batch_of = |(kind, values): (Kind, u64)| {
+            let each = values.saturating_mul(seq).saturating_mul(4);
+            let batch = known.batch.or(bytes.saturating_add(each / 2).checked_div(each))?;
+            // Sizes are printed to two decimals.
+            (batch > 0 && each.saturating_mul(batch).abs_diff(bytes) < ROUNDING_BYTES.max(bytes / 200))
+                .then_some((batch, kind))
+        };
+        let (batch, kind) = per_token.into_iter().filter_map(batch_of).min_by_key(|&(batch, _)| batch)?;
+        Some(Self {
+            kind,
+            models: vec![model.clone()],
+            batch: Some(batch),
+            seq: Some(seq),
+            tokens: batch.checked_mul(seq),
+        })
+    }
+
+    pub fn is_weight(&self) -> bool {
+        matches!(self.kind, Kind::Embeddings | Kind::Matrix)
+    }
+
+    pub fn describe(&self) -> String {
+        let first = self.models.first();
+        let what = match (self.kind, first) {
+            (Kind::Scores, _) => "attention scores".into(),
+            (Kind::Activation, _) => "the FFN activation".into(),
+            (Kind::Logits, _) => "the logits".into(),
+            (Kind::HiddenStates, _) => "the hidden states".into(),
+            (Kind::Embeddings, Some(model)) => {
+                format!("the embedding table ({} x {})", vocab(model), model.hidden)
+            }
+            (Kind::Embeddings, None) => "an embedding table".into(),
+            (Kind::Matrix, model) => {
+                format!(
+                    "a weight matrix of the FFN ({})",
+                    model.map(|model| format!("{} x {}", model.hidden, model.ffn)).unwrap_or_default()
+                )
+            }
+        };
+        let size = match (self.batch.zip(self.seq), self.tokens) {
+            (Some((batch, seq)), _) => format!(" of batch {batch} at {seq} tokens"),
+            (None, Some(tokens)) => format!(" of {tokens} tokens"),
+            (None, None) => String::new(),
+        };
+        format!("{what}{size}{}", first.map(|model| format!(", in {}", model.name())).unwrap_or_default())
+    }
+}

@@ -1,0 +1,164 @@
+//! The logs of tests/fixtures/oom-logs, as they are and as pasting mangles them.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+
+use super::*;
+
+fn explain(log: impl Read) -> Option<Value> {
+    let given = Given { known: Known::default(), memory_bytes: None, overhead: None, flags: &Ok };
+    Facts::read(log).unwrap().map(|facts| serde_json::json!(Explanation::new(&facts, &given).unwrap()))
+}
+
+/// Each log, and what it says.
+fn logs() -> Vec<(String, HashMap<String, String>)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/oom-logs");
+    let rows = csv::Reader::from_path(folder.join("expected.csv"))
+        .unwrap()
+        .into_deserialize::<HashMap<String, String>>();
+    rows.map(Result::unwrap)
+        .map(|row| (std::fs::read_to_string(folder.join(&row["file"])).unwrap(), row))
+        .collect()
+}
+
+#[track_caller]
+fn assert_says(log: impl Read, expected: &HashMap<String, String>) {
+    let found = explain(log).unwrap_or_else(|| panic!("no failure in {}", expected["file"]));
+    let text = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string().replace(['[', ']'], "").replace(',', "x"),
+    };
+    for key in
+        ["framework", "memory", "requested_bytes", "capacity_bytes", "shape", "dtype", "buffer_limit_bytes"]
+    {
+        assert_eq!(text(&found[key]), expected[key], "{key} of {}", expected["file"]);
+    }
+    let cause = match expected["likely_cause"].as_str() {
+        "one-tensor-exceeds-device" => "tensor_too_large".into(),
+        "per-buffer-limit" => "buffer_limit".into(),
+        "host" => "host_ram".into(),
+        other => other.replace('-', "_"),
+    };
+    assert_eq!(found["cause"], cause, "{}", expected["file"]);
+}
+
+#[test]
+fn every_fact_is_read_from_utf_8_utf_16_and_json_lines() {
+    assert_eq!(logs().len(), 19);
+    for (log, expected) in logs() {
+        assert_says(log.as_bytes(), &expected);
+        for (mark, order) in [("", u16::to_le_bytes as fn(u16) -> [u8; 2]), ("\u{feff}", u16::to_be_bytes)] {
+            let wide: Vec<u8> = format!("{mark}{log}").encode_utf16().flat_map(order).collect();
+            assert_says(&wide[..], &expected);
+        }
+        let record = |line| {
+            format!("{}\n", serde_json::json!({"log": line, "stream": "stderr", "time": "2031-01-01"}))
+        };
+        assert_says(log.split_inclusive('\n').map(record).collect::<String>().as_bytes(), &expected);
+    }
+}
+
+#[test]
+fn a_message_is_found_wherever_it_falls_in_a_long_log() {
+    let (log, expected) = logs().into_iter().find(|(_, row)| row["file"] == "tf-gpt2-345m.log").unwrap();
+    let filler = "step 12: loss 0.25\n".repeat(60_000);
+    for cut in (0..log.len()).step_by(131) {
+        let long = format!("{}\n{log}{}", &filler[..(1 << 20) - cut], &filler[..1900]);
+        assert_says(long.as_bytes(), &expected);
+    }
+}
+
+#[test]
+fn other_wordings_give_their_causes() {
+    let cuda = "CUDA out of memory. Tried to allocate";
+    let cases = [
+        (format!("{cuda} 1.00 GiB (GPU 0; 11.17 GiB total capacity; 6.10 GiB already allocated; 300.00 MiB free; 4.20 GiB cached)"), "fragmentation"),
+        (format!("{cuda} 20.00 MiB (GPU 0; 4.00 GiB total capacity; 2.80 GiB already allocated; 0 bytes free; 2.85 GiB reserved in total by PyTorch)"), "pool_full"),
+        (format!("{cuda} 20.00 MiB. GPU 0 has a total capacity of 23.64 GiB of which 9.00 MiB is free. Including non-PyTorch memory, this process has 2.10 GiB memory in use."), "held_elsewhere"),
+        (format!("{cuda} more than 1EB memory."), "tensor_too_large"),
+        (format!("File \"module.py\", line 810, in _apply\n{cuda} 20.00 MiB"), "weights"),
+        (format!("{cuda} 20.00 MiB (GPU 0)\n").repeat(5), "pool_full"),
+        ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 99999999999999999999999 bytes.".into(), "tensor_too_large"),
+        ("RuntimeError: Invalid buffer size: 18.00 GB".into(), "buffer_limit"),
+        ("Buffer binding 1 range 268435456 exceeds `max_*_buffer_binding_size` limit 134217728".into(), "buffer_limit"),
+        ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4294967296 bytes.".into(), "pool_full"),
+        ("allocating 4096.00 MiB on device 0: cudaMalloc failed: out of memory\nllama_model_load: error loading model".into(), "weights"),
+        ("Process finished with exit code 137".into(), "host_ram"),
+        ("Killed\nuser@box:~$".into(), "host_ram"),
+    ];
+    for (log, cause) in cases {
+        assert_eq!(explain(log.as_bytes()).map(|found| found["cause"].clone()), Some(cause.into()), "{log}");
+    }
+}
+
+#[test]
+fn a_log_without_a_failure_shows_none() {
+    let logs = [
+        "",
+        "epoch 3: loss 0.137, skilled workers killed 2 bugs\nexit code 1370",
+        "Allocation of 1262254080 exceeds 10% of system memory.",
+        "^CTraceback (most recent call last):\nKeyboardInterrupt",
+        "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.05GiB with freed_by_count=0. The caller indicates that this is not a failure",
+    ];
+    for log in logs {
+        assert_eq!(explain(log.as_bytes()), None, "{log}");
+    }
+}
+
+#[test]
+fn no_model_is_invented_for_a_tensor_that_matches_none() {
+    for (shape, op) in [("244904,4", ""), ("32,64,112,112", ""), ("8,16,224,224", "[Op:Conv2D]"), ("", "")] {
+        let log =
+            format!("OOM when allocating tensor with shape[{shape}] and type float on /device:GPU:0 {op}");
+        let found = explain(log.as_bytes()).unwrap();
+        assert!(found["model"].is_null() && found["tensor"].is_null(), "{found}");
+    }
+}
+
+const PREFIXES: [&str; 9] = [
+    "",
+    "> ",
+    "[rank0]: ",
+    "2031-02-03T04:05:#.123Z ",
+    "trainer-1  | ",
+    "Feb 03 04:05:# node-b python3[812]: ",
+    "\x1b[36m(Worker pid=4410)\x1b[0m ",
+    "job 77/step # :: ",
+    "    ",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(40) })]
+
+    #[test]
+    fn wrapping_and_prefixes_change_nothing(width in 44_usize..160, prefix in 0..PREFIXES.len(), crlf: bool) {
+        for (log, expected) in logs() {
+            let lines = log.lines().map(|line| line.chars().collect::<Vec<_>>());
+            let wrapped: Vec<String> = lines.flat_map(|line| line.chunks(width).map(String::from_iter).collect::<Vec<_>>()).collect();
+            let end = if crlf { "\r\n" } else { "\n" };
+            let prefixed = |(at, line): (usize, &String)| {
+                format!("{}{}{end}", PREFIXES[prefix].replace('#', &format!("{:02}", at % 60)), line.trim_end())
+            };
+            assert_says(wrapped.iter().enumerate().map(prefixed).collect::<String>().as_bytes(), &expected);
+        }
+    }
+
+    #[test]
+    fn no_bytes_panic_the_log_or_the_config_reader(noise: Vec<u8>, at: prop::sample::Index, digits in "[0-9]{0,25}") {
+        let configs = crate::model::PRESETS.iter().map(|(_, config)| config.to_string());
+        for text in logs().into_iter().map(|(log, _)| log).chain(configs).chain([String::new()]) {
+            let (before, after) = text.as_bytes().split_at(at.index(text.len() + 1));
+            for bytes in [[before, &noise, after].concat(), text.replace("24", &digits).into()] {
+                let is_read = explain(&bytes[..]).is_some();
+                prop_assert!(!is_read || crate::model::parse_config("model", &bytes).is_err(), "a log is no config");
+                let _ = crate::model::parse_config("model", &bytes).and_then(Workload::of_model).map(|model| Setup::new(model).estimate());
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! How each framework says that memory ran out.
+
+use serde::Serialize;
+
+use self::Framework::*;
+use self::Memory::*;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Framework {
+    Pytorch,
+    Tensorflow,
+    Jax,
+    Onnxruntime,
+    Ggml,
+    Wgpu,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Memory {
+    Device,
+    Host,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Meaning {
+    /// An allocation failed, in this memory if the wording tells.
+    Failure(Option<Memory>),
+    /// The process was killed or stopped, which proves nothing.
+    Death,
+    /// It counts only beside a failure of its framework, or of any if that is `Unknown`.
+    Detail,
+}
+
+const DEVICE: Meaning = Meaning::Failure(Some(Device));
+const HOST: Meaning = Meaning::Failure(Some(Host));
+const SOMEWHERE: Meaning = Meaning::Failure(None);
+const DETAIL: Meaning = Meaning::Detail;
+
+/// Regular expressions in which spaces do not count. `<name>` is a size with its unit, `<name!>` one whose
+/// unit is a single letter, and `{name}` a count of bytes. Where several give a fact, the first wins.
+#[rustfmt::skip]
+pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
+    (Pytorch, DEVICE, r"(?:CUDA|HIP|XPU|NPU) out of memory\. Tried to allocate (?:more than)? <requested>"),
+    (Pytorch, DEVICE, r"MPS backend out of memory \(MPS allocated: <allocated>, other allocations: <other>, max allowed: <capacity>\)\. Tried to allocate <requested>"),
+    (Pytorch, DEVICE, r"Invalid buffer size: (?<over_limit>)<requested>"),
+    (Pytorch, DEVICE, r"Could not allocate tensor with {requested} bytes\. There is not enough GPU video memory"),
+    (Pytorch, DEVICE, r"Allocation on device \d+ would exceed allowed memory\. \(out of memory\) Currently allocated : <allocated> Requested : <requested> Device limit : <capacity>"),
+    (Pytorch, HOST, r"DefaultCPUAllocator: (?:can't allocate memory|not enough memory): you tried to allocate {requested} bytes"),
+    (Pytorch, HOST, r"not enough memory: you tried to allocate <requested>\. Buy new RAM"),
+    (Pytorch, DETAIL, r"\(GPU \d+; <capacity> total capacity; <allocated> already allocated; (?:<free> free;)? (?:[\d.]+ [GM]iB allowed;)? (?:<reserved> reserved|<unallocated> cached)?"),
+    (Pytorch, DETAIL, r"has a total capaci?ty of <capacity> (?:of which <free> is free)?"),
+    (Pytorch, DETAIL, r"this process has <process> memory in use"),
+    (Pytorch, DETAIL, r"Of the allocated memory <allocated> is allocated by PyTorch, (?:with [^,]* private pools \([^)]*\),)? and <unallocated> is reserved"),
+
+    (Jax, DEVICE, r"Ran out of memory in memory space hbm\. Used <needed!> of <capacity!> hbm"),
+    (Jax, DEVICE, r"RESOURCE_EXHAUSTED: Out of memory (?:while trying to allocate|allocating) (?:{requested} bytes|<requested_roughly>)"),
+    (Jax, DEVICE, r"Attempting to (?:allocate|reserve) <requested!> [^.]* \. That was not possible\. There are <free!> free"),
+    (Jax, DETAIL, r"arguments <weights!>"),
+    (Jax, DETAIL, r"Size: [\d.]+ [KMG](?:iB)? .{0,600}? Shape: (?<dtype>[a-z]+\d*) \[(?<shape>[\d,]+)\]"),
+
+    (Tensorflow, DEVICE, r"OOM when allocating tensor with shape \[(?<shape>[\d,]*)\] and type (?<dtype>[a-z]+\d*?) on [/\w:]*? (?:GPU|gpu|DML)"),
+    (Tensorflow, HOST, r"OOM when allocating tensor with shape \[(?<shape>[\d,]*)\] and type (?<dtype>[a-z]+\d*?) on [/\w:]*? (?:CPU|cpu)"),
+    (Tensorflow, DEVICE, r"Allocator \((?:GPU|DmlAll|Metal)\w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\)|\. Current)"),
+    (Tensorflow, HOST, r"Allocator \((?:mklcpu|cpu|CPU|gpu_host)\w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\))?"),
+    (Tensorflow, DEVICE, r"OOM when allocating tensor (?:with|of) shape \[(?<shape>[\d,]*)\]"),
+    (Tensorflow, HOST, r"could not allocate pinned host memory of size: {requested}"),
+    (Tensorflow, HOST, r"failed to alloc {requested} bytes on host"),
+    (Tensorflow, DEVICE, r"Limit: {capacity} InUse: {allocated} MaxInUse"),
+    (Tensorflow, DEVICE, r"Sum Total of in-use chunks: <allocated>"),
+    (Tensorflow, DETAIL, r"memory_limit_: {capacity} available"),
+    (Tensorflow, DETAIL, r"device:GPU:\d+ with <capacity> memory"),
+
+    (Onnxruntime, SOMEWHERE, r"Failed to allocate memory for requested buffer of size {requested}"),
+    (Onnxruntime, SOMEWHERE, r"Available memory of {free} is smaller than requested bytes of {requested}"),
+
+    (Ggml, DEVICE, r"allocating <requested_roughly> on device \d+: (?:cuda|hip)Malloc failed"),
+    (Ggml, DEVICE, r"Device memory allocation of size {requested} failed"),
+    (Ggml, DEVICE, r"failed to allocate (?:CUDA|ROCm|Vulkan|SYCL|Metal|MTL)\d* buffer of size {requested}"),
+    (Ggml, HOST, r"failed to allocate (?:CPU\w*?|\w+?_Host) buffer of size {requested}"),
+    (Ggml, HOST, r"insufficient memory \(attempted to allocate <requested>\)"),
+    (Ggml, DEVICE, r"ggml_metal\w*: error: failed to allocate buffer, size = <requested>|kIOGPUCommandBufferCallbackErrorOutOfMemory"),
+    (Ggml, DETAIL, r"(?<over_limit>)Requested buffer size exceeds device (?:memory allocation|buffer size) limit"),
+    (Ggml, DETAIL, r"using device \w+ \(.{0,120}?\) - <capacity> free"),
+
+    (Wgpu, DEVICE, r"Buffer size {requested} is greater than the maximum buffer size \({limit}\)"),
+    (Wgpu, DEVICE, r"Buffer binding \d+ range {requested} exceeds `max_[*\w]*_binding_size` limit {limit}"),
+    (Wgpu, DEVICE, r"(?:Binding|Buffer) size \({requested}\) [^(]{0,200}? (?:larger than|exceeds) the max[^(]* \({limit}\)"),
+    (Wgpu, DEVICE, r"wgpu error: Out of Memory|Not enough memory left"),
+
+    (Unknown, DEVICE, r"CUDA error: out of memory|HIP error: out of memory|CUDA failure 2: out of memory|CUDA_ERROR_OUT_OF_MEMORY|CUBLAS_STATUS_ALLOC_FAILED|(?:CUDA|HIP|XPU) out of memory|ErrorOutOfDeviceMemory|ERROR_OUT_OF_DEVICE_MEMORY"),
+    (Unknown, HOST, r"Unable to allocate <requested> for an array with shape \((?<shape>[\d,]+)\) and data type (?<dtype>(?:float|int|uint)(?:8|16|32|64)|bool)"),
+    (Unknown, HOST, r"[Oo]ut of memory: Kill(?:ed)? process|OOMKilled|oom[-_]kill|std::bad_alloc|crashed after using all available RAM|\[Errno 12\]|(?:^|[^a-z]|[^O].[^f])MemoryError"),
+    (Unknown, Meaning::Death, r"Killed[^a-z]|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
+
+    (Unknown, DETAIL, r"Allocation of {warned} exceeds 10% of (?:free)? system memory"),
+    (Unknown, DETAIL, r"(?<loading>)(?:in _apply|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model)"),
+    (Unknown, DETAIL, r"(?<convolution>)(?:Conv[123][Dd]|conv[123]d|conv_ops)"),
+    (Unknown, DETAIL, r"(?<named>[Dd]istil[Bb]ert|distilbert|[Rr]oberta|[Bb]ert|BERT|gpt-?2|GPT-?2|[Ll]lama[^-_.]|[Mm]istral|[Qq]wen|[Gg]emma|[Pp]ythia|modeling_opt|modeling_ctrl)"),
+    (Unknown, DETAIL, r"(?<jax>)(?:jaxlib|jax\._src|jax/_src|XlaRuntimeError|JaxRuntimeError)"),
+    (Unknown, DETAIL, r"(?<on_gpu>)(?:CUDAExecutionProvider|DmlExecutionProvider|providers/cuda)"),
+    (Unknown, DETAIL, r"(?<torch>)(?:torch[/\\.])"),
+];

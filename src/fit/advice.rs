@@ -1,0 +1,190 @@
+//! The changes that make a setup fit, found by trying them.
+
+use serde::Serialize;
+
+use super::{Precision, Room, Runtime, Setup};
+use crate::model::Family;
+use crate::stats::largest;
+use crate::status::word;
+use crate::workload::{Attention, Optimizer};
+
+const MOST_ADVICE: usize = 5;
+/// Shorter sequences are advised in multiples of this.
+const SEQ_STEP: u64 = 16;
+const LORA_RANK: u64 = 8;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    /// They replace the user's own.
+    pub flags: String,
+    pub peak_bytes: u64,
+    /// The same in transformers' terms; empty for wgpu.
+    pub settings: Vec<String>,
+    /// How many steps make up the batch that was asked for, if the advice is a smaller one.
+    pub accumulation_steps: Option<u64>,
+}
+
+/// A change's number is how much it disturbs the work. Those below 10 leave the results as they were, and
+/// all of them together rank before any other.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Change {
+    FusedAttention = 1,
+    FusedAdamw = 2,
+    Checkpoint = 3,
+    SmallerBatch = 4,
+    Amp = 11,
+    ShorterSeq = 12,
+    HalfPrecision = 13,
+    Lora = 14,
+}
+
+impl Change {
+    /// Those that are still open to `setup`.
+    fn open_to(setup: &Setup) -> Vec<Self> {
+        let (workload, is_f32) = (&setup.workload, setup.precision == Precision::F32);
+        let trains_in_pytorch = setup.trains() && setup.runtime == Runtime::Pytorch;
+        let changes = [
+            (Self::FusedAttention, workload.attends() && workload.attention == Attention::Naive),
+            (
+                Self::FusedAdamw,
+                trains_in_pytorch && workload.optimizer == Optimizer::Adamw && !setup.fused_adamw,
+            ),
+            (Self::Checkpoint, setup.trains() && !workload.checkpoint && setup.can_checkpoint()),
+            (Self::SmallerBatch, workload.batch > 1),
+            (Self::Amp, trains_in_pytorch && is_f32 && !setup.amp),
+            (Self::ShorterSeq, workload.seq > SEQ_STEP),
+            (Self::HalfPrecision, is_f32),
+            (Self::Lora, trains_in_pytorch && setup.lora.is_none()),
+        ];
+        changes.into_iter().filter_map(|(change, is_open)| is_open.then_some(change)).collect()
+    }
+
+    /// Goes as far as the change can.
+    fn apply(self, setup: &mut Setup) {
+        match self {
+            Self::FusedAttention => setup.workload.attention = Attention::Fused,
+            Self::FusedAdamw => setup.fused_adamw = true,
+            Self::Checkpoint => setup.workload.checkpoint = true,
+            Self::SmallerBatch => setup.workload.batch = 1,
+            Self::Amp => setup.amp = true,
+            Self::ShorterSeq => setup.workload.seq = SEQ_STEP,
+            Self::HalfPrecision if setup.runtime == Runtime::Wgpu => setup.precision = Precision::F16,
+            Self::HalfPrecision => setup.precision = Precision::Bf16,
+            Self::Lora => setup.lora = Some(LORA_RANK),
+        }
+    }
+
+    /// The flags, and transformers' settings.
+    fn words(self, setup: &Setup, steps: u64) -> (String, String) {
+        let (batch, seq) = (setup.workload.batch, setup.workload.seq);
+        let plain = |flags: &str, setting: &str| (flags.into(), setting.into());
+        match self {
+            Self::FusedAttention => plain("--attention fused", "attn_implementation=\"sdpa\""),
+            Self::FusedAdamw => plain("--optimizer adamw-fused", "optim=\"adamw_torch_fused\""),
+            Self::Checkpoint => plain("--checkpoint", "gradient_checkpointing=True"),
+            Self::SmallerBatch if setup.trains() => (
+                format!("--batch {batch}"),
+                format!("per_device_train_batch_size={batch}, gradient_accumulation_steps={steps}"),
+            ),
+            Self::SmallerBatch => (format!("--batch {batch}"), format!("per_device_eval_batch_size={batch}")),
+            Self::Amp => plain("--amp", "bf16=True"),
+            Self::ShorterSeq => (format!("--seq {seq}"), format!("truncation=True, max_length={seq}")),
+            Self::HalfPrecision => {
+                (format!("--dtype {}", word(&setup.precision)), "dtype=torch.bfloat16".into())
+            }
+            Self::Lora => (
+                format!("--lora {LORA_RANK}"),
+                format!("LoraConfig(r={LORA_RANK}, target_modules={:?})", adapted(setup)),
+            ),
+        }
+    }
+}
+
+/// The modules that LoRA is assumed to adapt.
+fn adapted(setup: &Setup) -> Vec<&'static str> {
+    let family = setup.workload.model.as_ref().and_then(|model| Family::named(&model.family));
+    let mut names: Vec<_> =
+        ["q", "v"].iter().filter_map(|&module| family?.tensors[module].rsplit('.').next()).collect();
+    names.dedup();
+    names
+}
+
+fn changed(setup: &Setup, changes: &[Change]) -> Setup {
+    let mut setup = setup.clone();
+    changes.iter().for_each(|change| change.apply(&mut setup));
+    setup
+}
+
+/// The setup with every change that saves memory.
+pub fn smallest(setup: &Setup) -> Setup {
+    let mut changes = Change::open_to(setup);
+    changes.retain(|&change| change != Change::Amp);
+    Setup { accumulates: setup.trains() && setup.workload.batch > 1, ..changed(setup, &changes) }
+}
+
+/// What fits, gentlest first. No piece has a change that it could do without, and none has more than two
+/// unless no two are enough.
+pub fn advise(setup: &Setup, room: &Room) -> Vec<Advice> {
+    if room.holds(&smallest(setup)).is_none() {
+        return Vec::new();
+    }
+    let open = Change::open_to(setup);
+    let subset = |bits: u32| (0..open.len()).filter(|at| bits >> at & 1 == 1).map(|at| open[at]).collect();
+    let mut sets: Vec<Vec<Change>> = (1..1 << open.len()).map(subset).collect();
+    sets.retain(|set| !(set.contains(&Change::Amp) && set.contains(&Change::HalfPrecision)));
+    sets.sort_by_key(|set| (set.len().max(2), set.iter().map(|&change| change as u32).sum::<u32>()));
+
+    let mut found: Vec<(&[Change], Advice)> = Vec::new();
+    for set in &sets {
+        if found.len() == MOST_ADVICE
+            || found.first().is_some_and(|(first, _)| set.len() > first.len().max(2))
+        {
+            break;
+        }
+        if !found.iter().any(|(enough, _)| enough.iter().all(|change| set.contains(change))) {
+            found.extend(try_changes(setup, set, room).map(|advice| (&set[..], advice)));
+        }
+    }
+    found.into_iter().map(|(_, advice)| advice).collect()
+}
+
+fn try_changes(asked: &Setup, changes: &[Change], room: &Room) -> Option<Advice> {
+    let (mut setup, whole) = (changed(asked, changes), asked.workload.batch);
+    room.holds(&setup)?;
+    let fits = |setup: &Setup, batch, seq| room.holds(&setup.resized(batch, seq)).is_some();
+    if changes.contains(&Change::ShorterSeq) {
+        let most = (asked.workload.seq - 1) / SEQ_STEP;
+        setup.workload.seq =
+            SEQ_STEP * largest(most, |steps| fits(&setup, setup.workload.batch, SEQ_STEP * steps));
+    }
+    let accumulates = changes.contains(&Change::SmallerBatch) && setup.trains();
+    if changes.contains(&Change::SmallerBatch) {
+        let holds = |batch| fits(&setup, batch, setup.workload.seq);
+        let most = largest(whole - 1, |batch| {
+            holds(batch) && (!accumulates || holds_while_accumulating(&setup, batch, room))
+        });
+        setup.workload.batch =
+            if accumulates { share_of(whole, Some(most).filter(|&most| most > 0)?) } else { most };
+    }
+    let steps = whole.div_ceil(setup.workload.batch);
+    let (flags, settings): (Vec<_>, Vec<_>) =
+        changes.iter().map(|change| change.words(&setup, steps)).unzip();
+    Some(Advice {
+        flags: flags.join(" "),
+        peak_bytes: room.holds(&setup)?.peak_bytes,
+        settings: if setup.runtime == Runtime::Pytorch { settings } else { Vec::new() },
+        accumulation_steps: accumulates.then_some(steps),
+    })
+}
+
+/// Accumulation keeps every gradient from one step to the next, which a lone step does not.
+fn holds_while_accumulating(setup: &Setup, batch: u64, room: &Room) -> bool {
+    room.holds(&Setup { accumulates: true, ..setup.resized(batch, setup.workload.seq) }).is_some()
+}
+
+/// A batch of at most `most` that divides `whole`, or if only a far smaller one does, the evenest split.
+fn share_of(whole: u64, most: u64) -> u64 {
+    let fewest = whole.div_ceil(most);
+    let steps = (fewest..=2 * fewest).take(10_000).find(|&steps| whole.is_multiple_of(steps));
+    whole.div_ceil(steps.unwrap_or(fewest))
+}

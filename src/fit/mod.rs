@@ -1,0 +1,120 @@
+//! Whether a workload fits in some memory, and what to change if not. Nothing here needs a GPU.
+
+mod advice;
+mod pytorch;
+mod room;
+mod setup;
+#[cfg(test)]
+mod tests;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+pub use advice::Advice;
+pub use room::{Overhead, Room};
+pub use setup::{Estimate, Precision, Runtime, Setup};
+
+use crate::Error;
+use crate::graph::ROLE_NAMES;
+
+/// The shortest and the longest sequence of a table whose lengths were not given.
+const TABLE_SEQS: (u64, u64) = (32, 32_768);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Fits,
+    /// The tensors fit, but not all of the overhead.
+    Tight,
+    DoesNotFit,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Fit {
+    pub workload: String,
+    pub runtime: Runtime,
+    pub batch: u64,
+    pub seq: u64,
+    pub verdict: Verdict,
+    pub fits: bool,
+    pub params: u64,
+    pub capacity_bytes: u64,
+    pub peak_bytes: u64,
+    pub overhead_bytes: u64,
+    pub peak_moment: &'static str,
+    pub max_batch: u64,
+    pub max_seq: u64,
+    /// What it needs with every change made, overhead included, if even that does not fit.
+    pub least_bytes: Option<u64>,
+    pub breakdown: IndexMap<String, u64>,
+    pub advice: Vec<Advice>,
+    pub table: Vec<BatchLimit>,
+    #[serde(skip)]
+    pub setup: Setup,
+    #[serde(skip)]
+    pub room: Room,
+    #[serde(skip)]
+    pub estimate: Estimate,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct BatchLimit {
+    pub seq: u64,
+    pub max_batch: u64,
+}
+
+impl Fit {
+    /// The table has the largest batch for each of `seqs`.
+    pub fn new(setup: Setup, room: Room, seqs: &[u64]) -> Result<Self, Error> {
+        let (estimate, batch, seq) = (setup.estimate()?, setup.workload.batch, setup.workload.seq);
+        let verdict = match () {
+            () if room.needed_bytes(&estimate) <= room.bytes => Verdict::Fits,
+            () if estimate.peak_bytes <= room.bytes => Verdict::Tight,
+            () => Verdict::DoesNotFit,
+        };
+        let fits = verdict == Verdict::Fits;
+        let advice = if fits { Vec::new() } else { advice::advise(&setup, &room) };
+        let least =
+            (!fits && advice.is_empty()).then(|| advice::smallest(&setup).estimate().unwrap_or(estimate));
+        let limit = |&seq| {
+            setup
+                .resized(1, seq)
+                .estimate()
+                .map(|_| BatchLimit { seq, max_batch: room.max_batch(&setup, seq) })
+        };
+        let keys = ROLE_NAMES.map(|name| name.to_lowercase().replace(' ', "_"));
+        Ok(Self {
+            workload: setup.workload.name(),
+            runtime: setup.runtime,
+            params: estimate.params,
+            capacity_bytes: room.bytes,
+            peak_bytes: estimate.peak_bytes,
+            overhead_bytes: room.overhead.bytes(estimate.peak_bytes),
+            peak_moment: estimate.moment,
+            max_batch: room.max_batch(&setup, seq),
+            max_seq: room.max_seq(&setup, batch),
+            least_bytes: least.map(|least| room.needed_bytes(&least)),
+            breakdown: keys.into_iter().zip(estimate.by_role).collect(),
+            table: seqs.iter().map(limit).collect::<Result<_, _>>()?,
+            batch,
+            seq,
+            verdict,
+            fits,
+            advice,
+            setup,
+            room,
+            estimate,
+        })
+    }
+
+    /// The setup's own length, and the powers of two around it that the model takes.
+    pub fn usual_seqs(setup: &Setup) -> Vec<u64> {
+        let (own, most) = (setup.workload.seq, setup.max_seq());
+        let doubled = std::iter::successors(Some(TABLE_SEQS.0), |seq| Some(2 * seq));
+        let mut seqs: Vec<_> =
+            doubled.take_while(|&seq| seq <= most.min(TABLE_SEQS.1)).chain([own]).collect();
+        seqs.sort_unstable();
+        seqs.dedup();
+        seqs
+    }
+}

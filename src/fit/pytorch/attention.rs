@@ -1,0 +1,124 @@
+//! transformers' self-attention, eager or through `scaled_dot_product_attention`.
+
+use super::autograd::{F32, Rule, Tensor};
+use super::modules::Network;
+use crate::graph::Role;
+use crate::model::Softmax;
+use crate::workload::Attention;
+
+/// transformers lets PyTorch share keys among heads only up to this head size.
+const MAX_GROUPED_HEAD: u64 = 256;
+
+impl Network<'_> {
+    /// The output, and eager attention's probabilities, which the caller holds on to.
+    pub fn attention(&mut self, x: &Tensor) -> (Tensor, Option<Tensor>) {
+        let ([q, k, v], _fused) = self.queries_keys_and_values(x);
+        let (attended, probabilities) = match self.workload.attention {
+            Attention::Naive => self.eager(&q, &k, &v),
+            Attention::Fused => (self.sdpa(&q, &k, &v), None),
+        };
+        let shape = [self.workload.heads * self.workload.head_dim(), self.workload.hidden];
+        (self.linear(&attended, shape, self.model.out_bias), probabilities)
+    }
+
+    /// Also the result of a fused projection, which a variable holds.
+    fn queries_keys_and_values(&mut self, x: &Tensor) -> ([Tensor; 3], Option<Tensor>) {
+        let (model, workload) = (self.model, self.workload);
+        let (head, hidden, kv_heads) = (workload.head_dim(), workload.hidden, workload.kv_head_count());
+        let widths = [workload.heads, kv_heads, kv_heads].map(|heads| heads * head);
+        let is_fused = self.family.tensors["q"] == self.family.tensors["k"];
+        let fused = is_fused.then(|| self.adapted(x, [hidden, widths.iter().sum()], model.qkv_bias));
+        let [mut q, mut k, mut v] = [0, 1, 2].map(|part| {
+            let shape = [hidden, widths[part]];
+            let mut projected = match &fused {
+                Some(fused) => self.tape.slice(fused, self.tokens() * widths[part] as f64),
+                None if part == 1 => self.linear(x, shape, model.qkv_bias),
+                None => self.adapted(x, shape, model.qkv_bias),
+            };
+            if model.qk_norm && part < 2 {
+                projected = self.norm(&projected, head);
+            }
+            Tensor { strided: true, ..projected }
+        });
+        if let Some(angles) = self.angles.clone() {
+            [q, k] = [&q, &k].map(|x| self.rotated(x, &angles));
+        }
+        if model.caches && !workload.checkpoint {
+            self.tape.role = Role::KvCache;
+            // The cache gives values the type of the keys.
+            let width = k.width;
+            [k, v] = [&k, &v].map(|x| self.tape.record(self.tape.empty(x.len, width), Rule::Pass, &[x], &[]));
+            self.tape.role = Role::Activation;
+            self.held.extend([k.clone(), v.clone()]);
+        }
+        ([q, k, v], fused)
+    }
+
+    fn rotated(&mut self, x: &Tensor, angles: &Tensor) -> Tensor {
+        if !self.habits.rotates_a_slice {
+            return self.tape.rotate(x, angles);
+        }
+        let part = self.tape.slice(x, (x.len * self.model.rotary_share).ceil());
+        let part = self.tape.rotate(&part, angles);
+        self.tape.record(self.tape.empty(x.len, part.width), Rule::Compute(0.0), &[&part, x], &[])
+    }
+
+    /// Keys or values for every query head. A single head can be repeated without a copy.
+    fn repeated(&mut self, x: &Tensor, len: f64) -> Tensor {
+        match self.workload.kv_head_count() {
+            _ if x.len == len => x.clone(),
+            1 => self.tape.record(Tensor { len, strided: true, ..x.clone() }, Rule::Pass, &[x], &[]),
+            _ => self.tape.copy(x, len),
+        }
+    }
+
+    fn batched_matmul(&mut self, a: &Tensor, b: &Tensor, len: f64) -> Tensor {
+        let [a, b] = [a, b].map(|x| {
+            let x = self.autocast(x);
+            if x.strided && self.workload.batch > 1 { self.tape.copy(&x, x.len) } else { x }
+        });
+        self.tape.matmul(&a, &b, len)
+    }
+
+    fn eager(&mut self, q: &Tensor, k: &Tensor, v: &Tensor) -> (Tensor, Option<Tensor>) {
+        let [k, v] = [k, v].map(|x| self.repeated(x, q.len));
+        let mut scores =
+            self.batched_matmul(q, &k, self.tokens() * self.workload.heads as f64 * self.workload.seq as f64);
+        scores = self.tape.scale(&scores);
+        if let Some(mask) = self.mask.clone() {
+            scores = self.tape.add(&scores, &mask);
+        }
+        let (inner, outer) = match self.habits.softmax {
+            Softmax::Plain => (self.promoted(&scores), self.promoted(&scores)),
+            Softmax::AsValues => (self.promoted(&scores), v.width),
+            Softmax::InF32 => (F32, q.width),
+        };
+        let mut probabilities = self.tape.cast(&scores, inner);
+        probabilities = self.tape.of_output(&probabilities, inner);
+        probabilities = self.tape.cast(&probabilities, outer);
+        drop(scores);
+        probabilities = self.dropout(probabilities, self.model.attention_dropout);
+        let attended = self.batched_matmul(&probabilities, &v, q.len);
+        // Its gradient comes back with the heads interleaved, and is copied too.
+        (self.tape.scale(&attended), Some(probabilities))
+    }
+
+    fn sdpa(&mut self, q: &Tensor, k: &Tensor, v: &Tensor) -> Tensor {
+        let repeats = self.mask.is_some() || self.workload.head_dim() > MAX_GROUPED_HEAD;
+        let [k, v] = [k, v].map(|x| if repeats { self.repeated(x, q.len) } else { x.clone() });
+        let [q, k, v] = [q, &k, &v].map(|x| self.autocast(x));
+        let pairs = if self.mask.is_some() { self.tokens() * self.workload.seq as f64 } else { 0.0 };
+        let bias = self.tape.empty(pairs, q.width);
+        let sums = self.tape.empty(self.tokens() * self.workload.heads as f64, F32);
+        let output = self.tape.empty(q.len, q.width);
+        let attended = self.tape.record(
+            output.clone(),
+            Rule::Compute(0.0),
+            &[&q, &k, &v],
+            &[&q, &k, &v, &bias, &sums, &output],
+        );
+        // Flash attention lays its output out as the queries are, and the other kernel as it is needed.
+        let is_flash = q.width != F32 && self.mask.is_none();
+        if is_flash && !q.strided { self.tape.copy(&attended, q.len) } else { attended }
+    }
+}

@@ -1,0 +1,174 @@
+//! PyTorch's autograd, on tensors that have a size and no values.
+
+use std::rc::Rc;
+
+use super::ledger::{Ledger, Storage};
+use crate::graph::Role;
+
+/// The bytes of a value.
+pub const F32: f64 = 4.0;
+pub const HALF: f64 = 2.0;
+
+#[derive(Clone)]
+pub struct Tensor {
+    /// Weights have none, as they are there throughout.
+    pub storage: Option<Rc<Storage>>,
+    pub len: f64,
+    pub width: f64,
+    /// Its heads are interleaved, so a batched matmul has to copy it.
+    pub strided: bool,
+    /// The node that takes its gradient, if it needs one.
+    pub node: Option<usize>,
+}
+
+/// How a node gets its inputs' gradients from its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rule {
+    /// It is a weight, and keeps the gradient.
+    Keep,
+    /// It hands on the same tensor.
+    Pass,
+    /// It makes tensors of its own size, which are then summed to an input's if that is smaller.
+    Elementwise,
+    /// It makes a tensor of each input's size, with this many bytes of temporaries meanwhile.
+    Compute(f64),
+    /// It is a checkpointed layer, to be run again on the tensor that it saved.
+    Recompute,
+}
+
+struct Node {
+    rule: Rule,
+    /// Those that need a gradient, without their storage.
+    inputs: Vec<Tensor>,
+    saved: Vec<Tensor>,
+    is_of_weight: bool,
+    gradient: Option<Tensor>,
+    moment: &'static str,
+}
+
+pub struct Tape {
+    pub ledger: Rc<Ledger>,
+    pub records: bool,
+    /// Whether a weight's gradient is added to one that is there already, and so not kept.
+    pub accumulates: bool,
+    /// Of the tensors that are made now.
+    pub role: Role,
+    /// The moment that the backward pass of the nodes that are made now will be.
+    pub moment: &'static str,
+    nodes: Vec<Node>,
+    gradients: Vec<Tensor>,
+}
+
+impl Tensor {
+    pub fn bytes(&self) -> f64 {
+        self.len * self.width
+    }
+
+    pub fn needs_gradient(&self) -> bool {
+        self.node.is_some()
+    }
+}
+
+impl Tape {
+    pub fn new(records: bool) -> Self {
+        Self {
+            ledger: Rc::default(),
+            records,
+            accumulates: false,
+            role: Role::Activation,
+            moment: "",
+            nodes: Vec::new(),
+            gradients: Vec::new(),
+        }
+    }
+
+    /// A tensor that needs no gradient.
+    pub fn empty(&self, len: f64, width: f64) -> Tensor {
+        self.allocate(self.role, len, width)
+    }
+
+    fn allocate(&self, role: Role, len: f64, width: f64) -> Tensor {
+        Tensor {
+            storage: Some(self.ledger.allocate(role, len * width)),
+            len,
+            width,
+            strided: false,
+            node: None,
+        }
+    }
+
+    /// Makes `tensor` one whose gradient is wanted.
+    pub fn leaf(&mut self, tensor: Tensor) -> Tensor {
+        if self.records { self.push(tensor, Rule::Keep, Vec::new(), Vec::new()) } else { tensor }
+    }
+
+    /// Makes `output` the result of an operator on `inputs`, whose backward pass needs `saved`.
+    pub fn record(&mut self, output: Tensor, rule: Rule, inputs: &[&Tensor], saved: &[&Tensor]) -> Tensor {
+        if !self.records || (rule != Rule::Recompute && !inputs.iter().any(|input| input.needs_gradient())) {
+            return Tensor { node: None, ..output };
+        }
+        let wanted = inputs.iter().filter(|input| input.needs_gradient());
+        let inputs = wanted.map(|&&Tensor { len, width, strided, node, .. }| Tensor {
+            storage: None,
+            len,
+            width,
+            strided,
+            node,
+        });
+        self.push(output, rule, inputs.collect(), saved.iter().map(|&tensor| tensor.clone()).collect())
+    }
+
+    fn push(&mut self, output: Tensor, rule: Rule, inputs: Vec<Tensor>, saved: Vec<Tensor>) -> Tensor {
+        let is_of_weight = rule == Rule::Keep && output.storage.is_none();
+        self.nodes.push(Node { rule, inputs, saved, is_of_weight, gradient: None, moment: self.moment });
+        Tensor { node: Some(self.nodes.len() - 1), ..output }
+    }
+
+    /// Gives `tensor` a gradient, or one more. Two are added into a third.
+    pub fn send(&mut self, tensor: &Tensor, mut gradient: Tensor) {
+        let Some(node) = tensor.node else { return };
+        let role = self.role_of(tensor);
+        if (gradient.len, gradient.width) != (tensor.len, tensor.width) {
+            gradient = self.allocate(role, tensor.len, tensor.width);
+        }
+        if self.nodes[node].gradient.is_some() {
+            gradient = self.allocate(role, tensor.len, tensor.width);
+        }
+        self.nodes[node].gradient = Some(gradient);
+    }
+
+    fn role_of(&self, tensor: &Tensor) -> Role {
+        if tensor.node.is_some_and(|node| self.nodes[node].is_of_weight) {
+            Role::Gradient
+        } else {
+            Role::Scratch
+        }
+    }
+
+    /// Runs the nodes backwards, until there are none or one has to be computed again. For that one it
+    /// gives the saved input and the output's gradient.
+    pub fn backward(&mut self) -> Option<(Tensor, Tensor)> {
+        while let Some(Node { rule, inputs, mut saved, gradient, moment, .. }) = self.nodes.pop() {
+            let Some(gradient) = gradient else { continue };
+            self.ledger.moment.set(moment);
+            let temporaries = match rule {
+                Rule::Keep => {
+                    self.gradients.extend(Some(gradient).filter(|_| !self.accumulates));
+                    continue;
+                }
+                Rule::Recompute => return Some((saved.remove(0), gradient)),
+                Rule::Compute(bytes) => self.allocate(Role::Scratch, bytes, 1.0),
+                Rule::Pass | Rule::Elementwise => gradient.clone(),
+            };
+            let for_input = |input: &Tensor| match rule {
+                Rule::Pass => gradient.clone(),
+                Rule::Elementwise => self.allocate(Role::Scratch, gradient.len, gradient.width),
+                _ => self.allocate(self.role_of(input), input.len, input.width),
+            };
+            let results: Vec<_> = inputs.iter().map(for_input).collect();
+            drop((temporaries, gradient, saved));
+            inputs.iter().zip(results).for_each(|(input, result)| self.send(input, result));
+        }
+        None
+    }
+}

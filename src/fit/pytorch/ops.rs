@@ -1,0 +1,122 @@
+//! PyTorch's operators: what each makes, and what it saves for backward.
+
+use super::autograd::{F32, Rule, Tape, Tensor};
+use crate::graph::Function;
+
+impl Tape {
+    fn like(&self, x: &Tensor) -> Tensor {
+        Tensor { strided: x.strided, ..self.empty(x.len, x.width) }
+    }
+
+    fn result_of(&self, a: &Tensor, b: &Tensor) -> Tensor {
+        Tensor { strided: a.strided, ..self.empty(a.len.max(b.len), a.width.max(b.width)) }
+    }
+
+    pub fn cast(&mut self, x: &Tensor, width: f64) -> Tensor {
+        if x.width == width {
+            return x.clone();
+        }
+        self.record(Tensor { strided: x.strided, ..self.empty(x.len, width) }, Rule::Pass, &[x], &[])
+    }
+
+    /// A contiguous copy, which may repeat `x`.
+    pub fn copy(&mut self, x: &Tensor, len: f64) -> Tensor {
+        self.record(self.empty(len, x.width), Rule::Pass, &[x], &[])
+    }
+
+    pub fn add(&mut self, a: &Tensor, b: &Tensor) -> Tensor {
+        self.record(self.result_of(a, b), Rule::Pass, &[a, b], &[])
+    }
+
+    /// Times a number.
+    pub fn scale(&mut self, x: &Tensor) -> Tensor {
+        self.record(self.like(x), Rule::Elementwise, &[x], &[])
+    }
+
+    pub fn multiply(&mut self, a: &Tensor, b: &Tensor) -> Tensor {
+        self.product(self.result_of(a, b), Rule::Elementwise, a, b)
+    }
+
+    pub fn matmul(&mut self, a: &Tensor, b: &Tensor, len: f64) -> Tensor {
+        self.product(self.empty(len, a.width), Rule::Compute(0.0), a, b)
+    }
+
+    /// Each factor is saved only if the other needs a gradient.
+    fn product(&mut self, output: Tensor, rule: Rule, a: &Tensor, b: &Tensor) -> Tensor {
+        let both = [a, b];
+        let saved = &both[usize::from(!b.needs_gradient())..1 + usize::from(a.needs_gradient())];
+        self.record(output, rule, &both, saved)
+    }
+
+    /// An operator that saves its input, and needs `temporaries` of its size in backward.
+    fn of_input(&mut self, x: &Tensor, temporaries: f64) -> Tensor {
+        self.record(self.like(x), Rule::Compute(temporaries * x.bytes()), &[x], &[x])
+    }
+
+    /// An operator that saves its output, as softmax does.
+    pub fn of_output(&mut self, x: &Tensor, width: f64) -> Tensor {
+        let output = self.empty(x.len, width);
+        self.record(output.clone(), Rule::Elementwise, &[x], &[&output])
+    }
+
+    pub fn dropout(&mut self, x: Tensor, applies: bool) -> Tensor {
+        if !applies {
+            return x;
+        }
+        let (output, mask) = (self.like(&x), self.empty(x.len, 1.0));
+        self.record(output, Rule::Elementwise, &[&x], &[&mask])
+    }
+
+    pub fn activate(&mut self, x: &Tensor, function: Function) -> Tensor {
+        match function {
+            Function::Relu | Function::Tanh => self.of_output(x, x.width),
+            _ => self.of_input(x, 0.0),
+        }
+    }
+
+    /// `0.5 * x * (1 + tanh(c * (x + d * x ** 3)))`, with the power at `power_width`.
+    pub fn composed_gelu(&mut self, x: &Tensor, power_width: f64) -> Tensor {
+        let half = self.scale(x);
+        let mut inner = self.cast(x, power_width);
+        inner = self.of_input(&inner, 1.0);
+        inner = self.scale(&inner);
+        inner = self.add(x, &inner);
+        inner = self.scale(&inner);
+        inner = self.of_output(&inner, inner.width);
+        inner = self.copy(&inner, inner.len);
+        self.multiply(&half, &inner)
+    }
+
+    pub fn layer_norm(&mut self, x: &Tensor, parameters: &Tensor, rows: f64) -> Tensor {
+        let (output, statistics) = (self.like(x), self.empty(2.0 * rows, F32));
+        self.record(output, Rule::Compute(0.0), &[x, parameters], &[x, &statistics])
+    }
+
+    /// `x / sqrt(mean(x ** 2))`, as Python spells it out in f32.
+    pub fn rms_normalise(&mut self, x: &Tensor, rows: f64) -> Tensor {
+        let x = self.cast(x, F32);
+        let squares = self.of_input(&x, 1.0);
+        let scales = self.record(self.empty(rows, F32), Rule::Compute(0.0), &[&squares], &[]);
+        drop(squares);
+        self.multiply(&x, &scales)
+    }
+
+    /// `x * cos + rotate_half(x) * sin`. `angles` stands for both tables.
+    pub fn rotate(&mut self, x: &Tensor, angles: &Tensor) -> Tensor {
+        let straight = self.multiply(x, angles);
+        let mut turned = self.record(self.empty(x.len, x.width), Rule::Compute(1.5 * x.bytes()), &[x], &[]);
+        turned = self.multiply(&turned, angles);
+        self.add(&straight, &turned)
+    }
+
+    /// A view of part of `x`.
+    pub fn slice(&mut self, x: &Tensor, len: f64) -> Tensor {
+        self.record(Tensor { len, ..x.clone() }, Rule::Compute(0.0), &[x], &[])
+    }
+
+    /// The mean cross-entropy of f32 logits.
+    pub fn cross_entropy(&mut self, logits: &Tensor) -> Tensor {
+        let log_probabilities = self.of_output(logits, F32);
+        self.record(self.empty(1.0, F32), Rule::Compute(0.0), &[&log_probabilities], &[&log_probabilities])
+    }
+}

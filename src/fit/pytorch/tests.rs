@@ -1,0 +1,89 @@
+//! The estimate against PyTorch's own figures, from tests/fixtures/pytorch.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::fit::{Precision, Setup};
+use crate::model::parse_config;
+use crate::workload::{Attention, Optimizer, Pass, Workload};
+
+type Row = HashMap<String, String>;
+
+/// `None` for a habit of the training loop that is not modelled.
+fn setup(row: &Row) -> Option<Setup> {
+    let model = match row.get("config") {
+        Some(config) => Workload::of_model(parse_config("model", config.as_bytes()).unwrap()),
+        None => Workload::named(&row["model"]),
+    };
+    let setup = Setup {
+        precision: if row["dtype"] == "f32" { Precision::F32 } else { Precision::Bf16 },
+        ..Setup::new(Workload {
+            batch: row["batch"].parse().unwrap(),
+            seq: row["seq"].parse().unwrap(),
+            attention: if row["attention"] == "eager" { Attention::Naive } else { Attention::Fused },
+            pass: if row["optimizer"] == "none" { Pass::Infer } else { Pass::Train },
+            optimizer: if row["optimizer"] == "sgd" { Optimizer::Sgd } else { Optimizer::Adamw },
+            checkpoint: row["checkpointing"] == "true",
+            ..model.unwrap()
+        })
+    };
+    match row.get("variant").map_or("", String::as_str) {
+        "" => Some(setup),
+        "lora_r8" => Some(Setup { lora: Some(8), ..setup }),
+        "autocast_bf16" => Some(Setup { amp: true, ..setup }),
+        "fused_adamw" => Some(Setup { fused_adamw: true, ..setup }),
+        "grads_resident" => Some(Setup { accumulates: true, ..setup }),
+        _ => None,
+    }
+}
+
+/// Prints the errors that docs/fit.md gives.
+fn check(rows: impl Iterator<Item = Row>, count: usize) {
+    let (mut errors, mut misses) = (Vec::new(), Vec::new());
+    for row in rows {
+        let Some(setup) = setup(&row) else { continue };
+        let estimate = setup.estimate().unwrap();
+        assert_eq!(estimate.params.to_string(), row["params"], "{row:?}");
+        let error = estimate.peak_bytes as f64 / row["peak_bytes"].parse::<f64>().unwrap() - 1.0;
+        if error.abs()
+            > if row.get("variant").is_some_and(|variant| !variant.is_empty()) { 0.05 } else { 0.03 }
+        {
+            misses.push(format!("{:+.1}% {}: {row:?}", 100.0 * error, estimate.moment));
+        }
+        errors.push(100.0 * error);
+    }
+    assert_eq!(errors.len(), count);
+    errors.sort_by(f64::total_cmp);
+    let (least, most) = (errors[0], errors[count - 1]);
+    errors.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
+    println!("{count} rows: median {:.3}%, from {least:+.2}% to {most:+.2}%", errors[count / 2].abs());
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
+}
+
+fn csv_rows(text: &'static str) -> impl Iterator<Item = Row> {
+    csv::Reader::from_reader(text.as_bytes()).into_deserialize().map(Result::unwrap)
+}
+
+fn json_rows(text: &str) -> impl Iterator<Item = Row> {
+    let as_text =
+        |(key, value): (String, Value)| (key, value.as_str().map_or(value.to_string(), String::from));
+    text.lines().map(move |line| {
+        serde_json::from_str::<HashMap<_, _>>(line).unwrap().into_iter().map(as_text).collect()
+    })
+}
+
+#[test]
+fn the_presets_are_within_3_percent() {
+    check(csv_rows(include_str!("../../../tests/fixtures/pytorch/peak_memory.csv")), 159);
+}
+
+#[test]
+fn lora_autocast_fused_adamw_and_accumulation_are_within_5_percent() {
+    check(csv_rows(include_str!("../../../tests/fixtures/pytorch/peak_memory_variants.csv")), 19);
+}
+
+#[test]
+fn so_are_models_of_other_sizes() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/other_sizes.jsonl")), 180);
+}

@@ -1,0 +1,172 @@
+//! A workload in one runtime, and the memory that a step of it takes.
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::pytorch;
+use crate::Error;
+use crate::graph::{Dtype, Role};
+use crate::model::Family;
+use crate::plan::{BufferLimits, Layout};
+use crate::status::word;
+use crate::workload::{MAX_LENGTH, Optimizer, Pass, Workload};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Runtime {
+    /// An estimate of transformers' live tensors
+    Pytorch,
+    /// vramceil's own buffers, exactly
+    Wgpu,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Precision {
+    F32,
+    F16,
+    Bf16,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// Its `dtype` is not used.
+    pub workload: Workload,
+    pub runtime: Runtime,
+    pub precision: Precision,
+    pub amp: bool,
+    pub lora: Option<u64>,
+    pub fused_adamw: bool,
+    /// In PyTorch, gradients stay from one step to the next.
+    pub accumulates: bool,
+    pub limits: BufferLimits,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub params: u64,
+    pub peak_bytes: u64,
+    /// In the order of `Role`.
+    pub by_role: [u64; 6],
+    pub moment: &'static str,
+}
+
+impl Estimate {
+    pub fn new(params: u64, by_role: [u64; 6], moment: &'static str) -> Self {
+        Self { params, peak_bytes: by_role.into_iter().fold(0, u64::saturating_add), by_role, moment }
+    }
+}
+
+impl Setup {
+    /// In PyTorch, in f32.
+    pub fn new(workload: Workload) -> Self {
+        let (runtime, precision, limits) = (Runtime::Pytorch, Precision::F32, BufferLimits::LARGEST);
+        Self {
+            workload,
+            runtime,
+            precision,
+            amp: false,
+            lora: None,
+            fused_adamw: false,
+            accumulates: false,
+            limits,
+        }
+    }
+
+    pub fn trains(&self) -> bool {
+        self.workload.pass == Pass::Train
+    }
+
+    pub fn can_checkpoint(&self) -> bool {
+        let habits = || Family::named(&self.workload.model.as_ref()?.family)?.pytorch;
+        self.runtime == Runtime::Wgpu || !habits().is_some_and(|habits| habits.cannot_checkpoint)
+    }
+
+    /// The longest sequence that the model and the runtime take.
+    pub fn max_seq(&self) -> u64 {
+        match (&self.workload.model, self.runtime) {
+            (None, _) => MAX_LENGTH,
+            (Some(model), Runtime::Pytorch) => model.last_position(),
+            (Some(model), Runtime::Wgpu) => model.max_seq().0,
+        }
+    }
+
+    pub fn resized(&self, batch: u64, seq: u64) -> Self {
+        Self { workload: Workload { batch, seq, ..self.workload.clone() }, ..self.clone() }
+    }
+
+    /// The flags that only PyTorch has a use for.
+    fn pytorch_flags(&self) -> impl Iterator<Item = String> {
+        let flags = [
+            (self.precision == Precision::Bf16).then(|| "--dtype bf16".into()),
+            self.amp.then(|| "--amp".into()),
+            self.lora.map(|rank| format!("--lora {rank}")),
+            self.fused_adamw.then(|| "--optimizer adamw-fused".into()),
+        ];
+        flags.into_iter().flatten()
+    }
+
+    /// The settings in a few words each.
+    pub fn settings(&self) -> Vec<String> {
+        let workload = &self.workload;
+        let optimizer = match workload.optimizer {
+            Optimizer::Sgd => "SGD",
+            Optimizer::Adamw if self.fused_adamw => "fused AdamW",
+            Optimizer::Adamw => "AdamW",
+        };
+        let settings = [
+            Some(if self.trains() { format!("training with {optimizer}") } else { "inference".into() }),
+            Some(format!("batch {}", workload.batch)),
+            Some(format!("{} tokens", workload.seq)),
+            Some(word(&self.precision)),
+            workload.attends().then(|| format!("{} attention", word(&workload.attention))),
+            workload.checkpoint.then(|| "checkpointing".into()),
+            self.amp.then(|| "mixed precision".into()),
+            self.lora.map(|rank| format!("LoRA of rank {rank}")),
+        ];
+        settings.into_iter().flatten().collect()
+    }
+
+    pub fn estimate(&self) -> Result<Estimate, Error> {
+        if self.runtime == Runtime::Wgpu {
+            return self.plan();
+        }
+        let name = self.workload.name();
+        let Some(model) = &self.workload.model else {
+            let cause = format!("{name} is a block, and PyTorch's memory is estimated for whole models");
+            return Err(Error::input(cause, "add --runtime wgpu, or name a model such as bert-base"));
+        };
+        if self.workload.checkpoint && !self.can_checkpoint() {
+            return Err(Error::input(
+                format_args!("transformers cannot checkpoint {name}"),
+                "leave --checkpoint out",
+            ));
+        }
+        // Only the benchmark stops at a sliding window.
+        let mut unwindowed = self.workload.clone();
+        unwindowed.model.iter_mut().for_each(|model| model.uses_window = false);
+        unwindowed.validate()?;
+        Ok(pytorch::estimate(self, model))
+    }
+
+    fn plan(&self) -> Result<Estimate, Error> {
+        if let Some(flag) = self.pytorch_flags().next() {
+            return Err(Error::input(
+                format_args!("{flag} is for PyTorch"),
+                "leave it out, or use --runtime pytorch",
+            ));
+        }
+        let dtype = if self.precision == Precision::F32 { Dtype::F32 } else { Dtype::F16 };
+        let workload = Workload { dtype, ..self.workload.clone() };
+        workload.validate()?;
+        let graph = workload.graph();
+        let planned_bytes = Layout::new(&graph, self.limits)?.planned_bytes();
+        let footprint = graph.footprint();
+        let mut by_role = footprint.by_role().map(|(_, bytes)| bytes);
+        let is_backward = by_role[Role::Gradient as usize] + by_role[Role::Scratch as usize] > 0;
+        // Every buffer is held throughout, whether a tensor lives in it then or not.
+        by_role[Role::Scratch as usize] += planned_bytes - by_role.iter().sum::<u64>();
+        let moment = if is_backward { "in the backward pass" } else { "in the forward pass" };
+        Ok(Estimate::new(footprint.params.unwrap_or(0), by_role, moment))
+    }
+}

@@ -1,0 +1,79 @@
+//! Verdicts, limits and advice.
+
+use super::*;
+use crate::units::GIB;
+use crate::workload::{Attention, Pass, Workload};
+
+fn training(model: &str, batch: u64, seq: u64) -> Setup {
+    Setup::new(Workload {
+        batch,
+        seq,
+        pass: Pass::Train,
+        attention: Attention::Naive,
+        ..Workload::named(model).unwrap()
+    })
+}
+
+fn fit_in(setup: &Setup, bytes: u64) -> Fit {
+    Fit::new(setup.clone(), Room { bytes, source: None, overhead: Overhead::of(setup.runtime) }, &[]).unwrap()
+}
+
+#[test]
+fn the_verdict_is_tight_exactly_within_the_overhead() {
+    let setup = training("bert-base", 32, 128);
+    let Fit { peak_bytes, overhead_bytes, breakdown, .. } = fit_in(&setup, GIB);
+    assert_eq!(breakdown.values().sum::<u64>(), peak_bytes);
+    let edges = [peak_bytes - 1, peak_bytes, peak_bytes + overhead_bytes - 1, peak_bytes + overhead_bytes];
+    let verdicts = edges.map(|bytes| fit_in(&setup, bytes).verdict);
+    assert_eq!(verdicts, [Verdict::DoesNotFit, Verdict::Tight, Verdict::Tight, Verdict::Fits]);
+}
+
+#[test]
+fn the_largest_sizes_fit_and_the_next_do_not() {
+    for runtime in [Runtime::Pytorch, Runtime::Wgpu] {
+        let setup = Setup { runtime, ..training("gpt2", 8, 200) };
+        let Fit { max_batch, max_seq, .. } = fit_in(&setup, 8 * GIB);
+        let fits = [(max_batch, 200), (max_batch + 1, 200), (8, max_seq), (8, max_seq + 1)];
+        assert_eq!(
+            fits.map(|(batch, seq)| fit_in(&setup.resized(batch, seq), 8 * GIB).fits),
+            [true, false, true, false]
+        );
+    }
+}
+
+#[test]
+fn gentle_changes_come_first_and_accumulation_keeps_the_batch() {
+    let advice = fit_in(&training("bert-base", 256, 128), 12 * GIB).advice;
+    let flags: Vec<_> = advice.iter().map(|advice| advice.flags.as_str()).collect();
+    assert_eq!(flags[..2], ["--checkpoint", "--batch 64"]);
+    assert_eq!(advice[1].accumulation_steps, Some(4));
+    assert!(flags[2].starts_with("--seq"), "{flags:?}");
+}
+
+#[test]
+fn more_than_two_changes_are_advised_only_if_no_two_are_enough() {
+    let advice = fit_in(&training("llama-3-8b", 1, 2048), 160 * GIB).advice;
+    assert!(!advice.is_empty() && advice.iter().all(|advice| advice.settings.len() <= 2), "{advice:?}");
+    let advice = fit_in(&training("llama-3-8b", 4, 2048), 24 * GIB).advice;
+    assert!(advice[0].flags.contains("--dtype bf16 --lora 8") && advice[0].settings.len() > 2, "{advice:?}");
+}
+
+#[test]
+fn if_nothing_fits_the_memory_that_would_is_named() {
+    let setup = training("llama-3-8b", 4, 2048);
+    let least = fit_in(&setup, 8 * GIB).least_bytes.unwrap();
+    assert!(fit_in(&setup, least - 1).advice.is_empty() && !fit_in(&setup, least).advice.is_empty());
+}
+
+#[test]
+fn transformers_is_not_advised_to_checkpoint_what_it_cannot() {
+    let advice = fit_in(&training("ctrl", 64, 256), 48 * GIB).advice;
+    assert!(!advice.is_empty() && advice.iter().all(|advice| !advice.flags.contains("--checkpoint")));
+}
+
+#[test]
+fn an_overhead_is_a_size_a_share_or_both() {
+    let bytes = |text: &str| text.parse::<Overhead>().map(|overhead| overhead.bytes(10 * GIB));
+    assert_eq!(["0", "1GiB", "10%", "1G + 20%"].map(bytes), [0, GIB, GIB, 3 * GIB].map(Ok));
+    assert!(["", "5", "-1%", "1GiB+"].map(bytes).iter().all(Result::is_err));
+}

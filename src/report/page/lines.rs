@@ -1,0 +1,86 @@
+//! A chart of searches, each a line that ends in its ceiling.
+
+use maud::{Markup, html};
+
+use super::scale::{Kind, Scale};
+use super::svg::{LINE_HEIGHT, TOP, WIDTH, marker, px, shortened};
+
+const LEFT: f64 = 58.0;
+const RIGHT: f64 = WIDTH - 30.0;
+const BOTTOM: f64 = 220.0;
+const LEGEND: f64 = BOTTOM + 52.0;
+
+type Point = (f64, f64);
+
+pub struct Series {
+    pub label: String,
+    /// From left to right, up to the ceiling. There must be one.
+    pub points: Vec<Point>,
+    /// Those beyond it that ran, but spilled.
+    pub spilled: Vec<Point>,
+    /// Whether the adapter set the ceiling.
+    pub is_exact: bool,
+}
+
+/// The drawing and its height. Each axis has a kind and a name.
+pub fn lines(series: &[Series], across: (Kind, &str), up: (Kind, &str)) -> (Markup, f64) {
+    let points = || series.iter().flat_map(|series| series.points.iter().chain(&series.spilled));
+    let xs = Scale::new(across.0, points().map(|point| point.0), (LEFT + 6.0, RIGHT));
+    let ys = Scale::new(up.0, points().map(|point| point.1), (BOTTOM, TOP + 22.0));
+    let place = |&(x, y): &Point| (px(xs.at(x)), px(ys.at(y)));
+    let through =
+        |points: &[Point]| points.iter().map(place).map(|(x, y)| format!("{x},{y} ")).collect::<String>();
+    let row = |number: usize| LEGEND + LINE_HEIGHT * number as f64;
+    let (keys, key_count) = keys(series, row(series.len()) + 4.0);
+    let drawing = html! {
+        text.faint x="4" y=(TOP + 8.0) { (up.1) }
+        @for (y, label) in ys.ticks() {
+            path.grid d={ "M" (LEFT) " " (px(y)) "H" (RIGHT + 14.0) } {}
+            text.faint x=(LEFT - 5.0) y=(px(y + 4.0)) text-anchor="end" { (label) }
+        }
+        @for (x, label) in xs.ticks() {
+            path.grid d={ "M" (px(x)) " " (BOTTOM) "v5" } {}
+            text.faint x=(px(x)) y=(BOTTOM + 18.0) text-anchor="middle" { (label) }
+        }
+        text.faint x=(LEFT.midpoint(RIGHT)) y=(BOTTOM + 33.0) text-anchor="middle" { (across.1) }
+        @for (index, Series { label, points, spilled, is_exact }) in series.iter().enumerate() {
+            @let last = &points[points.len() - 1..];
+            g class={ "s" (index) } {
+                polyline.line points=(through(points)) {}
+                @if !spilled.is_empty() { polyline.line.dashed points=(through(&[last, spilled].concat())) {} }
+                @for point in points { (marker(index, place(point), "solid")) }
+                @for point in spilled { (marker(index, place(point), "hollow")) }
+                (ceiling(place(&last[0]), *is_exact))
+                path.line d={ "M4 " (row(index)) "h22" } {}
+                (marker(index, (15.0, row(index)), "solid"))
+                text x="32" y=(row(index) + 4.0) { (shortened(label, 50)) }
+            }
+        }
+        g.key { (keys) }
+    };
+    (drawing, row(series.len() + key_count) + 4.0)
+}
+
+/// A wall, or an arrow where the search stopped before the adapter did.
+fn ceiling((x, y): Point, is_exact: bool) -> Markup {
+    html! { path.end d={ "M" (x) " " (y) (if is_exact { "m0-9v18" } else { "m6-4l5 4l-5 4" }) } {} }
+}
+
+/// What the marks in use mean, and how many lines that takes.
+fn keys(series: &[Series], top: f64) -> (Markup, usize) {
+    type Key = (fn(&Series) -> bool, fn(f64) -> Markup, &'static str);
+    let keys: [Key; 3] = [
+        (|series| series.is_exact, |y| html! { path.end d={ "M15 " (y) "m0-6v12" } {} }, "the ceiling"),
+        (|series| !series.is_exact, |y| ceiling((7.0, y), false), "the largest size tried; it may hold more"),
+        (|series| !series.spilled.is_empty(), |y| marker(0, (15.0, y), "hollow"), "spilled to slower memory"),
+    ];
+    let used: Vec<_> = keys.into_iter().filter(|(applies, ..)| series.iter().any(applies)).collect();
+    let drawing = html! {
+        @for (number, (_, mark, meaning)) in used.iter().enumerate() {
+            @let y = top + LINE_HEIGHT * number as f64;
+            (mark(y))
+            text.faint x="32" y=(y + 4.0) { (meaning) }
+        }
+    };
+    (drawing, used.len())
+}

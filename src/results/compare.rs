@@ -1,0 +1,225 @@
+//! Two sets of results, cell by cell.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Capacity, Card, Cell, Finding, Row, Shape};
+use crate::stats::six_digits;
+use crate::status::Status;
+
+/// How far off a rate may be if too few samples give its spread.
+const ASSUMED_NOISE: f64 = 0.25;
+const MIN_SAMPLES: usize = 3;
+/// Speeds are compared at this many of the largest sizes that both sides ran.
+const SIZES: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Regressed,
+    Improved,
+    Same,
+    #[default]
+    Unclear,
+    OnlyBase,
+    OnlyNew,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Comparison {
+    pub base_adapter: Option<String>,
+    pub base_driver: Option<String>,
+    pub new_adapter: Option<String>,
+    pub new_driver: Option<String>,
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub base_ceiling: Option<u64>,
+    pub new_ceiling: Option<u64>,
+    pub ceiling_ratio: Option<f64>,
+    pub ceiling_change: Option<Change>,
+    pub speed_ratio: Option<f64>,
+    pub speed_change: Option<Change>,
+}
+
+/// Two cards that are compared, or one that has no counterpart.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub base: Option<&'a Card>,
+    pub new: Option<&'a Card>,
+}
+
+/// The least and the most that a figure may truly be.
+type Range = (f64, f64);
+
+impl Change {
+    fn between(base: Range, new: Range, threshold: f64) -> Self {
+        let (lower, higher) = (1.0 - threshold, 1.0 + threshold);
+        match () {
+            () if new.1 < base.0 * lower => Self::Regressed,
+            () if new.0 > base.1 * higher => Self::Improved,
+            () if new.0 >= base.1 * lower && new.1 <= base.0 * higher => Self::Same,
+            () => Self::Unclear,
+        }
+    }
+}
+
+impl Comparison {
+    pub fn has_regressed(&self) -> bool {
+        [self.ceiling_change, self.speed_change].contains(&Some(Change::Regressed))
+    }
+
+    pub fn is_one_sided(&self) -> bool {
+        matches!(self.ceiling_change, Some(Change::OnlyBase | Change::OnlyNew))
+    }
+}
+
+impl<'a> Pair<'a> {
+    /// A card meets itself, or else itself under another driver. If no names match, all cards meet.
+    pub fn all(base: &'a [Card], new: &'a [Card]) -> Vec<Self> {
+        let is_model = |a: &Card, b: &Card| a.row.device.label() == b.row.device.label();
+        let (mut base, mut new): (Vec<_>, Vec<_>) = (base.iter().collect(), new.iter().collect());
+        let mut pairs: Vec<Self> = Vec::new();
+        let rules: [&dyn Fn(&Card, &Card) -> bool; 3] = [&Card::is_same_as, &is_model, &|_, _| true];
+        for (rank, meets) in rules.into_iter().enumerate() {
+            // A software adapter's name changes with its driver, so one card left on each side is a pair too.
+            if rank == 2 && !pairs.is_empty() && (base.len(), new.len()) != (1, 1) {
+                break;
+            }
+            for &a in &base {
+                pairs.extend(
+                    new.iter().filter(|b| meets(a, b)).map(|&b| Self { base: Some(a), new: Some(b) }),
+                );
+            }
+            let is_paired = |card: &Card| {
+                pairs
+                    .iter()
+                    .flat_map(|pair| [pair.base, pair.new])
+                    .flatten()
+                    .any(|other| std::ptr::eq(card, other))
+            };
+            base.retain(|card| !is_paired(card));
+            new.retain(|card| !is_paired(card));
+        }
+        pairs.extend(base.into_iter().map(|card| Self { base: Some(card), new: None }));
+        pairs.extend(new.into_iter().map(|card| Self { base: None, new: Some(card) }));
+        pairs
+    }
+
+    pub fn cells(&self, shape: &Shape) -> [Option<&'a Cell>; 2] {
+        [self.base, self.new].map(|card| card?.cells.get(shape))
+    }
+
+    fn shapes(&self) -> Vec<&'a Shape> {
+        let mut shapes: Vec<_> =
+            self.base.into_iter().chain(self.new).flat_map(|card| card.cells.keys()).collect();
+        shapes.sort_by_cached_key(|shape| shape.order());
+        shapes.dedup();
+        shapes
+    }
+
+    /// `threshold` is the share by which a figure may fall.
+    pub fn compare(&self, threshold: f64) -> Vec<Comparison> {
+        let [base_device, new_device] = [self.base, self.new].map(|card| card.map(|card| &card.row.device));
+        let compare = |shape: &Shape| {
+            let cells = self.cells(shape);
+            let [base_ceiling, new_ceiling] =
+                cells.map(|cell| shape.axis.and(cell?.capacity.full_speed_ceiling));
+            let (ceiling_change, speed) = match cells {
+                [Some(base), Some(new)] => (
+                    Change::between(bracket(&base.capacity), bracket(&new.capacity), threshold),
+                    compare_speeds(base, new, threshold),
+                ),
+                [Some(_), None] => (Change::OnlyBase, None),
+                [None, _] => (Change::OnlyNew, None),
+            };
+            let ratio = base_ceiling.filter(|&base| base > 0).zip(new_ceiling);
+            Comparison {
+                base_adapter: base_device.map(|device| device.label()),
+                base_driver: base_device.map(|device| device.driver.clone()),
+                new_adapter: new_device.map(|device| device.label()),
+                new_driver: new_device.map(|device| device.driver.clone()),
+                shape: shape.clone(),
+                base_ceiling,
+                new_ceiling,
+                ceiling_ratio: ratio.map(|(base, new)| six_digits(new as f64 / base as f64)),
+                // A bench has no ceiling, but it may have stopped running.
+                ceiling_change: (shape.axis.is_some() || speed.is_none()).then_some(ceiling_change),
+                speed_ratio: speed.map(|(ratio, _)| six_digits(ratio)),
+                speed_change: speed.map(|(_, change)| change),
+            }
+        };
+        self.shapes().into_iter().map(compare).collect()
+    }
+
+    /// What differs besides the card, in any cell that both sides have.
+    pub fn differences(&self) -> Vec<&'static str> {
+        type Differs = fn(&Row, &Row) -> bool;
+        let checks: [(&str, Differs); 8] = [
+            ("the method (method_version)", |a, b| {
+                a.conditions.method_version != b.conditions.method_version
+            }),
+            ("the kernels (shader_hash)", |a, b| a.conditions.shader_hash != b.conditions.shader_hash),
+            ("tuning (--no-tune or --kernel)", |a, b| a.conditions.tuned != b.conditions.tuned),
+            ("the cap (--max-memory)", |a, b| a.conditions.max_memory_bytes != b.conditions.max_memory_bytes),
+            ("the process limit (ulimit)", |a, b| {
+                a.conditions.process_limit_bytes != b.conditions.process_limit_bytes
+            }),
+            ("--time-limit or --step-limit", |a, b| {
+                let limits = |row: &Row| (row.conditions.time_limit_s, row.conditions.step_limit_s);
+                limits(a) != limits(b)
+            }),
+            ("the buffers' size (--shard-size)", |a, b| a.conditions.shard_bytes != b.conditions.shard_bytes),
+            ("sharing the adapter with another run", |a, b| {
+                a.conditions.shared_adapter != b.conditions.shared_adapter
+            }),
+        ];
+        let both = |shape| self.cells(shape)[0].zip(self.cells(shape)[1]);
+        let shared: Vec<_> = self.shapes().into_iter().filter_map(both).collect();
+        let differs = |check: Differs| shared.iter().any(|(a, b)| check(&a.search.first, &b.search.first));
+        let mut found: Vec<_> =
+            checks.into_iter().filter(|&(_, check)| differs(check)).map(|(what, _)| what).collect();
+        let kernel = |cell: &'a Cell| cell.capacity.at_full_speed.as_ref()?.finding.kernel.as_ref();
+        if shared.iter().any(|(a, b)| kernel(a).zip(kernel(b)).is_some_and(|(a, b)| a != b)) {
+            found.push("the kernels that were chosen (kernel)");
+        }
+        found
+    }
+}
+
+fn bracket(capacity: &Capacity) -> Range {
+    let held = capacity.full_speed_ceiling.unwrap_or(0);
+    let cannot_run =
+        held == 0 && capacity.stopped_by.is_some_and(|stop| stop.is_failure() || stop == Status::Unsupported);
+    let most = match capacity.first_beyond {
+        _ if cannot_run => 0.0,
+        Some(beyond) => beyond.saturating_sub(capacity.shape.step()).max(held) as f64,
+        None => f64::INFINITY,
+    };
+    (held as f64, most)
+}
+
+/// The rate, and the range that its timing's quartiles allow.
+fn speed(finding: &Finding) -> Option<(f64, Range)> {
+    let rate = finding.rate().filter(|&rate| rate > 0.0 && finding.status == Status::Ok)?;
+    let range = match (finding.p25_ns, finding.median_ns, finding.p75_ns) {
+        (Some(fast @ 1..), Some(median), Some(slow @ 1..)) if finding.samples >= Some(MIN_SAMPLES) => {
+            (rate * median as f64 / slow as f64, rate * median as f64 / fast as f64)
+        }
+        _ => (rate * (1.0 - ASSUMED_NOISE), rate * (1.0 + ASSUMED_NOISE)),
+    };
+    Some((rate, range))
+}
+
+/// The geometric mean of the ratios. A change counts only if every size shows it.
+fn compare_speeds(base: &Cell, new: &Cell, threshold: f64) -> Option<(f64, Change)> {
+    let [base, new] = [base, new].map(|cell| -> BTreeMap<_, _> {
+        cell.search.probes.iter().filter_map(|probe| Some((probe.size, speed(&probe.finding)?))).collect()
+    });
+    let shared: Vec<_> =
+        base.iter().rev().filter_map(|(size, base)| Some((base, new.get(size)?))).take(SIZES).collect();
+    let changes = shared.iter().map(|(base, new)| Change::between(base.1, new.1, threshold));
+    let change = changes.reduce(|a, b| if a == b { a } else { Change::Unclear })?;
+    let mean_log = shared.iter().map(|(base, new)| (new.0 / base.0).ln()).sum::<f64>() / shared.len() as f64;
+    Some((mean_log.exp(), change))
+}

@@ -1,0 +1,133 @@
+//! The searches of any number of runs, as one answer for each card and workload.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
+use super::{Bound, Capacity, Row, Search, Searches, Shape, read_all};
+use crate::Error;
+use crate::adapter::AdapterKind;
+use crate::workload::Axis;
+
+/// One workload on one card.
+pub struct Cell {
+    /// The search that counts, and what it adds up to.
+    pub search: Search,
+    pub capacity: Capacity,
+    /// The largest size that any run held at full speed.
+    pub most: u64,
+}
+
+/// Adapters with one name, backend, driver and heap, under one process limit. A fleet's are one card.
+pub struct Card {
+    /// A row of it, for the columns that describe the card.
+    pub row: Row,
+    pub cells: IndexMap<Shape, Cell>,
+}
+
+impl Cell {
+    fn new(search: Search) -> Self {
+        let capacity = Capacity::of(&search);
+        Self { most: capacity.full_speed_ceiling.unwrap_or(0), capacity, search }
+    }
+
+    /// The least is the search that counts: one that had the adapter to itself, then the lowest limit
+    /// that the adapter set, or else the furthest that any got.
+    fn precedence(&self) -> impl Ord + use<'_> {
+        let size = i128::from(self.capacity.full_speed_ceiling.unwrap_or(0));
+        let is_open = self.capacity.bound == Some(Bound::AtLeast);
+        let first = &self.search.first;
+        let newest = Reverse((&first.stamp.run_id, first.device.adapter_index));
+        (first.conditions.shared_adapter, is_open, if is_open { -size } else { size }, newest)
+    }
+
+    fn merge(&mut self, other: Self) {
+        let most = self.most.max(other.most);
+        if other.precedence() < self.precedence() {
+            *self = other;
+        }
+        self.most = most;
+    }
+}
+
+impl Card {
+    /// Reads result files and folders. Gives the cards, and what the user should be warned of.
+    pub fn read(paths: &[PathBuf]) -> Result<(Vec<Self>, Vec<String>), Error> {
+        let mut searches = Searches::default();
+        let warnings = read_all(paths, |row| searches.add(row))?;
+        Ok((Self::pool(searches), warnings))
+    }
+
+    /// GPUs come before software adapters, and the order does not depend on that of the rows.
+    pub fn pool(searches: Searches) -> Vec<Self> {
+        let mut cards = IndexMap::new();
+        for search in searches.into_values() {
+            let new = || Self { row: search.first.clone(), cells: IndexMap::new() };
+            let card = cards.entry(identity(&search.first)).or_insert_with(new);
+            match card.cells.get_mut(&search.first.shape) {
+                Some(cell) => cell.merge(Cell::new(search)),
+                None => drop(card.cells.insert(search.first.shape.clone(), Cell::new(search))),
+            }
+        }
+        cards.sort_keys();
+        for card in cards.values_mut() {
+            card.cells.sort_by_cached_key(|shape, _| shape.order());
+            card.row = card.cells[0].search.first.clone();
+        }
+        cards.into_values().collect()
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.row.device.adapter_kind == AdapterKind::Software
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        identity(&self.row) == identity(&other.row)
+    }
+
+    /// Whether `part` is the card's index or backend, or part of its name, vendor or driver.
+    pub fn is_named(&self, part: &str) -> bool {
+        let (device, part) = (&self.row.device, part.trim().to_lowercase());
+        match part.parse::<usize>() {
+            Ok(index) if index < 100 => index == device.adapter_index,
+            _ => [&device.label(), &device.vendor, &device.driver]
+                .iter()
+                .any(|text| text.to_lowercase().contains(&part)),
+        }
+    }
+
+    /// The ceiling of `memory`, or else the most bytes that any search held at full speed.
+    pub fn usable(&self) -> Option<(u64, Bound)> {
+        let held = |cell: &Cell| {
+            let bytes = cell.capacity.at_full_speed.as_ref()?.finding.planned_bytes?;
+            let is_memory = cell.capacity.shape.axis == Some(Axis::Bytes);
+            Some((is_memory, bytes, cell.capacity.bound.filter(|_| is_memory).unwrap_or(Bound::AtLeast)))
+        };
+        let most = self.grown().filter_map(held).max_by_key(|&(is_memory, bytes, _)| (is_memory, bytes));
+        most.map(|(_, bytes, bound)| (bytes, bound))
+    }
+
+    /// The cells that a search grew, and so not those of `bench`.
+    pub fn grown(&self) -> impl Iterator<Item = &Cell> + Clone {
+        self.cells.values().filter(|cell| cell.capacity.shape.axis.is_some())
+    }
+}
+
+fn identity(Row { device, memory, conditions, .. }: &Row) -> impl Ord + std::hash::Hash + use<> {
+    let sizes = Reverse((memory.heap_bytes, conditions.process_limit_bytes));
+    (device.adapter_kind, device.backend, device.adapter.clone(), device.driver.clone(), sizes)
+}
+
+/// For each workload that all `cards` have searched, the capacity of the one that holds least.
+pub fn safe_on_all<'a>(cards: &[&'a Card]) -> Vec<&'a Capacity> {
+    let least = |cell: &Cell| {
+        let on_each =
+            cards.iter().map(|card| card.cells.get(&cell.capacity.shape).map(|cell| &cell.capacity));
+        let on_each: Vec<&Capacity> = on_each.collect::<Option<_>>()?;
+        on_each
+            .into_iter()
+            .min_by_key(|found| (found.full_speed_ceiling, found.bound == Some(Bound::AtLeast)))
+    };
+    cards.first().into_iter().flat_map(|card| card.grown()).filter_map(least).collect()
+}

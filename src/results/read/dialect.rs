@@ -1,0 +1,80 @@
+//! How a file was saved: where its header is, and what parts its lines, cells and decimals.
+
+use std::io::Read;
+
+use csv::StringRecord;
+
+use super::number::decimal_mark;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// The ends of the names of the columns that hold fractions.
+const FRACTIONAL: [&str; 4] = ["gflops", "gbps", "_s", "_share"];
+
+pub struct Dialect {
+    delimiter: u8,
+    pub line_end: u8,
+    pub header_start: usize,
+    lines_above: u64,
+    /// `None` if the first rows do not tell.
+    pub decimal_mark: Option<char>,
+}
+
+impl Dialect {
+    /// From the start of a file. `None` if that has no header.
+    pub fn of(preview: &[u8]) -> Option<Self> {
+        let line_end = if preview.contains(&b'\n') { b'\n' } else { b'\r' };
+        let mut header_start = 0;
+        for (lines_above, line) in (0..).zip(preview.split_inclusive(|&byte| byte == line_end)) {
+            for delimiter in DELIMITERS {
+                let dialect = Self { delimiter, line_end, header_start, lines_above, decimal_mark: None };
+                let cells = || dialect.reader(line).into_records().next()?.ok();
+                // The first test spares each line of another kind of file a parser of its own.
+                if line.len() > "schema_version".len()
+                    && cells().is_some_and(|cells| cells.len() > 1 && is_header(&cells))
+                {
+                    return Some(Self { decimal_mark: dialect.mark_in(&preview[header_start..]), ..dialect });
+                }
+            }
+            header_start += line.len();
+        }
+        None
+    }
+
+    pub fn reader<R: Read>(&self, text: R) -> csv::Reader<R> {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.has_headers(false).flexible(true).delimiter(self.delimiter);
+        builder.terminator(csv::Terminator::Any(self.line_end)).from_reader(text)
+    }
+
+    /// The line of the file on which the record that ended at `position` did.
+    pub fn line_before(&self, position: &csv::Position) -> u64 {
+        self.lines_above + if self.line_end == b'\n' { position.line() - 1 } else { position.record() }
+    }
+
+    fn mark_in(&self, text: &[u8]) -> Option<char> {
+        let mut records = self.reader(text).into_records().flatten();
+        let is_fractional = |name: &str| FRACTIONAL.iter().any(|end| column_name(name).ends_with(end));
+        let fractional: Vec<bool> = records.next()?.iter().map(is_fractional).collect();
+        let mut marks = Vec::new();
+        for record in records {
+            let cells = record.iter().zip(&fractional).filter(|(_, is)| **is);
+            marks.extend(cells.filter_map(|(cell, _)| decimal_mark(cell.trim())));
+        }
+        marks.dedup();
+        match marks[..] {
+            [mark] => Some(mark),
+            [] if self.delimiter == b',' => Some('.'),
+            _ => None,
+        }
+    }
+}
+
+/// A header's cell as this program spells it.
+pub fn column_name(cell: &str) -> String {
+    cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_lowercase().replace([' ', '-'], "_")
+}
+
+pub fn is_header(record: &StringRecord) -> bool {
+    let may_be = |cell: &&str| cell.trim_end().ends_with(['n', 'N']);
+    record.iter().filter(may_be).any(|cell| column_name(cell) == "schema_version")
+}

@@ -1,0 +1,144 @@
+//! Reading result files, as this program wrote them or as a spreadsheet saved them again.
+
+mod dialect;
+mod number;
+mod record;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::{Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use csv::StringRecord;
+
+use self::dialect::Dialect;
+use self::record::Columns;
+use super::Row;
+use crate::Error;
+use crate::text::decoded;
+use crate::units::{GIB, KIB, format_bytes};
+
+/// Some 1.4 million rows.
+const MAX_FILE_BYTES: u64 = GIB;
+/// The header must begin within this much.
+const PREVIEW_BYTES: u64 = 64 * KIB;
+const GIVE_RESULTS: &str = "give the CSV that `vramceil run` or --out wrote, which has a row for each probe";
+
+/// Reads files, and the CSV files directly inside folders. Gives what the user should be warned of.
+pub fn read_all(paths: &[PathBuf], mut take: impl FnMut(Row)) -> Result<Vec<String>, Error> {
+    let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
+    for path in paths {
+        let is_folder = path.is_dir();
+        for file in if is_folder { files_in(path)? } else { vec![path.clone()] } {
+            if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()))
+                && !read(&file, &mut take, &mut warnings)?
+            {
+                if !is_folder {
+                    return Err(not_results(&file));
+                }
+                warnings.push(format!("{} is left out, as it is no result file", file.display()));
+            }
+        }
+    }
+    Ok(warnings)
+}
+
+/// The rows of one file.
+pub fn read_rows(path: &Path) -> Result<Vec<Row>, Error> {
+    let mut rows = Vec::new();
+    if read(path, &mut |row| rows.push(row), &mut Vec::new())? { Ok(rows) } else { Err(not_results(path)) }
+}
+
+fn not_results(path: &Path) -> Error {
+    Error::input(
+        format_args!("{} has no header with the column schema_version", path.display()),
+        GIVE_RESULTS,
+    )
+}
+
+fn unreadable(path: &Path, cause: impl Display) -> Error {
+    Error::input(format_args!("cannot read {}: {cause}", path.display()), GIVE_RESULTS)
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(folder, error))?;
+    files.retain(|file| is_named_like_results(file) && file.is_file());
+    files.sort();
+    if files.is_empty() { Err(unreadable(folder, "the folder has no .csv or .tsv file")) } else { Ok(files) }
+}
+
+pub fn is_named_like_results(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv") || end.eq_ignore_ascii_case("tsv"))
+}
+
+/// Gives whether the file is a result file.
+fn read(path: &Path, take: &mut impl FnMut(Row), warnings: &mut Vec<String>) -> Result<bool, Error> {
+    let too_large = || {
+        Error::input(
+            format_args!(
+                "{} is over {}, the most that one file may hold",
+                path.display(),
+                format_bytes(MAX_FILE_BYTES)
+            ),
+            "split it, with the header at the top of each part",
+        )
+    };
+    let file = std::fs::File::open(path).map_err(|error| unreadable(path, error))?;
+    if file.metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES) {
+        return Err(too_large());
+    }
+    let (mut bounded, mut preview) = (file.take(MAX_FILE_BYTES + 1), Vec::new());
+    let mut text = decoded(&mut bounded).map_err(|error| unreadable(path, error))?;
+    text.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview).map_err(|error| unreadable(path, error))?;
+    let Some(dialect) = Dialect::of(&preview) else { return Ok(false) };
+
+    // With an end to the last line too, a record's line is always the one before the reader's.
+    let rest =
+        Cursor::new(&preview[dialect.header_start..]).chain(text).chain(Cursor::new([dialect.line_end]));
+    read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
+    // A pipe has no length to refuse it by beforehand.
+    if bounded.limit() == 0 { Err(too_large()) } else { Ok(true) }
+}
+
+fn read_records(
+    path: &Path,
+    dialect: &Dialect,
+    mut reader: csv::Reader<impl Read>,
+    take: &mut impl FnMut(Row),
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
+    let place = |line: u64| format!("{}, line {line}", path.display());
+    let (mut record, mut columns) = (StringRecord::new(), Columns::default());
+    let (mut short_line, mut lost_flops) = (None, None);
+    while reader.read_record(&mut record).map_err(|error| unreadable(path, error))? {
+        let line = dialect.line_before(reader.position());
+        if record.iter().all(|cell| cell.trim().is_empty()) {
+            continue;
+        }
+        if let Some(line) = short_line {
+            let cause = format!("{}: the row has fewer cells than the header", place(line));
+            return Err(Error::input(cause, "mend or delete that line"));
+        }
+        let refuse = |problem: record::Problem| problem.at(&place(line));
+        // Files that were joined end to end have several headers.
+        if dialect::is_header(&record) {
+            columns = Columns::new(&record).map_err(refuse)?;
+        } else if columns.is_short(&record) {
+            short_line = Some(line);
+        } else {
+            let (row, has_lost_flops) = columns.row(&record, dialect.decimal_mark).map_err(refuse)?;
+            lost_flops = lost_flops.or(has_lost_flops.then_some(line));
+            take(row);
+        }
+    }
+    warnings
+        .extend(short_line.map(|line| format!("{}: the last row is cut off, and is left out", place(line))));
+    warnings.extend(lost_flops.map(|line| {
+        format!(
+            "{}, column flops: digits were lost; no table needs that column, so it is ignored",
+            place(line)
+        )
+    }));
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Rows, gathered by the search that they belong to.
+
+use indexmap::IndexMap;
+
+use super::{Device, Finding, Row, Shape};
+use crate::graph::Footprint;
+
+/// One size of a search, and what was found there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    pub size: u64,
+    pub finding: Finding,
+    pub footprint: Footprint,
+}
+
+/// What one run found for one workload on one device. A `bench` is a search with no axis and one size.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// The first row, whose shape has only the settings that were held fixed.
+    pub first: Row,
+    pub probes: Vec<Probe>,
+}
+
+/// In the order that they began.
+#[derive(Default)]
+pub struct Searches(IndexMap<(String, Device, Shape), Search>);
+
+impl Searches {
+    pub fn add(&mut self, mut row: Row) {
+        let size = row.shape.take_size().unwrap_or(1);
+        let probe = Probe { size, finding: std::mem::take(&mut row.finding), footprint: row.footprint };
+        let is_its_own = |first: &Row| {
+            (&first.stamp.run_id, &first.device, &first.shape) == (&row.stamp.run_id, &row.device, &row.shape)
+        };
+        // Most rows follow another of their search.
+        if let Some((_, search)) = self.0.last_mut().filter(|(_, search)| is_its_own(&search.first)) {
+            return search.probes.push(probe);
+        }
+        let key = (row.stamp.run_id.clone(), row.device.clone(), row.shape.clone());
+        self.0.entry(key).or_insert_with(|| Search { first: row, probes: Vec::new() }).probes.push(probe);
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = Search> {
+        self.0.into_values()
+    }
+}
+
+impl<'a> FromIterator<&'a Row> for Searches {
+    fn from_iter<I: IntoIterator<Item = &'a Row>>(rows: I) -> Self {
+        let mut searches = Self::default();
+        rows.into_iter().for_each(|row| searches.add(row.clone()));
+        searches
+    }
+}

@@ -1,0 +1,99 @@
+//! The columns that say what was run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::BLOCKS;
+use crate::status::word;
+use crate::units::MIB;
+use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
+
+/// A workload's settings. Those that its block has no use for are empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    pub workload: String,
+    pub family: Option<String>,
+    pub pass: String,
+    pub optimizer: Option<Optimizer>,
+    pub checkpoint: Option<bool>,
+    pub dtype: String,
+    pub attention: Option<Attention>,
+    pub causal: Option<bool>,
+    pub activation: Option<Activation>,
+    pub axis: Option<Axis>,
+    pub batch: Option<u64>,
+    pub seq: Option<u64>,
+    pub hidden: Option<u64>,
+    pub ffn: Option<u64>,
+    pub heads: Option<u64>,
+    pub kv_heads: Option<u64>,
+    pub head_dim: Option<u64>,
+    pub layers: Option<u64>,
+    pub vocab: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+impl Shape {
+    pub fn new(workload: &Workload, axis: Option<Axis>) -> Self {
+        let (attends, trains, model) =
+            (workload.attends(), workload.pass == Pass::Train, workload.model.as_ref());
+        let length = |axis, length| workload.has(axis).then_some(length);
+        Self {
+            workload: workload.name(),
+            family: model.map(|model| model.family.clone()),
+            pass: word(&workload.pass),
+            optimizer: (trains && workload.has_weights()).then_some(workload.optimizer),
+            checkpoint: trains.then_some(workload.checkpoint),
+            dtype: word(&workload.dtype),
+            attention: attends.then_some(workload.attention),
+            causal: attends.then_some(workload.causal),
+            activation: workload.has(Axis::Ffn).then_some(workload.activation),
+            axis,
+            batch: length(Axis::Batch, workload.batch),
+            seq: length(Axis::Seq, workload.seq),
+            hidden: length(Axis::Hidden, workload.hidden),
+            ffn: length(Axis::Ffn, workload.ffn),
+            heads: attends.then_some(workload.heads),
+            kv_heads: attends.then_some(workload.kv_head_count()),
+            head_dim: model.and_then(|model| model.head_dim),
+            layers: length(Axis::Layers, workload.layers),
+            vocab: model.map(|model| model.vocab),
+            bytes: length(Axis::Bytes, workload.bytes),
+        }
+    }
+
+    /// The settings that a search holds fixed, and this row's size along the axis that it grows.
+    pub fn split(&self) -> (Self, Option<u64>) {
+        let mut fixed = self.clone();
+        let size = fixed.take_size();
+        (fixed, size)
+    }
+
+    pub fn take_size(&mut self) -> Option<u64> {
+        match self.axis? {
+            Axis::Batch => self.batch.take(),
+            Axis::Seq => self.seq.take(),
+            Axis::Hidden => self.hidden.take(),
+            Axis::Ffn => self.ffn.take(),
+            Axis::Layers => self.layers.take(),
+            Axis::Bytes => self.bytes.take(),
+        }
+    }
+
+    /// The distance between two neighbouring sizes of the search.
+    pub fn step(&self) -> u64 {
+        match (self.axis, self.heads, self.head_dim) {
+            (Some(Axis::Bytes), ..) => MIB,
+            (Some(Axis::Hidden), Some(heads), None) => heads.max(1),
+            _ => 1,
+        }
+    }
+
+    /// Sorts blocks before models, and the variants of each together.
+    pub fn order(&self) -> impl Ord + use<> {
+        let block = BLOCKS.iter().position(|&block| block == self.workload);
+        let settings =
+            (self.pass.clone(), self.attention, self.dtype != "f32", self.checkpoint, word(&self.axis));
+        let lengths = [self.seq, self.batch, self.hidden, self.ffn, self.heads, self.layers];
+        (block.is_none(), block, self.workload.clone(), settings, lengths, format!("{self:?}"))
+    }
+}

@@ -1,0 +1,42 @@
+//! From a user's file to text, and from a user's text to a terminal or a command.
+
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// UTF-8 or UTF-16 as UTF-8, without any byte order mark. Bytes that are neither become U+FFFD.
+pub fn decoded(mut source: impl Read) -> io::Result<impl Read> {
+    let mut start = Vec::new();
+    source.by_ref().take(2).read_to_end(&mut start)?;
+    // These files begin with ASCII, so a zero beside the first byte shows UTF-16 even without a mark.
+    let encoding = match start[..] {
+        [0, 1..=u8::MAX] => UTF_16BE,
+        [1..=u8::MAX, 0] => UTF_16LE,
+        _ => UTF_8,
+    };
+    let mut builder = DecodeReaderBytesBuilder::new();
+    Ok(builder.encoding(Some(encoding)).bom_override(true).build(Cursor::new(start).chain(source)))
+}
+
+/// Text that stays on its line, in its order, and cannot steer a terminal.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(steers, " ")
+}
+
+/// Enough of a value to recognise it by in a message.
+pub fn abridged(value: impl std::fmt::Display) -> String {
+    value.to_string().chars().take(60).collect()
+}
+
+/// A path as it can be pasted into a command.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    if cfg!(windows) {
+        return format!("\"{text}\"");
+    }
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}

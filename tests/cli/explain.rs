@@ -1,0 +1,88 @@
+//! `explain` on five public reports: each gets the answer that its author needed.
+
+use serde_json::{Value, json};
+
+use crate::common::{path, run, unwrapped, vramceil};
+
+const GIB: f64 = (1 << 30) as f64;
+
+/// The object, and the text for people.
+fn explain(log: &str, flags: &str) -> (Value, String) {
+    let command = |format| {
+        let mut command = vramceil(&format!("explain - {flags} --format {format}"));
+        run(command.stdin(std::fs::File::open(path("tests/fixtures/oom-logs").join(log)).unwrap()), 0)
+    };
+    (command("json").object(), unwrapped(&command("table").stdout))
+}
+
+fn gib(bytes: &Value) -> String {
+    format!("{:.1}", bytes.as_f64().unwrap() / GIB)
+}
+
+#[test]
+fn gpt2_at_batch_1_needs_fused_attention_or_checkpointing_and_no_new_card() {
+    let (found, text) = explain("tf-gpt2-345m.log", "--optimizer sgd");
+    assert_eq!((&found["model"], gib(&found["fit"]["peak_bytes"])), (&json!("gpt2-medium"), "8.1".into()));
+    let advice = [0, 1]
+        .map(|at| &found["advice"][at])
+        .map(|advice| format!("{} {}", advice["flags"], gib(&advice["peak_bytes"])));
+    assert_eq!(advice, ["\"--attention fused\" 4.8", "\"--checkpoint\" 3.0"]);
+    assert!(
+        !text.contains("--batch") && text.contains("The estimate is PyTorch's") && text.contains("guess"),
+        "{text}"
+    );
+}
+
+#[test]
+fn berts_ffn_activation_gives_away_a_batch_of_256() {
+    let (_, text) = explain("tf-bert-ffn.log", "");
+    assert!(text.contains("FFN activation of 32768 tokens") && text.contains("add --seq"), "{text}");
+    let (found, _) = explain("tf-bert-ffn.log", "--seq 128 --memory 12GiB");
+    assert_eq!((&found["model"], &found["fit"]["batch"]), (&json!("bert-base"), &json!(256)));
+    assert!(found["fit"]["max_batch"].as_u64() > Some(64), "{found}");
+}
+
+#[test]
+fn berts_gelu_would_fit_in_pytorch_and_gets_a_table() {
+    let (found, text) = explain("tf-bert-gelu.log", "--memory 8GiB");
+    let fit = &found["fit"];
+    assert_eq!((&fit["batch"], &fit["seq"], &fit["fits"]), (&json!(32), &json!(128), &json!(true)));
+    assert_eq!(fit["table"].as_array().unwrap().len(), 5);
+    assert!(
+        text.contains("In PyTorch this shape would fit") && text.contains("padded to its longest"),
+        "{text}"
+    );
+}
+
+#[test]
+fn ctrl_ran_out_of_host_ram_on_its_embedding_table() {
+    let (found, text) = explain("tf-ctrl-host-ram.log", "");
+    assert_eq!((&found["cause"], &found["advice"]), (&json!("host_ram"), &json!([])));
+    assert!(
+        text.contains("embedding table (246534 x 1280)") && text.contains("no batch size helps"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_simulation_gets_no_model() {
+    let (found, text) = explain("tf-not-a-transformer.log", "");
+    assert_eq!(
+        [&found["cause"], &found["tensor"], &found["model"]],
+        [&json!("pool_full"), &json!(null), &json!(null)]
+    );
+    assert!(text.contains("last straw") && text.contains("matches none"), "{text}");
+}
+
+#[test]
+fn with_the_model_a_size_alone_gives_the_batch() {
+    let (found, _) = explain("cuda-old-gpt2.log", "--model gpt2");
+    assert_eq!(found["tensor"], "attention scores of batch 8 at 1024 tokens, in gpt2");
+    assert_eq!(found["fit"]["fits"], false);
+}
+
+#[test]
+fn a_log_with_no_failure_exits_with_1_and_a_missing_one_with_2() {
+    assert!(run(vramceil("explain").arg(path("Cargo.toml")), 1).stdout.contains("no memory failure"));
+    assert!(run(&mut vramceil("explain gone.log"), 2).stderr.contains("standard input"));
+}

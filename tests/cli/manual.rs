@@ -1,0 +1,71 @@
+//! The examples of the README and the manual, and those in `--help`.
+
+use crate::common::{path, run, vramceil};
+
+/// A `console` block is a command, and then its output, in which a line of `...` stands for any lines.
+fn console_blocks(page: &str) -> Vec<(String, String)> {
+    let text = std::fs::read_to_string(path(page)).unwrap().replace('\r', "");
+    let blocks =
+        text.split("```console\n$ vramceil ").skip(1).map(|block| block.split_once("```").unwrap().0);
+    blocks
+        .map(|block| block.split_once('\n').unwrap())
+        .map(|(words, shown)| (words.into(), shown.into()))
+        .collect()
+}
+
+#[test]
+fn the_output_that_the_manual_shows_is_real() {
+    let blocks = ["README.md", "docs/fit.md", "docs/explain.md"].map(console_blocks);
+    assert!(blocks.iter().all(|blocks| !blocks.is_empty()));
+    for (words, shown) in blocks.iter().flatten() {
+        let printed =
+            String::from_utf8(vramceil(words).current_dir(path("")).output().unwrap().stdout).unwrap();
+        shown.split("...\n").fold(printed.as_str(), |rest, part| {
+            rest.split_once(part)
+                .unwrap_or_else(|| panic!("`{words}` prints\n{printed}\nwhich lacks\n{part}"))
+                .1
+        });
+    }
+}
+
+/// Those that measure are run with a small cap, so they may find nothing that fits.
+#[test]
+fn the_commands_of_the_readme_run() {
+    let readme = std::fs::read_to_string(path("README.md")).unwrap();
+    let commands: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("vramceil ")).collect();
+    assert!(commands.len() >= 5);
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(path("tests/fixtures/oom-logs/tf-gpt2-345m.log"), folder.path().join("train.log")).unwrap();
+    for line in commands {
+        let words = line.split(['#', '>']).next().unwrap();
+        let measures = ["run", "ceiling", "bench"].iter().any(|command| words.starts_with(command));
+        let words = words.replace("--adapter 1", "--adapter 0")
+            + if measures { " --max-memory 1MiB --no-tune" } else { "" };
+        let output = vramceil(&words).current_dir(&folder).output().unwrap();
+        assert!(
+            matches!(output.status.code(), Some(0 | 1)),
+            "{line}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+}
+
+#[test]
+fn every_command_has_an_example_and_completes() {
+    let (help, script) =
+        (run(&mut vramceil("--help"), 0).stdout, run(&mut vramceil("completions bash"), 0).stdout);
+    let listed =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> = listed
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect();
+    assert_eq!(commands.len(), 11, "{help}");
+    for command in commands {
+        assert!(
+            run(vramceil(command).arg("--help"), 0).stdout.contains(&format!("\n  vramceil {command} ")),
+            "{command}"
+        );
+        assert!(script.contains(&format!("vramceil,{command})")), "{command}");
+    }
+}
