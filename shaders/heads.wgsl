@@ -30,5 +30,5 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         let partner = f32(x[x_row + (col + half) % rotated]) * select(1.0, -1.0, col < half);
         value = value * turn.y {{ "-" if MERGE else "+" }} partner * turn.x;
     }
-    out[out_row + col] = narrow(vec4(value)).x;
+    out[out_row + col] = in_range(vec4(value)).x;
 }

@@ -69,7 +69,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let at_{{ step }} = min(first + {{ step * LANES }}u, count - 1u);
     let result_{{ step }} = apply(
         {% for i in range(INPUTS) %}widen(in_{{ i }}[start_{{ OUTPUTS + i }} + at_{{ step }}]), {% endfor %}
-        {% for i in range(OUTPUTS if UPDATES else 0) %}vec4f(out_{{ i }}[start_{{ i }} + at_{{ step }}]), {% endfor %});
+        {% for i in range(OUTPUTS if UPDATES else 0) %}{{ "widen" if i == 0 else "" }}(out_{{ i }}[start_{{ i }} + at_{{ step }}]), {% endfor %});
 {% endfor %}
 {% for step in range(VEC4S) %}
     if first + {{ step * LANES }}u < count {

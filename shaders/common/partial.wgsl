@@ -15,7 +15,7 @@ fn earlier_{{ name }}(z: u32, row: u32, col4: u32) -> vec4<f32> {
 {% if HALF %}
     return carry[carry_index({{ loop.index0 }}u, z, row, col4)];
 {% else %}
-    return {{ name }}[row_start(piece.views[{{ loop.index0 }}], z, row) + col4];
+    return widen({{ name }}[row_start(piece.views[{{ loop.index0 }}], z, row) + col4]);
 {% endif %}
 }
 

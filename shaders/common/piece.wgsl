@@ -9,6 +9,29 @@ enable f16;
 
 // Tensors are stored in this type, and widened to f32 for all arithmetic.
 alias Scalar = {{ "f16" if HALF else "f32" }};
+
+fn in_range(value: vec4<f32>) -> vec4<Scalar> {
+{% if HALF %}
+    // WGSL leaves the conversion of anything larger undefined.
+    return vec4<Scalar>(clamp(value, vec4(-65504.0), vec4(65504.0)));
+{% else %}
+    return value;
+{% endif %}
+}
+
+{% if PAIRS and not HALF %}
+// llvmpipe loads and stores one component of one lane at a time, so two of 64 bits cost half as much.
+alias Stored = vec2<u64>;
+
+fn widen(pairs: Stored) -> vec4<f32> {
+    return bitcast<vec4<f32>>(vec4(vec2<u32>(pairs), vec2<u32>(pairs >> vec2(32u))).xzyw);
+}
+
+fn narrow(value: vec4<f32>) -> Stored {
+    let bits = bitcast<vec4<u32>>(value);
+    return Stored(bits.xz) | (Stored(bits.yw) << vec2(32u));
+}
+{% else %}
 alias Stored = vec4<Scalar>;
 
 fn widen(value: Stored) -> vec4<f32> {
@@ -16,13 +39,9 @@ fn widen(value: Stored) -> vec4<f32> {
 }
 
 fn narrow(value: vec4<f32>) -> Stored {
-{% if HALF %}
-    // WGSL leaves the conversion of anything larger undefined.
-    return Stored(clamp(value, vec4(-65504.0), vec4(65504.0)));
-{% else %}
-    return value;
-{% endif %}
+    return in_range(value);
 }
+{% endif %}
 
 // Where the piece lies in one operand's buffer, in vec4s.
 struct View {

@@ -14,17 +14,18 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
 {% endfor %}
 
-    for (var k4 = 0u; k4 < vec4s(piece.depth); k4++) {
-{% for col in range(COL4S) %}
-        let b_{{ col }} = load_b(group.z, k4, col4_{{ col }});
-{% endfor %}
+    // Sums that spill are loaded and stored once in each round, so a round takes STEPS vec4s of depth.
+    for (var k4 = 0u; k4 < vec4s(piece.depth); k4 += {{ STEPS }}u) {
+{% for step in range(STEPS) %}{% for col in range(COL4S) %}
+        let b_{{ step }}_{{ col }} = load_b(group.z, k4 + {{ step }}u, col4_{{ col }});
+{% endfor %}{% endfor %}
 {% block fetch %}{% endblock %}
-{% for row in range(ROWS) %}
-        let a_{{ row }} = {% block a_of_row scoped %}{% endblock %};
+{% for row in range(ROWS) %}{% for step in range(STEPS) %}
+        let a_{{ row }}_{{ step }} = {% block a_of_row scoped %}{% endblock %};
 {% for col in range(COL4S) %}
-        sum_{{ row }}_{{ col }} = accumulate(sum_{{ row }}_{{ col }}, a_{{ row }}, b_{{ col }});
+        sum_{{ row }}_{{ col }} = accumulate(sum_{{ row }}_{{ col }}, a_{{ row }}_{{ step }}, b_{{ step }}_{{ col }});
 {% endfor %}
-{% endfor %}
+{% endfor %}{% endfor %}
     }
 
     // Stores take most of the time to compile. So only eight rows' are written out, in a loop that

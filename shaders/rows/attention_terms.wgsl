@@ -8,7 +8,7 @@
 @group(0) @binding(4) var<storage, read> stats: array<vec4<f32>>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let d_out_row = own_row(1u, group);
     let out_row = own_row(2u, group);
     var sum = vec4(0.0);

@@ -10,7 +10,7 @@
 @group(0) @binding(4) var<storage, read> labels: array<vec4<f32>>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let skip_every = piece.counts.x;
     let skipped = skip_every != 0u && (piece.row_origin + group.y + 1u) % skip_every == 0u;
     let weight = select(piece.scale, 0.0, skipped);

@@ -13,7 +13,7 @@
 {% include "rows/normalise.wgsl" %}
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let out_row = own_row(0u, group);
     let x_row = own_row(1u, group);
     let spread = spread_of(x_row, lane);

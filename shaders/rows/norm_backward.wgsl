@@ -14,7 +14,7 @@
 {% include "rows/normalise.wgsl" %}
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let d_x_row = own_row(0u, group);
     let terms_row = own_row(1u, group);
     let d_out_row = own_row(2u, group);

@@ -4,6 +4,7 @@
 
 const LANES = {{ LANES }}u;
 
+// For HLSL, naga fills in these subgroup builtins only if `main` also has one as an argument of its own.
 struct Lane {
     @builtin(local_invocation_index) index: u32,
 {% if SUBGROUPS %}

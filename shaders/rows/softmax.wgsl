@@ -8,7 +8,7 @@
 @group(0) @binding(3) var<storage, read> key_lengths: array<vec4<f32>>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let out_row = own_row(0u, group);
     let in_row = own_row(1u, group);
     var visible = min(piece.cols, u32(key_lengths[matrix_start(piece.views[2], group.z)].x));

@@ -7,7 +7,7 @@
 @group(0) @binding(3) var<storage, read> p: array<Stored>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane) {
+fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let out_row = own_row(0u, group);
     let d_p_row = own_row(1u, group);
     let p_row = own_row(2u, group);

@@ -88,7 +88,7 @@ pub struct Settings {
     /// Train only LoRA adapters of this rank, on the queries and values
     #[arg(long, value_name = "RANK", value_parser = parse_length, allow_negative_numbers = true)]
     lora: Option<u64>,
-    /// The runtime's margin besides the tensors, such as 500MiB+5% or 0 [default: 1GiB+10% for PyTorch]
+    /// The runtime's margin besides the tensors, such as 500MiB+5% or 0 [default: 1GiB+15% for PyTorch]
     #[arg(long, value_name = "MARGIN", help_heading = "Memory")]
     pub overhead: Option<Overhead>,
 }

@@ -119,7 +119,10 @@ impl Explanation {
                 first.name()
             ));
         }
-        if guess.is_weight() && self.cause != Cause::Weights {
+        if let Some(bytes) = facts.bytes("warned").filter(|_| guess.is_weight() && !facts.has("shape")) {
+            self.notes.push(format!("The log also warns of an allocation of {bytes} bytes."));
+        }
+        if guess.is_weight() && !matches!(self.cause, Cause::Weights | Cause::HeldElsewhere) {
             self.notes.push("That tensor is the same at every batch size, so no batch size helps.".into());
         }
     }
@@ -165,9 +168,8 @@ impl Explanation {
             }
             Err(error) => return Err(error),
         };
-        self.notes.push(
-            "Settings that neither the log nor a flag gave are assumed below; flags correct them.".into(),
-        );
+        self.notes
+            .push("What the log and the flags leave open is assumed below; add flags to correct it.".into());
         if self.framework != Framework::Pytorch {
             self.notes.push(
                 "The estimate is PyTorch's, and this log is from another framework, which may need more."

@@ -87,25 +87,28 @@ fn unpacked(line: &str) -> Cow<'_, str> {
 /// What two thirds of the lines begin with, whatever the numbers in it.
 fn shared_prefix(text: &str) -> Option<Regex> {
     let masked = |line: &str| {
-        let mut start: Vec<_> = line
-            .trim_start()
-            .chars()
-            .take(MAX_PREFIX)
-            .map(|c| if c.is_ascii_digit() { '0' } else { c })
-            .collect();
+        let mask = |c: char| if c.is_ascii_digit() { '0' } else { c };
+        let mut start: Vec<_> = line.trim_start().chars().take(MAX_PREFIX).map(mask).collect();
         start.dedup_by(|a, b| a == b && ['0', ' '].contains(a));
         start
     };
     let stride = lines(text).count().div_ceil(SAMPLE_LINES).max(1);
     let mut sample: Vec<_> = lines(text).step_by(stride).map(masked).collect();
     sample.sort();
-    let majority = (2 * sample.len()).div_ceil(3).max(2);
-    let shared = |lines: &[Vec<char>]| -> String {
-        lines[0].iter().zip(&lines[majority - 1]).take_while(|(a, b)| a == b).map(|(a, _)| a).collect()
+    let shared_by = |count: usize| {
+        let shared = |lines: &[Vec<char>]| -> String {
+            lines[0].iter().zip(&lines[count - 1]).take_while(|(a, b)| a == b).map(|(a, _)| a).collect()
+        };
+        let mut longest = sample.windows(count).map(shared).max_by_key(String::len)?;
+        longest.truncate(longest.rfind([' ', '\t', ']', ':', '|', '>', ')'])? + 1);
+        Some(longest)
     };
-    let longest = sample.windows(majority).map(shared).max_by_key(String::len)?;
-    let prefix = &longest[..=longest.rfind([' ', '\t', ']', ':', '|', '>', ')'])?];
-    let pattern = regex::escape(prefix).replace('0', "[0-9]+").replace(' ', " +");
+    // The rest of a wrapped line has only the outer prefix, which all lines share.
+    let counts = [sample.len(), (2 * sample.len()).div_ceil(3)];
+    let prefixes: Vec<_> = counts.into_iter().filter_map(|count| shared_by(count.max(2))).collect();
     // JSON records begin alike, and must stay whole.
-    Regex::new(&format!(r"^[ \t]*{pattern}")).ok().filter(|_| !prefix.starts_with('{'))
+    let pattern = |prefix: &String| regex::escape(prefix).replace('0', "[0-9]+").replace(' ', " +");
+    let patterns: Vec<_> =
+        prefixes.iter().rev().filter(|prefix| !prefix.starts_with('{')).map(pattern).collect();
+    Regex::new(&format!(r"^[ \t]*(?:{})", patterns.join("|"))).ok().filter(|_| !patterns.is_empty())
 }

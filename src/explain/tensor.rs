@@ -10,6 +10,8 @@ const TELLING_BYTES: u64 = 64 * MIB;
 /// PyTorch rounds a large request up to a multiple of this.
 const ROUNDING_BYTES: u64 = 2 * MIB;
 
+type Width = fn(&Workload) -> u64;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Scores,
@@ -87,12 +89,12 @@ impl Guess {
 
     fn of_shape(shape: &[u64], models: &[Workload]) -> Option<Self> {
         let by_width = |width: u64, seq: u64| {
-            let widths: [(Kind, fn(&Workload) -> u64); 3] = [
+            let widths: [(Kind, Width); 3] = [
                 (Kind::Logits, vocab),
                 (Kind::Activation, |model| model.ffn),
                 (Kind::HiddenStates, |model| model.hidden),
             ];
-            let find = |(kind, of): (_, fn(&Workload) -> u64)| {
+            let find = |(kind, of): (_, Width)| {
                 Self::among(kind, models, |model| of(model) == width && seq <= positions(model))
             };
             widths.into_iter().find_map(find)

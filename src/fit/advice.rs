@@ -132,12 +132,12 @@ pub fn advise(setup: &Setup, room: &Room) -> Vec<Advice> {
     let subset = |bits: u32| (0..open.len()).filter(|at| bits >> at & 1 == 1).map(|at| open[at]).collect();
     let mut sets: Vec<Vec<Change>> = (1..1 << open.len()).map(subset).collect();
     sets.retain(|set| !(set.contains(&Change::Amp) && set.contains(&Change::HalfPrecision)));
-    sets.sort_by_key(|set| (set.len().max(2), set.iter().map(|&change| change as u32).sum::<u32>()));
+    sets.sort_by_key(|set| (set.len() > 2, set.iter().map(|&change| change as u32).sum::<u32>()));
 
     let mut found: Vec<(&[Change], Advice)> = Vec::new();
     for set in &sets {
         if found.len() == MOST_ADVICE
-            || found.first().is_some_and(|(first, _)| set.len() > first.len().max(2))
+            || found.first().is_some_and(|(first, _)| first.len() <= 2 && set.len() > 2)
         {
             break;
         }

@@ -19,7 +19,7 @@ impl Overhead {
     /// docs/fit.md has the measurements behind these.
     pub fn of(runtime: Runtime) -> Self {
         match runtime {
-            Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.1 },
+            Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.15 },
             Runtime::Wgpu => Self { fixed_bytes: 48 * MIB, share: 0.01 },
         }
     }

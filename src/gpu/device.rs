@@ -72,8 +72,11 @@ struct Receipt {
 impl Device {
     pub fn open(adapter: &Adapter) -> Result<Self, Fault> {
         let handle = discover::find(adapter)?;
+        // With these, shaders move f32 values in pairs. A GPU moves a whole vec4 at once as it is.
+        let for_software =
+            if adapter.is_software() { wgpu::Features::SHADER_INT64 } else { wgpu::Features::empty() };
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: handle.features() & OPTIONAL_FEATURES,
+            required_features: handle.features() & (OPTIONAL_FEATURES | for_software),
             experimental_features: unchecked::experimental_features(),
             required_limits: handle.limits(),
             // With the smallest blocks, any larger buffer gets exactly its size from the driver. The

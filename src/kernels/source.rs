@@ -75,8 +75,12 @@ impl Shader {
         self
     }
 
-    pub fn wgsl(&self) -> String {
-        self.render().unwrap_or_else(|error| panic!("the template {} is broken: {error:#}", self.template))
+    /// With `in_pairs`, f32 tensors are loaded and stored as 64-bit integers.
+    pub fn wgsl(&self, in_pairs: bool) -> String {
+        self.clone()
+            .with("PAIRS", in_pairs)
+            .render()
+            .unwrap_or_else(|error| panic!("the template {} is broken: {error:#}", self.template))
     }
 
     fn render(&self) -> Result<String, minijinja::Error> {

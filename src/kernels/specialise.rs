@@ -13,9 +13,9 @@ pub fn specialise(variant: Variant, node: &Node) -> Tiled {
     let tile = |template, rows: u32, cols: u32| {
         (Shader::new(template).with("ROWS", rows).with("COLS", cols), rows, u64::from(cols))
     };
-    let columns = |template, lanes: u32, rows: u32, col4s: u32| {
+    let columns = |template, lanes: u32, rows: u32, col4s: u32, steps: u32| {
         let shader = Shader::new(template).with("LANES", lanes).with("ROWS", rows).with("COL4S", col4s);
-        (shader, rows, u64::from(4 * col4s * lanes))
+        (shader.with("STEPS", steps), rows, u64::from(4 * col4s * lanes))
     };
     // Past a head of 64, a lane takes fewer rows so that its code and state stay the same size.
     let whole_rows = |template, name, lanes: u32, most: u32| {
@@ -34,11 +34,14 @@ pub fn specialise(variant: Variant, node: &Node) -> Tiled {
             let (shader, rows, cols) = tile("matmul/cooperative.wgsl", 8 * size, 8 * size);
             (shader.with("SIZE", size).with("LANES", lanes), rows, cols)
         }
-        Variant::MatmulRegisters => columns("matmul/registers.wgsl", 32, 8, 2),
+        Variant::MatmulRegisters => columns("matmul/registers.wgsl", 32, 8, 2, 1),
         Variant::MatmulBroadcast { lanes, rows, col4s } => {
-            columns("matmul/broadcast.wgsl", lanes, rows, col4s)
+            // As deep as its lanes can stage at once.
+            columns("matmul/broadcast.wgsl", lanes, rows, col4s, 4 * lanes / rows)
         }
-        Variant::MatmulShuffled { lanes, rows, col4s } => columns("matmul/shuffled.wgsl", lanes, rows, col4s),
+        Variant::MatmulShuffled { lanes, rows, col4s } => {
+            columns("matmul/shuffled.wgsl", lanes, rows, col4s, 1)
+        }
         Variant::AttentionTiled { rows } => {
             (Shader::new("attention/tiled.wgsl").with("QUERIES", rows), 16 * rows, cols)
         }

@@ -46,13 +46,19 @@ fn check_with_tint(tint: &Path, source: &str) {
 #[test]
 fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
     let tint = find_tint();
-    for (shader, variant) in shaders() {
+    let forms = shaders()
+        .into_iter()
+        .flat_map(|(shader, variant)| [false, true].map(|in_pairs| (shader.clone(), variant, in_pairs)));
+    for (shader, variant, in_pairs) in forms {
         let shuffles = variant.and_then(Variant::subgroup_lanes).is_some();
-        let source = shader.wgsl();
+        let source = shader.wgsl(in_pairs);
+        if in_pairs && !source.contains("u64") {
+            continue;
+        }
         let is_half = source.contains("enable f16");
-        // These are wgpu's own extension, which only Vulkan and Metal have.
+        // These are wgpu's own extension, which only Vulkan and Metal have. So are 64-bit integers.
         let cooperates = matches!(variant, Some(Variant::MatmulCooperative { .. }));
-        if let Some(tint) = tint.as_ref().filter(|_| !cooperates) {
+        if let Some(tint) = tint.as_ref().filter(|_| !cooperates && !in_pairs) {
             check_with_tint(tint, &source);
         }
         let module =
@@ -62,6 +68,7 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
             Capabilities::SUBGROUP,
             shuffles || cooperates || matches!(variant, Some(Variant::Rows { subgroups: true, .. })),
         );
+        capabilities.set(Capabilities::SHADER_INT64, in_pairs);
         capabilities.set(Capabilities::SHADER_FLOAT16, is_half);
         capabilities.set(Capabilities::COOPERATIVE_MATRIX, cooperates);
         let mut validator = Validator::new(ValidationFlags::all(), capabilities);
@@ -97,8 +104,13 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
         hlsl::Writer::new(&mut text, &Default::default(), &Default::default())
             .write(&module, &info, None)
             .unwrap();
-        // wgpu has no f16 on GL.
-        if is_half {
+        assert_eq!(
+            text.contains("WaveGetLaneIndex"),
+            source.contains("subgroup_invocation_id"),
+            "{shader:?}"
+        );
+        // wgpu has no f16 on GL, and no 64-bit integers.
+        if is_half || in_pairs {
             continue;
         }
         let entry = glsl::PipelineOptions {

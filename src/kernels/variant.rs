@@ -63,6 +63,7 @@ pub enum Variant {
 pub const ALL: &[Variant] = &[
     Variant::Stream { lanes: 256, vec4s: 4 },
     Variant::Stream { lanes: 128, vec4s: 2 },
+    Variant::Stream { lanes: 128, vec4s: 16 },
     Variant::Rows { lanes: 32, subgroups: false },
     Variant::Rows { lanes: 128, subgroups: false },
     Variant::Rows { lanes: 8, subgroups: false },
@@ -85,7 +86,7 @@ pub const ALL: &[Variant] = &[
     Variant::MatmulPlain,
     Variant::AttentionTiled { rows: 4 },
     Variant::AttentionTiled { rows: 2 },
-    Variant::AttentionBroadcast { lanes: 64, rows: 2 },
+    Variant::AttentionBroadcast { lanes: 64, rows: 4 },
     Variant::AttentionShuffled { lanes: 4, rows: 2 },
     Variant::AttentionShuffled { lanes: 8, rows: 8 },
     Variant::AttentionBackwardTiled { rows: 2 },
@@ -156,6 +157,8 @@ impl Variant {
         }
         match self {
             Self::MatmulBroadcast { .. } | Self::AttentionBroadcast { .. } => adapter.is_software(),
+            // llvmpipe divides to find each lane's index, which a long run of work hides.
+            Self::Stream { vec4s: 16.., .. } => adapter.is_software(),
             Self::Stream { lanes, .. } => lanes <= adapter.max_workgroup_lanes,
             Self::Rows { lanes, subgroups } => {
                 lanes <= adapter.max_workgroup_lanes && (!subgroups || adapter.subgroup_lanes.is_some())

@@ -27,7 +27,7 @@ pub struct Trial {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     pub winner: Choice,
-    /// Those that the first round did not rule out, the winner included.
+    /// Those that were not far behind, the winner included.
     pub contenders: Vec<Variant>,
 }
 
@@ -38,32 +38,42 @@ pub fn race(
     warnings: &mut Vec<String>,
 ) -> Result<Standing, Fault> {
     let mut last_fault = Fault::new(Status::Unsupported, "no kernel fits this adapter's limits");
+    let mut unless_faulty = |variant: Variant, tried: Result<Trial, Fault>| match tried {
+        Err(fault) if matches!(fault.status, Status::WrongResult | Status::Crashed) => {
+            warnings.push(format!("the kernel {variant} is not used, as it failed with {fault}"));
+            last_fault = fault;
+            Ok(None)
+        }
+        tried => tried.map(Some),
+    };
     let mut field = Vec::new();
     for variant in candidates {
-        match qualify(variant, &mut try_at) {
-            Ok(trial) => field.push(trial),
-            Err(fault) if matches!(fault.status, Status::WrongResult | Status::Crashed) => {
-                warnings.push(format!("the kernel {variant} is not used, as it failed with {fault}"));
-                last_fault = fault;
-            }
-            Err(fault) => return Err(fault),
-        }
+        field.extend(unless_faulty(variant, qualify(variant, &mut try_at))?);
     }
     let speed = |trial: &Trial| trial.choice.work_per_second;
-    let mut contenders = None;
-    for margin in ROUND_MARGINS {
+    // The slower ones stay in the field, in case the faster turn out to be wrong only now and then.
+    let within = |field: &[Trial], margin: f64| -> Vec<Variant> {
         let best = field.iter().map(speed).fold(0.0, f64::max);
-        field.retain(|trial| speed(trial) * margin >= best);
-        contenders.get_or_insert_with(|| field.iter().map(|trial| trial.choice.variant).collect());
-        if field.len() < 2 {
-            break;
-        }
-        for trial in &mut field {
-            trial.choice.work_per_second = speed(trial).max(speed(&try_at(trial.choice, trial.size)?));
+        field.iter().filter(|trial| speed(trial) * margin >= best).map(|trial| trial.choice.variant).collect()
+    };
+    for margin in ROUND_MARGINS {
+        let close = within(&field, margin);
+        for trial in std::mem::take(&mut field) {
+            let variant = trial.choice.variant;
+            let again = if close.len() > 1 && close.contains(&variant) {
+                try_at(trial.choice, trial.size)
+            } else {
+                Ok(trial)
+            };
+            field.extend(
+                unless_faulty(variant, again)?
+                    .map(|again| if speed(&again) > speed(&trial) { again } else { trial }),
+            );
         }
     }
+    let contenders = within(&field, ROUND_MARGINS[0]);
     let winner = field.into_iter().max_by(|a, b| speed(a).total_cmp(&speed(b))).ok_or(last_fault)?.choice;
-    Ok(Standing { winner, contenders: contenders.unwrap_or_default() })
+    Ok(Standing { winner, contenders })
 }
 
 /// Grows a variant's trial until it is large enough to show the variant's speed.
@@ -116,6 +126,19 @@ mod tests {
             let (standing, ..) = race_at(&[Some(8.0), Some(10.0), Some(9.0)], busy);
             assert_eq!(standing.winner, Choice { variant: ALL[1], work_per_second: 10.0 }, "from {start}");
         }
+    }
+
+    #[test]
+    fn a_variant_that_is_wrong_only_later_is_dropped_too() {
+        let mut tries = 0;
+        let try_at = |choice: Choice, size| {
+            tries += 1;
+            let choice =
+                Choice { work_per_second: if choice.variant == ALL[0] { 10.0 } else { 9.0 }, ..choice };
+            let trial = Trial { choice, size, step_seconds: 1.0, can_grow: true };
+            if tries == 3 { Err(Fault::new(Status::WrongResult, "x")) } else { Ok(trial) }
+        };
+        assert_eq!(race(ALL[..2].into(), try_at, &mut Vec::new()).unwrap().contenders, [ALL[1]]);
     }
 
     #[test]

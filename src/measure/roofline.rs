@@ -57,8 +57,10 @@ fn best_rate(mut seconds_of: impl FnMut(u64) -> Result<f64, Fault>) -> Result<f6
     let (mut units, mut rates) = (1, Vec::new());
     while rates.len() < SAMPLES {
         let seconds = seconds_of(units)?;
-        if seconds < SAMPLE_SECONDS && rates.is_empty() {
+        // A sample that is short after a long one shows that the long one was a stall.
+        if seconds < SAMPLE_SECONDS / if rates.is_empty() { 1.0 } else { 2.0 } {
             units *= 2;
+            rates.clear();
         } else {
             rates.push(units as f64 / seconds);
         }
@@ -102,4 +104,14 @@ fn copy_gbps(session: &Rc<Session>, bytes: u64) -> Result<f64, Fault> {
         let steps_per_second = best_rate(|steps| Ok(runner.time_steps(steps)?.as_secs_f64()))?;
         Ok(best.max(steps_per_second * runner.plan.layout.planned_bytes() as f64 / 1e9))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_stall_does_not_end_the_growth() {
+        let mut stalls = [0.0, 0.0, 0.05].into_iter();
+        let rate = super::best_rate(|units| Ok(1e-4 + stalls.next().unwrap_or(0.0) + units as f64 / 1e6));
+        assert!(rate.unwrap() > 0.99e6);
+    }
 }

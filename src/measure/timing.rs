@@ -43,7 +43,9 @@ pub fn time(
     loop {
         let elapsed = run_steps(steps)?;
         spent += elapsed;
-        if elapsed < SAMPLE_TIME && samples.is_empty() {
+        // A sample that is short after a long one shows that the long one was a stall.
+        if elapsed < SAMPLE_TIME / if samples.is_empty() { 1 } else { 3 } {
+            samples.clear();
             let shortfall = SAMPLE_TIME.div_duration_f64(elapsed).min(100.0);
             steps = (steps as f64 * shortfall * 1.5).ceil() as u64;
             continue;

@@ -35,15 +35,16 @@ pub struct Family {
     pub pytorch: Option<Habits>,
 }
 
-/// How transformers' code for a family differs from its code for BERT, where memory shows it.
+/// What transformers' code for a family does, where memory shows it.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Habits {
     pub softmax: Softmax,
     pub no_dropout_after_attention: bool,
-    /// A variable holds this until the layer ends.
+    /// A variable holds each of these until the layer ends.
     pub keeps_attention_output: bool,
     pub keeps_normed_input: bool,
+    pub keeps_activation: bool,
     /// The FFN is part of the layer's own function, so no caller holds its input.
     pub frees_ffn_input: bool,
     /// Each head is split for RoPE, and joined again.

@@ -19,12 +19,10 @@ pub fn config(id: &str) -> Result<Vec<u8>, Error> {
     if let Some(cached) = cached(id) {
         return Ok(cached);
     }
-    let offline = variable("HF_HUB_OFFLINE")
-        .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
-    if offline {
+    if let Some(offline) = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_set(name)) {
         return Err(Error::input(
             format_args!(
-                "{id} is no workload, preset or file, is not in the Hugging Face cache, and HF_HUB_OFFLINE is set"
+                "{id} is no workload, preset or file, is not in the Hugging Face cache, and {offline} is set"
             ),
             format_args!("unset that, or {}", choices()),
         ));
@@ -36,14 +34,33 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+fn is_set(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+}
+
+fn path_in(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(variable(name)?);
+    path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(dirs::home_dir()?.join(rest)))
+}
+
 fn home() -> Option<PathBuf> {
-    let cache =
-        variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".cache")));
-    variable("HF_HOME").map(PathBuf::from).or_else(|| Some(cache?.join("huggingface")))
+    let cache = || path_in("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
+    path_in("HF_HOME").or_else(|| Some(cache()?.join("huggingface")))
+}
+
+#[cfg(feature = "hub")]
+fn token() -> Option<String> {
+    let stored =
+        || std::fs::read_to_string(path_in("HF_TOKEN_PATH").or_else(|| Some(home()?.join("token")))?).ok();
+    let token = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(stored)?;
+    Some(token.trim().to_string())
+        .filter(|token| !token.is_empty() && !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
 }
 
 fn cached(id: &str) -> Option<Vec<u8>> {
-    let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")))?;
+    let cache = path_in("HF_HUB_CACHE")
+        .or_else(|| path_in("HUGGINGFACE_HUB_CACHE"))
+        .or_else(|| Some(home()?.join("hub")))?;
     let repository = cache.join(format!("models--{}", id.replace('/', "--")));
     let revision = std::fs::read_to_string(repository.join("refs/main")).ok()?;
     let config = repository.join("snapshots").join(revision.trim()).join("config.json");
@@ -64,9 +81,8 @@ fn download(id: &str) -> Result<Vec<u8>, Error> {
         .build()
         .new_agent();
     let mut request = agent.get(format!("{}/{id}/resolve/main/config.json", endpoint.trim_end_matches('/')));
-    if let Some(token) = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(home()?.join("token")).ok())
-    {
-        request = request.header("Authorization", format!("Bearer {}", token.trim()));
+    if let Some(token) = token() {
+        request = request.header("Authorization", format!("Bearer {token}"));
     }
 
     let unreachable = |cause: &dyn std::fmt::Display| {

@@ -65,6 +65,11 @@ impl<'a> Prober<'a> {
         self.worker = None;
     }
 
+    /// Keeps the tuner from the kernels that need them. Gives whether the adapter had any.
+    pub fn forgo_matrix_units(&mut self) -> bool {
+        !std::mem::take(&mut self.adapter.matrix_units).is_empty()
+    }
+
     pub fn tune(&mut self, workload: &Workload, policy: &Policy, max_bytes: Option<u64>) -> Answer<Tuned> {
         let choices = measure::cached_choices(&self.adapter, policy);
         if choices.cover(&workload.graph()) {

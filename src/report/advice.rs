@@ -33,7 +33,7 @@ fn verdict(fit: &Fit) -> Sheet {
     let count = |size| if size == 0 { "none".into() } else { format_count(size) };
     let mut notes = vec![
         format!("The tensors peak at {}, {}.", format_bytes(fit.peak_bytes), fit.peak_moment),
-        format!("The overhead is a margin of {} of them; --overhead sets it.", fit.room.overhead),
+        format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.room.overhead),
         format!("Largest batch at {} tokens: {}.", format_count(fit.seq), count(fit.max_batch)),
         format!("Longest sequence at batch {}: {}{limit}.", format_count(fit.batch), count(fit.max_seq)),
     ];

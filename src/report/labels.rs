@@ -3,30 +3,37 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::words;
+use crate::model::BLOCKS;
 use crate::results::{Card, Shape};
 use crate::status::word;
 use crate::units::format_bytes;
 
-/// A dimension goes in the labels if it varies among the blocks, or among one model's rows. The others
-/// are said once, in a note.
-pub struct Labels(IndexMap<Option<String>, IndexMap<&'static str, IndexSet<String>>>);
+/// A value that follows from the others, and is never shown.
+const USUAL: &str = "usual";
+/// What a model's name implies, unless a flag or another config changed it.
+const OWN: [&str; 5] = ["family", "vocab", "head-dim", "activation", "causal"];
+
+type Values = IndexMap<&'static str, IndexSet<String>>;
+
+/// A setting goes in the labels if it varies among one workload's rows. The others are said in a note.
+pub struct Labels(IndexMap<String, Values>);
 
 impl Labels {
     pub fn new<'a>(shapes: impl IntoIterator<Item = &'a Shape>) -> Self {
-        let mut groups: IndexMap<_, IndexMap<_, IndexSet<_>>> = IndexMap::new();
+        let mut workloads: IndexMap<_, Values> = IndexMap::new();
         for shape in shapes {
-            let group = groups.entry(group(shape)).or_default();
+            let values = workloads.entry(shape.workload.clone()).or_default();
             for (name, value) in settings(shape) {
-                group.entry(name).or_default().insert(value);
+                values.entry(name).or_default().insert(value);
             }
         }
-        Self(groups)
+        Self(workloads)
     }
 
     /// `shape` must be one of those that the labels were made for.
     pub fn varying(&self, shape: &Shape) -> Vec<(&'static str, String)> {
-        let group = &self.0[&group(shape)];
-        settings(shape).filter(|(name, _)| group[name].len() > 1).collect()
+        let values = &self.0[&shape.workload];
+        settings(shape).filter(|(name, value)| values[name].len() > 1 && value != USUAL).collect()
     }
 
     pub fn label(&self, shape: &Shape) -> String {
@@ -34,34 +41,40 @@ impl Labels {
         words::workload(shape) + &varying.collect::<String>()
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.0.iter().filter_map(|(model, settings)| {
-            let is_plain = |name: &str, value: &String| match name {
-                "kv-heads" => {
-                    settings.get("heads").is_some_and(|heads| heads.len() == 1 && heads[0] == *value)
-                }
-                "layers" => value == "1",
-                _ => OWN.contains(&name),
-            };
-            let fixed =
-                settings.iter().filter(|(name, values)| values.len() == 1 && !is_plain(name, &values[0]));
-            let fixed: Vec<_> = fixed.map(|(name, values)| format!("{name} {}", values[0])).collect();
-            (!fixed.is_empty())
-                .then(|| format!("{}: {}.", model.as_deref().unwrap_or("Unless grown"), fixed.join(", ")))
-        })
+    /// The blocks share one note, if they agree.
+    pub fn notes(&self) -> Vec<String> {
+        let mut groups: Vec<_> =
+            self.0.iter().map(|(workload, values)| (workload.as_str(), fixed(values))).collect();
+        let is_block = |(workload, _): &(&str, _)| BLOCKS.contains(workload);
+        let shared: IndexSet<_> =
+            groups.iter().filter(|group| is_block(group)).flat_map(|(_, fixed)| fixed.clone()).collect();
+        let names: IndexSet<_> = shared.iter().map(|&(name, _)| name).collect();
+        if names.len() == shared.len() && groups.iter().filter(|group| is_block(group)).count() > 1 {
+            groups.retain(|group| !is_block(group));
+            groups.insert(0, ("Blocks", shared.into_iter().collect()));
+        }
+        let note = |(subject, fixed): (&str, Vec<_>)| {
+            let fixed: Vec<_> = fixed.iter().map(|(name, value)| format!("{name} {value}")).collect();
+            (!fixed.is_empty()).then(|| format!("{subject}: {}.", fixed.join(", ")))
+        };
+        groups.into_iter().filter_map(note).collect()
     }
 }
 
-/// What a model's name implies, unless a flag or another config changed it.
-const OWN: [&str; 5] = ["family", "vocab", "head-dim", "activation", "causal"];
-
-fn group(shape: &Shape) -> Option<String> {
-    shape.family.as_ref().map(|_| shape.workload.clone())
+/// The settings that have one value, and that are worth saying.
+fn fixed(values: &Values) -> Vec<(&'static str, &str)> {
+    let single = values
+        .iter()
+        .filter(|(_, values)| values.len() == 1)
+        .map(|(&name, values)| (name, values[0].as_str()));
+    single
+        .filter(|&setting| setting.1 != USUAL && setting != ("layers", "1") && !OWN.contains(&setting.0))
+        .collect()
 }
 
 fn settings(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> {
     let own = shape.family.clone().map(|family| {
-        let length = |length: Option<u64>| length.map_or("usual".into(), |length| length.to_string());
+        let length = |length: Option<u64>| length.map_or(USUAL.into(), |length| length.to_string());
         let causal = shape.causal.unwrap_or(false).to_string();
         OWN.into_iter().zip([
             family,
@@ -71,7 +84,10 @@ fn settings(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> {
             causal,
         ])
     });
-    words::lengths(shape).chain(own.into_iter().flatten())
+    let is_grouped = shape.kv_heads != shape.heads;
+    let unless_usual =
+        move |(name, value)| (name, if name == "kv-heads" && !is_grouped { USUAL.into() } else { value });
+    words::lengths(shape).map(unless_usual).chain(own.into_iter().flatten())
 }
 
 /// Each card's name without its brackets, and whatever else is needed to tell it from the others.

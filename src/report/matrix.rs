@@ -1,5 +1,7 @@
 //! Pooled results, with workloads down and cards across.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexSet;
 
 use super::labels::card_names;
@@ -64,7 +66,7 @@ impl<'a> Matrix<'a> {
         let mut sheet =
             self.sheet("The largest size on", ("axis", |shape: &Shape| word(&shape.axis)), marked_ceiling);
         let cells = || self.cards.iter().flat_map(|card| card.grown());
-        sheet.notes.extend(self.labels.notes().chain(marks(cells().map(|cell| &cell.capacity))));
+        sheet.notes.extend(self.labels.notes().into_iter().chain(marks(cells().map(|cell| &cell.capacity))));
         if cells().count() < self.cards.len() * self.shapes.len() {
             sheet.notes.push("– Not measured.".into());
         }
@@ -142,8 +144,9 @@ pub fn description(card: &Card) -> String {
     // A software adapter's heap is made up.
     let heap = card.row.memory.heap_bytes.filter(|_| !card.is_software());
     parts.extend(heap.map(|bytes| format!("heap {}", format_bytes(bytes))));
-    let caps: IndexSet<_> = conditions().filter_map(|conditions| conditions.max_memory_bytes).collect();
-    parts.extend(caps.into_iter().map(|bytes| format!("capped at {}", format_bytes(bytes))));
+    let caps: BTreeSet<_> = conditions().filter_map(|conditions| conditions.max_memory_bytes).collect();
+    let caps: Vec<_> = caps.into_iter().map(format_bytes).collect();
+    parts.extend((!caps.is_empty()).then(|| format!("capped at {}", caps.join(" or "))));
     parts.extend(
         card.row.conditions.process_limit_bytes.map(|bytes| format!("ulimit {}", format_bytes(bytes))),
     );

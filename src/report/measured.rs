@@ -21,7 +21,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
         figures: vec![2, 3, 4, 5],
         by_card: false,
         rows: searches.iter().map(|search| capacity_cells(search, &labels)).collect(),
-        notes: labels.notes().collect(),
+        notes: labels.notes(),
     };
     // One workload at several lengths, as a model's README would have it.
     let is_alike = |search: &Capacity| {
@@ -29,7 +29,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
             && words::workload(&search.shape) == words::workload(&first.shape)
     };
     if let ([(name, _)], true) = (&labels.varying(&first.shape)[..], searches.iter().all(is_alike)) {
-        sheet.title = format!("{}, on {}", words::workload(&first.shape), sheet.title);
+        sheet.title = format!("{}: {}", words::workload(&first.shape), sheet.title);
         let largest = format!("largest {}", word(&first.shape.axis));
         sheet.header = heads(&[name, &largest, "tokens/s", "memory", "speed", "peak", "stopped by"]);
         sheet.figures = vec![0, 1, 2, 3, 4, 5];
@@ -141,7 +141,7 @@ pub fn bench(row: &Row) -> Sheet {
             ),
         });
     }
-    notes.extend(Labels::new([&row.shape]).notes().map(|note| note.replace("Unless grown", "Shape")));
+    notes.extend(Labels::new([&row.shape]).notes());
     notes.extend(words::roofline(&row.roofline));
     notes.extend(memory_by_role(&row.footprint));
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));

@@ -80,7 +80,7 @@ impl<'a> Pair<'a> {
         let is_model = |a: &Card, b: &Card| a.row.device.label() == b.row.device.label();
         let (mut base, mut new): (Vec<_>, Vec<_>) = (base.iter().collect(), new.iter().collect());
         let mut pairs: Vec<Self> = Vec::new();
-        let rules: [&dyn Fn(&Card, &Card) -> bool; 3] = [&Card::is_same_as, &is_model, &|_, _| true];
+        let rules: [fn(&Card, &Card) -> bool; 3] = [Card::is_same_as, is_model, |_, _| true];
         for (rank, meets) in rules.into_iter().enumerate() {
             // A software adapter's name changes with its driver, so one card left on each side is a pair too.
             if rank == 2 && !pairs.is_empty() && (base.len(), new.len()) != (1, 1) {

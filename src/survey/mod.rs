@@ -173,12 +173,23 @@ impl<'a> Survey<'a> {
         self.observer.tuning(&self.shape(workload));
         let max_bytes = self.guard.cap().map(|(bytes, _)| bytes);
         let mut tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
-        if let Err(fault) = &tuned
-            && self.policy == Policy::Tune
-            && matches!(fault.status, Status::Crashed | Status::Killed)
+        // A driver that refuses a pipeline loses its device.
+        let is_of_a_kernel = |fault: &&Fault| {
+            matches!(
+                (fault.status, fault.stage),
+                (Status::Crashed | Status::Killed, _) | (Status::DeviceLost, Some(Stage::Compile))
+            )
+        };
+        while let Some(fault) =
+            tuned.as_ref().err().filter(is_of_a_kernel).filter(|_| self.policy == Policy::Tune)
         {
-            self.observer.warn(&format!("tuning failed with {fault}; going on with the portable kernels"));
-            self.policy = Policy::Untuned;
+            let rest = if self.prober.forgo_matrix_units() {
+                "without the experimental matrix units"
+            } else {
+                self.policy = Policy::Untuned;
+                "with the portable kernels"
+            };
+            self.observer.warn(&format!("tuning failed with {fault}; going on {rest}"));
             tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
         }
         Ok(tuned.map(|tuned| {

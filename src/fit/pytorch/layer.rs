@@ -13,14 +13,14 @@ impl Network<'_> {
             .dropout(attended, if habits.no_dropout_after_attention { 0.0 } else { model.residual_dropout });
         if model.parallel {
             let normed = self.norm(x, hidden);
-            let mut sum = self.feed_forward(normed);
+            let mut sum = self.feed_forward(normed).0;
             sum = self.tape.add(&sum, &attended);
             return self.tape.add(&sum, x);
         }
         let stream = self.residual(x, &attended);
         let _attended = Some(attended).filter(|_| habits.keeps_attention_output);
         let normed = if model.pre_norm { self.norm(&stream, hidden) } else { stream.clone() };
-        let output = self.feed_forward(normed);
+        let (output, _activation) = self.feed_forward(normed);
         self.residual(&stream, &output)
     }
 
@@ -29,7 +29,8 @@ impl Network<'_> {
         if self.model.pre_norm { sum } else { self.norm(&sum, self.workload.hidden) }
     }
 
-    fn feed_forward(&mut self, x: Tensor) -> Tensor {
+    /// The output, and the activation if the caller holds that.
+    fn feed_forward(&mut self, x: Tensor) -> (Tensor, Option<Tensor>) {
         let (model, workload) = (self.model, self.workload);
         let (hidden, ffn, function) = (workload.hidden, workload.ffn, workload.activation.function());
         let mut inner = self.linear(&x, [hidden, ffn], model.ffn_bias);
@@ -43,7 +44,8 @@ impl Network<'_> {
             let up = self.linear(x, [hidden, ffn], model.ffn_bias);
             inner = self.tape.multiply(&inner, &up);
         }
+        let activation = self.habits.keeps_activation.then(|| inner.clone());
         inner = self.linear(&inner, [ffn, hidden], model.ffn_bias);
-        self.dropout(inner, model.residual_dropout)
+        (self.dropout(inner, model.residual_dropout), activation)
     }
 }

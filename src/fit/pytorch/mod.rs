@@ -23,6 +23,8 @@ pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
     let ledger = network.tape.ledger.clone();
     network.tape.accumulates = setup.accumulates;
     let _ids = network.tape.empty(network.tokens(), 8.0);
+    let sines = if model.position_kind == PositionKind::Sinusoidal { model.positions as f64 } else { 0.0 };
+    let _sines = ledger.allocate(Role::Activation, sines * setup.workload.hidden as f64 * network.width());
     ledger.moment.set("in the forward pass");
     let loss = network.forward();
     if let Some(loss) = loss {

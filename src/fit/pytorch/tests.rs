@@ -85,5 +85,10 @@ fn lora_autocast_fused_adamw_and_accumulation_are_within_5_percent() {
 
 #[test]
 fn so_are_models_of_other_sizes() {
-    check(json_rows(include_str!("../../../tests/fixtures/pytorch/other_sizes.jsonl")), 180);
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/other_sizes.jsonl")), 300);
+}
+
+#[test]
+fn so_are_those_that_were_held_out() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/held_out.jsonl")), 120);
 }

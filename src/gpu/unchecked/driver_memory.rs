@@ -51,7 +51,8 @@ fn vulkan(adapter: &wgpu::Adapter, info: &wgpu::AdapterInfo) -> Option<DriverMem
     let heap = properties.memory_types_as_slice().iter().find(is_local)?.heap_index as usize;
     let heaps = properties.memory_heaps_as_slice();
     let heap_bytes = heaps.get(heap)?.size;
-    let budget_bytes = has_budget.then(|| budgets.heap_budget[heap]);
+    // Intel's driver for Windows can give a budget above the heap.
+    let budget_bytes = has_budget.then(|| budgets.heap_budget[heap].min(heap_bytes));
 
     let integrated = info.device_type == wgpu::DeviceType::IntegratedGpu;
     let has_host_heap = heaps.iter().any(|heap| !heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));

@@ -6,7 +6,9 @@ pub mod driver_memory;
 /// Compiles without the clamp that wgpu adds to every index and the counter that it adds to every loop.
 /// Both lie in a kernel's innermost loop.
 pub fn shader_module(device: &wgpu::Device, shader: &crate::kernels::Shader) -> wgpu::ShaderModule {
-    let source = wgpu::ShaderSource::Wgsl(shader.wgsl().into());
+    let source = wgpu::ShaderSource::Wgsl(
+        shader.wgsl(device.features().contains(wgpu::Features::SHADER_INT64)).into(),
+    );
     let checks = wgpu::ShaderRuntimeChecks {
         bounds_checks: false,
         force_loop_bounding: false,
