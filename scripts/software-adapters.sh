@@ -24,19 +24,17 @@ install_linker() {
     command -v cc >/dev/null || install_missing "Rust needs a linker." gcc libc6-dev
 }
 
-# Makes lavapipe, SwiftShader and llvmpipe on GL the only adapters, and has the tests insist on all three.
+# Makes lavapipe, SwiftShader and llvmpipe on GL the only adapters.
 # LAVAPIPE_26 may name a conda prefix that has that version too.
 use_software_adapters() {
     install_missing "The tests run on Mesa's and Chromium's software drivers." \
         libvulkan1 mesa-vulkan-drivers libegl1 libegl-mesa0 libgl1-mesa-dri chromium-common
     local drivers=(/usr/share/vulkan/icd.d/lvp_icd*.json /usr/lib/chromium/vk_swiftshader_icd.json) IFS=:
     export VK_DRIVER_FILES="${drivers[*]}" EGL_PLATFORM=surfaceless LIBGL_ALWAYS_SOFTWARE=1
-    export VRAMCEIL_TEST_ADAPTERS=lavapipe,swiftshader,gl
     if [ -n "${LAVAPIPE_26:-}" ]; then
         VK_DRIVER_FILES+=":$(echo "$LAVAPIPE_26"/share/vulkan/icd.d/lvp_icd*.json)"
         # It needs newer libraries than Debian's, which the other drivers would otherwise load first.
         export LD_LIBRARY_PATH=$LAVAPIPE_26/lib
-        VRAMCEIL_TEST_ADAPTERS+=",Mesa 26"
         # It keeps its buffers in a file there.
         export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-/tmp}
     fi

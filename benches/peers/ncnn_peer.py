@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 import ncnn  # type: ignore[import-not-found, import-untyped, unused-ignore]
@@ -15,9 +16,13 @@ Array = NDArray[np.float32]
 CHAIN = 5
 
 
-def load(device: int, folder: Path, layers: list[str], weights: list[Array]) -> Callable[..., Array]:
+def load(
+    device: int, folder: Path, layers: list[str], weights: list[Array]
+) -> Callable[..., Array]:
     """A net from `in0`, `in1` and so on to `out`, all in f32. Each layer makes one blob."""
-    (folder / "net.param").write_text("\n".join(["7767517", f"{len(layers)} {len(layers)}", *layers]))
+    (folder / "net.param").write_text(
+        "\n".join(["7767517", f"{len(layers)} {len(layers)}", *layers])
+    )
     # Four zero bytes say that raw f32 follows.
     (folder / "net.bin").write_bytes(b"".join(bytes(4) + weight.tobytes() for weight in weights))
     net = ncnn.Net()
@@ -63,7 +68,11 @@ def main(adapter: str, block: str, folder: Path) -> None:
     layers = [f"Input in{index} 0 1 in{index}" for index in range(len(inputs))]
 
     if block == "ffn":
-        layers += [gemm("in0", "up", t["w1"]), "GELU inner 1 1 up inner", gemm("inner", "out", t["w2"])]
+        layers += [
+            gemm("in0", "up", t["w1"]),
+            "GELU inner 1 1 up inner",
+            gemm("inner", "out", t["w2"]),
+        ]
         net = load(device, folder, layers, [t[name] for name in ["w1", "b1", "w2", "b2"]])
     elif block == "attention":
         scale = 1 / math.sqrt(t["q"].shape[-1])
@@ -71,14 +80,16 @@ def main(adapter: str, block: str, folder: Path) -> None:
     else:
         net = load(device, folder, [*layers, "GELU out 1 1 in0 out"], [])
         blobs = ["in0", *(f"link{index}" for index in range(CHAIN - 1)), "out"]
-        links = [f"GELU {b} 1 1 {a} {b}" for a, b in zip(blobs, blobs[1:], strict=False)]
+        links = [f"GELU {b} 1 1 {a} {b}" for a, b in pairwise(blobs)]
         chain = load(device, folder, layers + links, [])
         chain(*inputs)
 
     def step_seconds() -> float:
         once = seconds_of(lambda: net(*inputs))
         # A run includes its upload and download, which would be most of one GELU's time.
-        return (seconds_of(lambda: chain(*inputs)) - once) / (CHAIN - 1) if block == "gelu" else once
+        return (
+            (seconds_of(lambda: chain(*inputs)) - once) / (CHAIN - 1) if block == "gelu" else once
+        )
 
     net(*inputs)
     net(*inputs).tofile(folder / "ncnn.output")

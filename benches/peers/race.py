@@ -68,7 +68,9 @@ def race(case: Case, field: list[Contender], rounds: int) -> str:
     medians = {name: statistics.median(times) for name, times in seconds.items()}
     speeds = ", ".join(f"{name} {case.work / median:.3g}" for name, median in medians.items())
     rival = min((peer.name for peer in field[1:]), key=lambda name: medians[name])
-    ratios = [theirs / ours for theirs, ours in zip(seconds[rival], seconds["vramceil"], strict=True)]
+    ratios = [
+        theirs / ours for theirs, ours in zip(seconds[rival], seconds["vramceil"], strict=True)
+    ]
     lower, median, upper = statistics.quantiles(ratios, method="inclusive")
     return (
         f"{case.name:<16} {median:5.2f} times {rival} (quartiles {lower:.2f} and {upper:.2f}); "

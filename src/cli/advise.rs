@@ -1,6 +1,6 @@
 //! The commands that need no GPU and no results: `fit` and `explain`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::args::Card;
 use super::shape::{Settings, at_most_one};
@@ -26,9 +26,9 @@ pub fn fit(
     format: Format,
 ) -> Result<Answer, Halt> {
     let asked = settings.over(Setup { runtime, ..Setup::new(Workload::named(model)?) })?;
-    let (bytes, source, limits) = match (card.memory, &card.results, card.adapter.as_deref()) {
+    let (bytes, source, limits) = match (card.memory, &card.results[..], card.adapter.as_deref()) {
         (Some(bytes), ..) => (bytes, None, BufferLimits::LARGEST),
-        (_, Some(path), selector) => measured(path, selector)?,
+        (_, paths @ [_, ..], selector) => measured(paths, selector)?,
         (_, _, Some(selector)) => of_adapter(selector)?,
         _ => {
             return Err(Error::input(
@@ -39,16 +39,15 @@ pub fn fit(
         }
     };
     let asked = Setup { limits: limits.with_shards(card.shard_size), ..asked };
+    let is_measured = runtime == Runtime::Wgpu && !card.results.is_empty();
+    let overhead =
+        settings.overhead.unwrap_or(if is_measured { Overhead::MEASURED } else { Overhead::of(runtime) });
     let seqs = match settings.dimensions.seqs() {
         listed @ [_, _, ..] => listed.to_vec(),
         _ if table => Fit::usual_seqs(&asked),
         _ => Vec::new(),
     };
-    let fit = Fit::new(
-        asked,
-        Room { bytes, source, overhead: settings.overhead.unwrap_or(Overhead::of(runtime)) },
-        &seqs,
-    )?;
+    let fit = Fit::new(asked, Room { bytes, source, overhead }, &seqs)?;
     print(&report::render_one(format, &fit, &report::advice::fit(&fit)))?;
     Ok(Answer::of(fit.fits))
 }
@@ -69,8 +68,8 @@ fn of_adapter(selector: &str) -> Result<Available, Halt> {
     Ok((bytes, Some(format!("{source} {}", adapter.label())), BufferLimits::new(&adapter, None)))
 }
 
-fn measured(path: &Path, selector: Option<&str>) -> Result<Available, Error> {
-    let mut cards = files::read(&[path.into()])?;
+fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Error> {
+    let mut cards = files::read(paths)?;
     let names: Vec<_> = cards.iter().map(|card| card.row.device.label()).collect();
     cards.retain(|card| {
         selector.is_none_or(|selector| adapter::means_all(selector) || card.is_named(selector))
@@ -84,11 +83,14 @@ fn measured(path: &Path, selector: Option<&str>) -> Result<Available, Error> {
     let Some(((bytes, bound), card)) = usable.min_by_key(|((bytes, _), _)| *bytes) else {
         let which =
             selector.map(|selector| format!(" on a card like {selector:?}; it has {}", names.join(", ")));
-        let cause =
-            format!("{} has no search that found a size{}", path.display(), which.unwrap_or_default());
+        let cause = format!("--results has no search that found a size{}", which.unwrap_or_default());
         return Err(Error::input(cause, "measure with `vramceil ceiling memory --out FILE`"));
     };
-    let more = if bound == results::Bound::AtLeast { ", which may hold more" } else { "" };
+    let more = if bound == results::Bound::AtLeast {
+        "; that is only a lower bound, as no search reached its limit"
+    } else {
+        ""
+    };
     let limits =
         BufferLimits::LARGEST.with_shards(Some(card.row.conditions.shard_bytes).filter(|&bytes| bytes > 0));
     Ok((bytes, Some(format!("as measured on {}{more}", card.row.device.label())), limits))

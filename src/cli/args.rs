@@ -216,7 +216,7 @@ pub struct Card {
     pub adapter: Option<String>,
     /// Use the memory that was measured in this result file or folder; of several cards, the least
     #[arg(long, value_name = "FILE")]
-    pub results: Option<PathBuf>,
+    pub results: Vec<PathBuf>,
     /// For wgpu, the size of its buffers [default: the adapter's limit, or 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub shard_size: Option<u64>,

@@ -32,6 +32,7 @@ pub struct Context {
     /// Of the model, if that is known or guessed.
     pub weight_bytes: Option<u64>,
     pub is_weight: bool,
+    pub is_model_guessed: bool,
 }
 
 /// The cause, and a sentence on it.
@@ -61,6 +62,11 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
             "One buffer is over the limit on a single buffer. The card itself may have room.".into(),
         );
     }
+    let loading = (Cause::Weights, "It ran out while loading the weights, before any batch.".to_string());
+    // llama.cpp puts all weights in one buffer.
+    if facts.has("loading") && facts.framework == Framework::Ggml {
+        return loading;
+    }
     if let Some(size) = is_over(wanted) {
         return (Cause::TensorTooLarge, format!("One tensor of {size} is larger than the whole card."));
     }
@@ -73,14 +79,21 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
             ),
         );
     }
-    if let Some(size) = is_over(facts.bytes("weights").or(context.weight_bytes)) {
+    if let Some(size) =
+        is_over(facts.bytes("weights").or(context.weight_bytes.filter(|_| !facts.has("running"))))
+    {
+        let hedge =
+            if context.is_model_guessed { "If the model is the one guessed below, its" } else { "The" };
+        return (Cause::Weights, format!("{hedge} weights alone, {size}, are more than the card holds."));
+    }
+    if facts.has("loading") {
+        return loading;
+    }
+    if context.is_weight && capacity.is_none() && !facts.has("running") {
         return (
             Cause::Weights,
-            format!("The weights alone, probably {size}, are more than the card holds."),
+            "If the tensor is the one guessed below, it ran out while loading the weights.".into(),
         );
-    }
-    if facts.has("loading") || (context.is_weight && capacity.is_none()) {
-        return (Cause::Weights, "It probably ran out while loading the weights, before any batch.".into());
     }
     if let Some(idle) = unallocated(facts)
         .filter(|&idle| wanted.is_some_and(|wanted| idle >= wanted) && idle >= capacity.unwrap_or(0) / 10)
@@ -94,6 +107,9 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
         );
     }
     match facts.memory {
+        Some(_) if wanted.or(capacity).is_none() => {
+            (Cause::Unknown, "The GPU's memory ran out, and the log gives no figures.".into())
+        }
         Some(_) => (
             Cause::PoolFull,
             "The GPU's memory was already full, and this tensor was only the last straw.".into(),
@@ -120,7 +136,7 @@ fn held_elsewhere(facts: &Facts) -> Option<u64> {
         Some(process) => (process, capacity / 10),
         None => (
             facts.bytes("allocated")?.saturating_add(unallocated(facts).unwrap_or(0)),
-            (capacity / 4).max(CONTEXT_BYTES.min(capacity / 2)),
+            (capacity / 8).max(CONTEXT_BYTES.min(capacity / 2)),
         ),
     };
     in_use.checked_sub(ours).filter(|&held| held > least)

@@ -1,5 +1,6 @@
 //! What a log says, read a piece at a time so that its size does not matter.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::LazyLock;
@@ -43,6 +44,14 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 /// What a wording's groups matched, by name.
 type Found = HashMap<&'static str, String>;
 
+/// A wording's last match.
+#[derive(Clone)]
+struct Match {
+    /// The piece of the log, and the offset in it.
+    place: (usize, usize),
+    found: Found,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub framework: Framework,
@@ -53,41 +62,55 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// `None` if the log shows no memory failure. Where one is repeated, the last counts.
+    /// `None` if the log shows no memory failure. Of several, the last counts.
     pub fn read(log: impl Read) -> io::Result<Option<Self>> {
         let (mut log, mut piece) = (decoded(log)?, Vec::new());
-        let mut matches: Vec<Option<Found>> = vec![None; WORDINGS.len()];
+        let mut matches: Vec<Option<Match>> = vec![None; WORDINGS.len()];
+        let mut number = 0;
         loop {
             let is_last = log.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? < PIECE_BYTES as usize;
-            for (slot, found) in matches.iter_mut().zip(scan(&String::from_utf8_lossy(&piece), is_last)) {
+            for (slot, found) in
+                matches.iter_mut().zip(scan(&String::from_utf8_lossy(&piece), number, is_last))
+            {
                 *slot = found.or(slot.take());
             }
             if is_last {
                 return Ok(Self::of(&matches));
             }
             piece.drain(..piece.len() - OVERLAP_BYTES);
+            number += 1;
         }
     }
 
-    fn of(matches: &[Option<Found>]) -> Option<Self> {
+    fn of(matches: &[Option<Match>]) -> Option<Self> {
         let seen = || {
             WORDINGS
                 .iter()
                 .zip(matches)
                 .filter_map(|(wording, found)| Some((wording.0, wording.1, found.as_ref()?)))
         };
-        let (framework, meaning, _) = seen().find(|&(_, meaning, _)| meaning != Meaning::Detail)?;
-        let is_proven = meaning != Meaning::Death;
-        let memory = if let Meaning::Failure(memory) = meaning { memory } else { Some(Memory::Host) };
+        let weight = |(framework, meaning, found): (Framework, Meaning, &Match)| match meaning {
+            Meaning::Failure(memory) => Some(((3, found.place), framework, memory)),
+            Meaning::Echo(memory) => {
+                Some(((1 + u8::from(framework != Framework::Unknown), found.place), framework, memory))
+            }
+            Meaning::Death => Some(((0, found.place), framework, Some(Memory::Host))),
+            Meaning::Detail => None,
+        };
+        let ((rank, place), framework, memory) =
+            seen().filter_map(weight).max_by_key(|&(weight, ..)| weight)?;
+        let is_proven = rank > 0;
         let mut facts = Self { framework, memory, is_proven, found: Found::new() };
         // JAX has TensorFlow's allocator, and its words.
         let is_kin =
             |other| other == framework || (framework, other) == (Framework::Jax, Framework::Tensorflow);
-        let counts = |&(other, said, _): &(_, _, _)| match said {
-            Meaning::Detail => is_kin(other) || other == Framework::Unknown,
-            _ => is_kin(other) && said == meaning,
+        let counts = |&(other, said, found): &(_, _, &Match)| match said {
+            // PyTorch says it all in one message, so whatever comes earlier is of another failure.
+            _ if other == Framework::Pytorch => is_kin(other) && found.place >= place,
+            Meaning::Failure(its) | Meaning::Echo(its) => is_kin(other) && its == memory,
+            Meaning::Death | Meaning::Detail => is_kin(other) || other == Framework::Unknown,
         };
-        for (name, text) in seen().filter(counts).flat_map(|(.., found)| found) {
+        for (name, text) in seen().filter(counts).flat_map(|(.., found)| &found.found) {
             facts.found.entry(name).or_insert_with(|| text.clone());
         }
         match framework {
@@ -146,27 +169,22 @@ impl Facts {
     }
 }
 
-/// What each wording matches, in the first reading of `text` that shows a failure or else in the last.
-fn scan(text: &str, is_last: bool) -> Vec<Option<Found>> {
-    let mut matches = Vec::new();
-    for mut reading in readings(text) {
+/// What each wording matches, in the reading of `text` that tells the most.
+fn scan(text: &str, number: usize, is_last: bool) -> Vec<Option<Match>> {
+    let scan_one = |mut reading: String| -> Vec<_> {
         reading.extend(is_last.then_some(END));
         let find = |(pattern, (.., wording)): (&'static Regex, &(_, _, &str))| {
             let mut all = pattern.find_iter(&reading);
-            let found = if wording.starts_with(FIRST_COUNTS) { all.next() } else { all.last() }?;
-            let groups = pattern.captures_at(&reading, found.start())?;
-            Some(
-                pattern
-                    .capture_names()
-                    .flatten()
-                    .filter_map(|name| Some((name, groups.name(name)?.as_str().into())))
-                    .collect(),
-            )
+            let start = if wording.starts_with(FIRST_COUNTS) { all.next() } else { all.last() }?.start();
+            let groups = pattern.captures_at(&reading, start)?;
+            let named = pattern
+                .capture_names()
+                .flatten()
+                .filter_map(|name| Some((name, groups.name(name)?.as_str().into())));
+            Some(Match { place: (number, start), found: named.collect() })
         };
-        matches = PATTERNS.iter().zip(WORDINGS).map(find).collect();
-        if Facts::of(&matches).is_some() {
-            break;
-        }
-    }
-    matches
+        PATTERNS.iter().zip(WORDINGS).map(find).collect()
+    };
+    let told = |matches: &Vec<Option<Match>>| Reverse(Facts::of(matches).map(|facts| facts.found.len()));
+    readings(text).map(scan_one).min_by_key(told).unwrap_or_default()
 }

@@ -65,12 +65,13 @@ impl Explanation {
         let setup = suggested.map(given.flags).transpose()?;
         let shape_bytes = || facts.shape()?.into_iter().try_fold(facts.width()?, u64::checked_mul);
         let context = Context {
-            capacity_bytes: given.memory_bytes.or(facts.capacity_bytes()),
+            capacity_bytes: given.memory_bytes.or(facts.bytes("allowed")).or(facts.capacity_bytes()),
             tensor_bytes: facts.requested_bytes().max(shape_bytes()),
             weight_bytes: setup
                 .as_ref()
                 .and_then(|setup| Some(setup.resized(1, 1).estimate().ok()?.by_role[Role::Weight as usize])),
             is_weight,
+            is_model_guessed: given.known.model.is_none() && model.is_some(),
         };
         let (cause, summary) = cause::diagnose(facts, &context);
         let mut explanation = Self {
@@ -91,7 +92,8 @@ impl Explanation {
         explanation.notes.extend(cause::remedy(cause, facts).map(String::from));
         // The other causes are not for want of room on the card.
         let is_about_room = !matches!(cause, Cause::HostRam | Cause::BufferLimit | Cause::HeldElsewhere);
-        if (is_about_room && !is_weight) || (given.known.model.is_some() && context.capacity_bytes.is_some())
+        if (is_about_room && !is_weight)
+            || (given.known.model.is_some() && context.capacity_bytes.is_some() && cause != Cause::HostRam)
         {
             explanation.go_on(setup, guess.as_ref(), context.capacity_bytes, given)?;
         }
@@ -123,7 +125,9 @@ impl Explanation {
             self.notes.push(format!("The log also warns of an allocation of {bytes} bytes."));
         }
         if guess.is_weight() && !matches!(self.cause, Cause::Weights | Cause::HeldElsewhere) {
-            self.notes.push("That tensor is the same at every batch size, so no batch size helps.".into());
+            self.notes.push(
+                "Such a tensor is the same at every batch size, so no batch size helps with it.".into(),
+            );
         }
     }
 
@@ -176,7 +180,9 @@ impl Explanation {
                     .into(),
             );
         }
-        if fit.fits {
+        if fit.fits && !has_tokens && batch.is_none() {
+            self.notes.push("The log does not tell the batch, so add --batch and --seq.".into());
+        } else if fit.fits {
             self.notes.push("In PyTorch this shape would fit. Look for what else holds memory: an earlier model or trial, or longer batches.".into());
         }
         (self.advice, self.fit) = (fit.advice.clone(), Some(fit));
@@ -190,7 +196,8 @@ fn suggested(model: &Workload, facts: &Facts, guess: Option<&Guess>, known: Know
     let other_side = |side: Option<u64>| Some(tokens?.div_ceil(side?));
     let stores_scores =
         facts.framework == Framework::Tensorflow || guess.is_some_and(|guess| guess.kind == Kind::Scores);
-    let is_serving = matches!(facts.framework, Framework::Ggml | Framework::Onnxruntime);
+    let is_serving =
+        facts.has("generating") || matches!(facts.framework, Framework::Ggml | Framework::Onnxruntime);
     let workload = Workload {
         batch: guess.and_then(|guess| guess.batch).or(other_side(known.seq)).unwrap_or(1),
         seq: guess.and_then(|guess| guess.seq).or(other_side(known.batch)).unwrap_or(model.seq),

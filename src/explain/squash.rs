@@ -11,6 +11,7 @@ use serde_json::Value;
 
 /// How many lines are looked at for a prefix that they share.
 const SAMPLE_LINES: usize = 60;
+const ERROR_LINES: usize = 5;
 const MAX_PREFIX: usize = 160;
 const MESSAGE_KEYS: [&str; 6] = ["log", "msg", "message", "MESSAGE", "textPayload", "text"];
 
@@ -20,6 +21,7 @@ fn regex(pattern: &str) -> Regex {
 
 static COLOUR: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?-u)(?:\x1b|\\u001[bB]|\\x1b|\\033|\^\[)\[[0-9;?]*[A-Za-z]"));
+static ERROR: LazyLock<Regex> = LazyLock::new(|| regex("Error|out of memory|OOM"));
 static ESCAPED_BREAK: LazyLock<Regex> = LazyLock::new(|| regex(r"\\[nr]"));
 static KNOWN_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -32,17 +34,22 @@ static KNOWN_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
           | (?:stdout|stderr)\ [FP]\                                            # Kubernetes
           | \[[\w\ ./=:-]*[A-Za-z.:][\w\ ./=:,-]*\] :?                          # [rank0]:
           | \([\w\ ]*pid=\d+[\w\ ,.=]*\)                                        # Ray and vLLM
-          | \d+:\ | E\ \ \ | \d+%                                               # Slurm, pytest, tqdm
+          | [>\#] | \d+:\ | E\ \ \ | \d+%                                               # Slurm, pytest, tqdm
         ))+",
     )
 });
 
-/// The ways to read `text`, best first: without the prefix that most lines share, and with it, in case
-/// that was no prefix but a message that is repeated.
+/// The ways to read `text`, likeliest first: without the prefix that most lines share; without the one that
+/// the lines of the last error share; and with both, in case they are a message that is repeated.
 pub fn readings(text: &str) -> impl Iterator<Item = String> {
     let text = COLOUR.replace_all(text, "");
-    let prefixes = shared_prefix(&text).map(Some).into_iter().chain([None]);
-    prefixes.map(move |prefix| squash(&text, prefix.as_ref()))
+    let last_error =
+        ERROR.find_iter(&text).last().map(|found| text[..found.start()].rfind('\n').map_or(0, |at| at + 1));
+    let near = last_error.map(|start| lines(&text[start..]).take(ERROR_LINES).collect::<Vec<_>>().join("\n"));
+    let mut prefixes = vec![shared_prefix(&text), near.as_deref().and_then(shared_prefix)];
+    prefixes.retain(Option::is_some);
+    prefixes.dedup_by_key(|prefix| prefix.as_ref().map(Regex::to_string));
+    prefixes.into_iter().chain([None]).map(move |prefix| squash(&text, prefix.as_ref()))
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
@@ -55,6 +62,8 @@ fn squash(text: &str, prefix: Option<&Regex>) -> String {
         let line = prefix.map_or(line, |prefix| after(prefix, line));
         for line in lines(&unpacked(after(&KNOWN_PREFIX, line))) {
             let line = after(&KNOWN_PREFIX, line);
+            // Python may say only this word, which also ends other errors' names.
+            squashed.extend(line.trim_start().starts_with("MemoryError").then_some(b';'));
             squashed.extend(
                 line.bytes().filter(|&byte| (byte.is_ascii_graphic() && byte != b'|') || byte == 0x1b),
             );

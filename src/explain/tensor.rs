@@ -1,6 +1,7 @@
 //! What the tensor in a log probably is, and the model, batch and length that it gives away.
 
 use super::facts::Facts;
+use super::wordings::Memory;
 use crate::model::PRESETS;
 use crate::units::MIB;
 use crate::workload::Workload;
@@ -57,16 +58,21 @@ impl Guess {
                 let is_values = facts
                     .text("dtype")
                     .is_none_or(|name| !name.contains("int") && !name.starts_with(['s', 'u']));
-                Self::of_shape(&shape, &models).filter(|_| is_values && !facts.has("convolution"))
+                Self::of_shape(&shape, &models).filter(|_| is_values)
             }
             None => {
                 let sizes = facts.requested_bytes().into_iter().chain(facts.bytes("warned"));
                 let weight = sizes
                     .filter(|&bytes| bytes >= TELLING_BYTES)
                     .find_map(|bytes| Self::of_weight(bytes, &models));
-                weight.or_else(|| Self::of_size(facts.requested_bytes()?, known))
+                let of_batch = facts
+                    .requested_bytes()
+                    .filter(|_| facts.memory != Some(Memory::Host))
+                    .and_then(|bytes| Self::of_size(bytes, known));
+                if known.batch.is_some() { of_batch.or(weight) } else { weight.or(of_batch) }
             }
-        }?;
+        }
+        .filter(|_| known.model.is_some() || !facts.has("convolution"))?;
         let named =
             facts.text("named").unwrap_or("?").to_lowercase().replace("modeling_", "").replace("gpt-", "gpt");
         let is_named = |model: &Workload| {
@@ -75,8 +81,16 @@ impl Guess {
             )
         };
         guess.models.sort_by_key(|model| (!is_named(model), Some(positions(model)) != guess.seq));
-        // Networks of every kind are 768 or 1,024 wide.
-        if guess.kind == Kind::HiddenStates && known.model.is_none() {
+        // Networks of every kind are 768 or 1,024 wide, images are 7 times a power of two, and a data set
+        // has any number of rows. For those it takes the model's name in the log.
+        let odd_part = |length: u64| length >> length.trailing_zeros();
+        let is_doubtful = match (guess.kind, guess.seq, guess.tokens) {
+            (Kind::HiddenStates, ..) => true,
+            (Kind::Scores, Some(seq), _) => odd_part(seq) == 7,
+            (Kind::Activation, None, Some(rows)) => odd_part(rows) > 25,
+            _ => false,
+        };
+        if is_doubtful && known.model.is_none() {
             guess.models.retain(is_named);
         }
         (!guess.models.is_empty() || guess.kind == Kind::Embeddings).then_some(guess)
@@ -132,8 +146,11 @@ impl Guess {
         let is_size = |values: u64| {
             !bytes.is_power_of_two() && [2, 4].iter().any(|width| values.saturating_mul(*width) == bytes)
         };
-        Self::among(Kind::Embeddings, models, |model| is_size(vocab(model) * model.hidden))
-            .or_else(|| Self::among(Kind::Matrix, models, |model| is_size(model.ffn * model.hidden)))
+        // A size that may have been rounded could be any table's.
+        Self::among(Kind::Embeddings, models, |model| {
+            !bytes.is_multiple_of(ROUNDING_BYTES) && is_size(vocab(model) * model.hidden)
+        })
+        .or_else(|| Self::among(Kind::Matrix, models, |model| is_size(model.ffn * model.hidden)))
     }
 
     /// With the model known, a size alone can tell the batch. The smallest that explains it is taken.

@@ -75,6 +75,21 @@ fn a_message_is_found_wherever_it_falls_in_a_long_log() {
 }
 
 #[test]
+fn a_prefix_that_only_the_error_has_is_found() {
+    let (log, expected) =
+        logs().into_iter().find(|(_, row)| row["file"] == "cuda-new-wrapped-number.log").unwrap();
+    for prefix in [
+        "> ",
+        "2024-05-01 10:00:01,001 - train - ERROR - ",
+        "E0501 10:00:01.000001 1234 run.py:55] ",
+        "train.log:7:",
+    ] {
+        let prefixed: String = log.lines().map(|line| format!("{prefix}{line}\n")).collect();
+        assert_says(("loss fell\nsaving\nepoch over\n".repeat(9) + &prefixed).as_bytes(), &expected);
+    }
+}
+
+#[test]
 fn other_wordings_give_their_causes() {
     let cuda = "CUDA out of memory. Tried to allocate";
     let cases = [
@@ -90,6 +105,12 @@ fn other_wordings_give_their_causes() {
         ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4294967296 bytes.".into(), "pool_full"),
         ("allocating 4096.00 MiB on device 0: cudaMalloc failed: out of memory\nllama_model_load: error loading model".into(), "weights"),
         ("Process finished with exit code 137".into(), "host_ram"),
+        ("run.sh: line 3: 1234 Killed    python train.py".into(), "host_ram"),
+        ("  x = load()\nMemoryError".into(), "host_ram"),
+        ("RuntimeError: cuda runtime error (2) : out of memory at THCStorage.cu:58".into(), "unknown"),
+        (format!("File \"m.py\", line 8, in _apply_rotary_emb\n{cuda} 20.00 MiB"), "pool_full"),
+        (format!("{cuda} 1.00 GiB (GPU 0; 4.00 GiB total capacity; 3.50 GiB already allocated)\n{cuda} 6.00 GiB. GPU 0 has a total capacity of 23.65 GiB"), "pool_full"),
+        (format!("{cuda} 1.00 GiB\nDefaultCPUAllocator: can't allocate memory: you tried to allocate 64 bytes."), "host_ram"),
         ("Killed\nuser@box:~$".into(), "host_ram"),
     ];
     for (log, cause) in cases {
@@ -103,6 +124,7 @@ fn a_log_without_a_failure_shows_none() {
         "",
         "epoch 3: loss 0.137, skilled workers killed 2 bugs\nexit code 1370",
         "Allocation of 1262254080 exceeds 10% of system memory.",
+        "\"OOMKilled\": false, oom_kill 0\n  except MemoryError:\nIf you see CUDA out of memory, lower the batch size",
         "^CTraceback (most recent call last):\nKeyboardInterrupt",
         "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.05GiB with freed_by_count=0. The caller indicates that this is not a failure",
     ];
@@ -113,7 +135,15 @@ fn a_log_without_a_failure_shows_none() {
 
 #[test]
 fn no_model_is_invented_for_a_tensor_that_matches_none() {
-    for (shape, op) in [("244904,4", ""), ("32,64,112,112", ""), ("8,16,224,224", "[Op:Conv2D]"), ("", "")] {
+    for (shape, op) in [
+        ("244904,4", ""),
+        ("32,16,224,224", ""),
+        ("25088,4096", ""),
+        ("50000,3072", ""),
+        ("32,64,112,112", ""),
+        ("8,16,224,224", "[Op:Conv2D]"),
+        ("", ""),
+    ] {
         let log =
             format!("OOM when allocating tensor with shape[{shape}] and type float on /device:GPU:0 {op}");
         let found = explain(log.as_bytes()).unwrap();

@@ -29,6 +29,8 @@ pub enum Memory {
 pub enum Meaning {
     /// An allocation failed, in this memory if the wording tells.
     Failure(Option<Memory>),
+    /// Likewise, but in words that say little, or that follow a failure of any kind.
+    Echo(Option<Memory>),
     /// The process was killed or stopped, which proves nothing.
     Death,
     /// It counts only beside a failure of its framework, or of any if that is `Unknown`.
@@ -38,6 +40,8 @@ pub enum Meaning {
 const DEVICE: Meaning = Meaning::Failure(Some(Device));
 const HOST: Meaning = Meaning::Failure(Some(Host));
 const SOMEWHERE: Meaning = Meaning::Failure(None);
+const ECHO: Meaning = Meaning::Echo(Some(Device));
+const HOST_ECHO: Meaning = Meaning::Echo(Some(Host));
 const DETAIL: Meaning = Meaning::Detail;
 
 /// Regular expressions in which spaces do not count. `<name>` is a size with its unit, `<name!>` one whose
@@ -46,18 +50,19 @@ const DETAIL: Meaning = Meaning::Detail;
 pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Pytorch, DEVICE, r"(?:CUDA|HIP|XPU|NPU) out of memory\. Tried to allocate (?:more than)? <requested>"),
     (Pytorch, DEVICE, r"MPS backend out of memory \(MPS allocated: <allocated>, other allocations: <other>, max allowed: <capacity>\)\. Tried to allocate <requested>"),
-    (Pytorch, DEVICE, r"Invalid buffer size: (?<over_limit>)<requested>"),
+    (Pytorch, DEVICE, r"(?<over_limit>)(?:Invalid buffer size: <requested>|can NOT allocate memory block with size larger than|total bytes of NDArray >)"),
     (Pytorch, DEVICE, r"Could not allocate tensor with {requested} bytes\. There is not enough GPU video memory"),
     (Pytorch, DEVICE, r"Allocation on device \d+ would exceed allowed memory\. \(out of memory\) Currently allocated : <allocated> Requested : <requested> Device limit : <capacity>"),
     (Pytorch, HOST, r"DefaultCPUAllocator: (?:can't allocate memory|not enough memory): you tried to allocate {requested} bytes"),
     (Pytorch, HOST, r"not enough memory: you tried to allocate <requested>\. Buy new RAM"),
-    (Pytorch, DETAIL, r"\(GPU \d+; <capacity> total capacity; <allocated> already allocated; (?:<free> free;)? (?:[\d.]+ [GM]iB allowed;)? (?:<reserved> reserved|<unallocated> cached)?"),
+    (Pytorch, DETAIL, r"\(GPU \d+; <capacity> total capacity; <allocated> already allocated; (?:<free> free;)? (?:<allowed> allowed;)? (?:<reserved> reserved|<unallocated> cached)?"),
     (Pytorch, DETAIL, r"has a total capaci?ty of <capacity> (?:of which <free> is free)?"),
+    (Pytorch, DETAIL, r"(?:free|use)\. <allowed> allowed;"),
     (Pytorch, DETAIL, r"this process has <process> memory in use"),
     (Pytorch, DETAIL, r"Of the allocated memory <allocated> is allocated by PyTorch, (?:with [^,]* private pools \([^)]*\),)? and <unallocated> is reserved"),
 
     (Jax, DEVICE, r"Ran out of memory in memory space hbm\. Used <needed!> of <capacity!> hbm"),
-    (Jax, DEVICE, r"RESOURCE_EXHAUSTED: Out of memory (?:while trying to allocate|allocating) (?:{requested} bytes|<requested_roughly>)"),
+    (Jax, DEVICE, r"(?:RESOURCE_EXHAUSTED|Resource exhausted): (?:Out of memory while trying to allocate|Out of memory allocating|Failed to allocate request for) (?:{requested} bytes|<requested_roughly>)"),
     (Jax, DEVICE, r"Attempting to (?:allocate|reserve) <requested!> [^.]* \. That was not possible\. There are <free!> free"),
     (Jax, DETAIL, r"arguments <weights!>"),
     (Jax, DETAIL, r"Size: [\d.]+ [KMG](?:iB)? .{0,600}? Shape: (?<dtype>[a-z]+\d*) \[(?<shape>[\d,]+)\]"),
@@ -66,15 +71,17 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Tensorflow, HOST, r"OOM when allocating tensor with shape \[(?<shape>[\d,]*)\] and type (?<dtype>[a-z]+\d*?) on [/\w:]*? (?:CPU|cpu)"),
     (Tensorflow, DEVICE, r"Allocator \((?:GPU|DmlAll|Metal)\w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\)|\. Current)"),
     (Tensorflow, HOST, r"Allocator \((?:mklcpu|cpu|CPU|gpu_host)\w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\))?"),
-    (Tensorflow, DEVICE, r"OOM when allocating tensor (?:with|of) shape \[(?<shape>[\d,]*)\]"),
+    (Tensorflow, ECHO, r"OOM when allocating tensor (?:with|of) shape \[(?<shape>[\d,]*)\]"),
     (Tensorflow, HOST, r"could not allocate pinned host memory of size: {requested}"),
     (Tensorflow, HOST, r"failed to alloc {requested} bytes on host"),
-    (Tensorflow, DEVICE, r"Limit: {capacity} InUse: {allocated} MaxInUse"),
-    (Tensorflow, DEVICE, r"Sum Total of in-use chunks: <allocated>"),
+    (Tensorflow, ECHO, r"Limit: {capacity} InUse: {allocated} MaxInUse"),
+    (Tensorflow, ECHO, r"Sum Total of in-use chunks: <allocated>"),
+    (Tensorflow, ECHO, r"ResourceExhaustedError .{0,400}? (?:failed to allocate memory|Out of memory while trying to allocate {requested} bytes)"),
     (Tensorflow, DETAIL, r"memory_limit_: {capacity} available"),
     (Tensorflow, DETAIL, r"device:GPU:\d+ with <capacity> memory"),
 
     (Onnxruntime, SOMEWHERE, r"Failed to allocate memory for requested buffer of size {requested}"),
+    (Onnxruntime, SOMEWHERE, r"Status Message: bad allocation|8007000E Not enough memory"),
     (Onnxruntime, SOMEWHERE, r"Available memory of {free} is smaller than requested bytes of {requested}"),
 
     (Ggml, DEVICE, r"allocating <requested_roughly> on device \d+: (?:cuda|hip)Malloc failed"),
@@ -82,7 +89,7 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Ggml, DEVICE, r"failed to allocate (?:CUDA|ROCm|Vulkan|SYCL|Metal|MTL)\d* buffer of size {requested}"),
     (Ggml, HOST, r"failed to allocate (?:CPU\w*?|\w+?_Host) buffer of size {requested}"),
     (Ggml, HOST, r"insufficient memory \(attempted to allocate <requested>\)"),
-    (Ggml, DEVICE, r"ggml_metal\w*: error: failed to allocate buffer, size = <requested>|kIOGPUCommandBufferCallbackErrorOutOfMemory"),
+    (Ggml, ECHO, r"CUDA error \d+ at [^:]*ggml[^:]*:\d+: out of memory|ggml_metal\w*: error: failed to allocate buffer, size = <requested>|kIOGPUCommandBufferCallbackErrorOutOfMemory"),
     (Ggml, DETAIL, r"(?<over_limit>)Requested buffer size exceeds device (?:memory allocation|buffer size) limit"),
     (Ggml, DETAIL, r"using device \w+ \(.{0,120}?\) - <capacity> free"),
 
@@ -91,14 +98,19 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Wgpu, DEVICE, r"(?:Binding|Buffer) size \({requested}\) [^(]{0,200}? (?:larger than|exceeds) the max[^(]* \({limit}\)"),
     (Wgpu, DEVICE, r"wgpu error: Out of Memory|Not enough memory left"),
 
-    (Unknown, DEVICE, r"CUDA error: out of memory|HIP error: out of memory|CUDA failure 2: out of memory|CUDA_ERROR_OUT_OF_MEMORY|CUBLAS_STATUS_ALLOC_FAILED|(?:CUDA|HIP|XPU) out of memory|ErrorOutOfDeviceMemory|ERROR_OUT_OF_DEVICE_MEMORY"),
     (Unknown, HOST, r"Unable to allocate <requested> for an array with shape \((?<shape>[\d,]+)\) and data type (?<dtype>(?:float|int|uint)(?:8|16|32|64)|bool)"),
-    (Unknown, HOST, r"[Oo]ut of memory: Kill(?:ed)? process|OOMKilled|oom[-_]kill|std::bad_alloc|crashed after using all available RAM|\[Errno 12\]|(?:^|[^a-z]|[^O].[^f])MemoryError"),
-    (Unknown, Meaning::Death, r"Killed[^a-z]|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
+    (Unknown, HOST, r"memory allocation of {requested} bytes failed"),
+    (Unknown, ECHO, r"(?:(?:CUDA|HIP) (?:driver)? error:|cuda runtime error \(2\) :|\[CUDA\]:|(?:CUDA|Cuda) failure 2 [:']|Error: (?:CUDA|HIP|XPU)) out of memory"),
+    (Unknown, ECHO, r"OutOfMemoryError: Allocation on device|CUDA_ERROR_OUT_OF_MEMORY|CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|ERROR_OUT_OF_DEVICE_MEMORY"),
+    (Unknown, HOST_ECHO, r#"[Oo]ut of memory: Kill(?:ed)? process|OOMKilled(?:[^":]|"?:true)|oom[-_]kill(?:er|event|:)|crashed after using all available RAM"#),
+    (Unknown, HOST_ECHO, r"std::bad_alloc|Cannot allocate memory|WinError 1455|;MemoryError"),
+    (Unknown, Meaning::Death, r"Killed[^a-z]|\dKilled|zsh:killed|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
 
     (Unknown, DETAIL, r"Allocation of {warned} exceeds 10% of (?:free)? system memory"),
-    (Unknown, DETAIL, r"(?<loading>)(?:in _apply|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model)"),
-    (Unknown, DETAIL, r"(?<convolution>)(?:Conv[123][Dd]|conv[123]d|conv_ops)"),
+    (Unknown, DETAIL, r"(?<loading>)(?:in _apply[^_]|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model)"),
+    (Unknown, DETAIL, r"(?<generating>)(?:, in generate)"),
+    (Unknown, DETAIL, r"(?<running>)(?:, in forward|, in backward|, in generate)"),
+    (Unknown, DETAIL, r"(?<convolution>)(?:Conv[123][Dd]|conv[123]d|conv_ops|BatchNorm|MaxPool)"),
     (Unknown, DETAIL, r"(?<named>[Dd]istil[Bb]ert|distilbert|[Rr]oberta|[Bb]ert|BERT|gpt-?2|GPT-?2|[Ll]lama[^-_.]|[Mm]istral|[Qq]wen|[Gg]emma|[Pp]ythia|modeling_opt|modeling_ctrl)"),
     (Unknown, DETAIL, r"(?<jax>)(?:jaxlib|jax\._src|jax/_src|XlaRuntimeError|JaxRuntimeError)"),
     (Unknown, DETAIL, r"(?<on_gpu>)(?:CUDAExecutionProvider|DmlExecutionProvider|providers/cuda)"),

@@ -11,6 +11,8 @@ use crate::workload::{Attention, Optimizer};
 const MOST_ADVICE: usize = 5;
 /// Shorter sequences are advised in multiples of this.
 const SEQ_STEP: u64 = 16;
+/// A sequence is cut to less than one part in this many only as a last resort.
+const DEEPEST_CUT: u64 = 4;
 const LORA_RANK: u64 = 8;
 
 #[derive(Clone, Debug, Serialize)]
@@ -122,8 +124,8 @@ pub fn smallest(setup: &Setup) -> Setup {
     Setup { accumulates: setup.trains() && setup.workload.batch > 1, ..changed(setup, &changes) }
 }
 
-/// What fits, gentlest first. No piece has a change that it could do without, and none has more than two
-/// unless no two are enough.
+/// What fits, gentlest first. No piece has a change that it could do without. A piece that alters the
+/// results has more than two changes, or cuts most of each text, only if nothing else is enough.
 pub fn advise(setup: &Setup, room: &Room) -> Vec<Advice> {
     if room.holds(&smallest(setup)).is_none() {
         return Vec::new();
@@ -132,24 +134,37 @@ pub fn advise(setup: &Setup, room: &Room) -> Vec<Advice> {
     let subset = |bits: u32| (0..open.len()).filter(|at| bits >> at & 1 == 1).map(|at| open[at]).collect();
     let mut sets: Vec<Vec<Change>> = (1..1 << open.len()).map(subset).collect();
     sets.retain(|set| !(set.contains(&Change::Amp) && set.contains(&Change::HalfPrecision)));
-    sets.sort_by_key(|set| (set.len() > 2, set.iter().map(|&change| change as u32).sum::<u32>()));
-
-    let mut found: Vec<(&[Change], Advice)> = Vec::new();
-    for set in &sets {
-        if found.len() == MOST_ADVICE
-            || found.first().is_some_and(|(first, _)| first.len() <= 2 && set.len() > 2)
-        {
-            break;
-        }
-        if !found.iter().any(|(enough, _)| enough.iter().all(|change| set.contains(change))) {
-            found.extend(try_changes(setup, set, room).map(|advice| (&set[..], advice)));
-        }
-    }
-    found.into_iter().map(|(_, advice)| advice).collect()
+    let cost = |set: &[Change]| set.iter().map(|&change| change as u32).sum::<u32>();
+    sets.sort_by_key(|set| cost(set));
+    let (first, rest): (Vec<_>, Vec<_>) =
+        sets.iter().partition(|set| set.len() <= 2 || cost(set) < Change::Amp as u32);
+    let (mild, all) = (setup.workload.seq / DEEPEST_CUT, sets.iter().collect());
+    let mut tries = [(first, mild), (rest, mild), (all, 0)].into_iter();
+    tries
+        .find_map(|(sets, least_seq)| {
+            Some(search(setup, room, &sets, least_seq)).filter(|found| !found.is_empty())
+        })
+        .unwrap_or_default()
 }
 
-fn try_changes(asked: &Setup, changes: &[Change], room: &Room) -> Option<Advice> {
+fn search(setup: &Setup, room: &Room, sets: &[&Vec<Change>], least_seq: u64) -> Vec<Advice> {
+    let (mut enough, mut found): (Vec<&Vec<Change>>, _) = (Vec::new(), Vec::new());
+    for &set in sets {
+        let is_needless = enough.iter().any(|fewer| fewer.iter().all(|change| set.contains(change)));
+        if !is_needless
+            && found.len() < MOST_ADVICE
+            && let Some(advice) = try_changes(setup, set, room, least_seq)
+        {
+            enough.push(set);
+            found.push(advice);
+        }
+    }
+    found
+}
+
+fn try_changes(asked: &Setup, changes: &[Change], room: &Room, least_seq: u64) -> Option<Advice> {
     let (mut setup, whole) = (changed(asked, changes), asked.workload.batch);
+    setup.workload.seq = setup.workload.seq.max(least_seq.next_multiple_of(SEQ_STEP).min(asked.workload.seq));
     room.holds(&setup)?;
     let fits = |setup: &Setup, batch, seq| room.holds(&setup.resized(batch, seq)).is_some();
     if changes.contains(&Change::ShorterSeq) {

@@ -89,7 +89,7 @@ impl Fit {
             params: estimate.params,
             capacity_bytes: room.bytes,
             peak_bytes: estimate.peak_bytes,
-            overhead_bytes: room.overhead.bytes(estimate.peak_bytes),
+            overhead_bytes: room.overhead.bytes(&estimate),
             peak_moment: estimate.moment,
             max_batch: room.max_batch(&setup, seq),
             max_seq: room.max_seq(&setup, batch),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{Estimate, Runtime, Setup};
+use crate::plan::BLOCK_BYTES;
 use crate::stats::largest;
 use crate::units::{GIB, MIB, format_bytes, parse_percent, parse_size};
 use crate::workload::MAX_LENGTH;
@@ -13,19 +14,26 @@ use crate::workload::MAX_LENGTH;
 pub struct Overhead {
     fixed_bytes: u64,
     share: f64,
+    counts_waste: bool,
 }
 
 impl Overhead {
+    /// For wgpu in memory that was measured, and so is what the harness's own buffers leave.
+    pub const MEASURED: Self = Self { fixed_bytes: BLOCK_BYTES, share: 0.0, counts_waste: true };
+
     /// docs/fit.md has the measurements behind these.
     pub fn of(runtime: Runtime) -> Self {
         match runtime {
-            Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.15 },
-            Runtime::Wgpu => Self { fixed_bytes: 48 * MIB, share: 0.01 },
+            Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.15, counts_waste: false },
+            Runtime::Wgpu => Self { fixed_bytes: 28 * MIB, ..Self::MEASURED },
         }
     }
 
-    pub fn bytes(self, peak_bytes: u64) -> u64 {
-        self.fixed_bytes.saturating_add((peak_bytes as f64 * self.share) as u64)
+    pub fn bytes(self, estimate: &Estimate) -> u64 {
+        let waste_bytes = if self.counts_waste { estimate.waste_bytes } else { 0 };
+        self.fixed_bytes
+            .saturating_add((estimate.peak_bytes as f64 * self.share) as u64)
+            .saturating_add(waste_bytes)
     }
 }
 
@@ -43,6 +51,13 @@ impl FromStr for Overhead {
 
 impl fmt::Display for Overhead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.counts_waste {
+            return write!(
+                f,
+                "{} + what the allocator's blocks leave unused",
+                format_bytes(self.fixed_bytes)
+            );
+        }
         write!(f, "{} + {}%", format_bytes(self.fixed_bytes), (1e4 * self.share).round() / 100.0)
     }
 }
@@ -58,7 +73,7 @@ pub struct Room {
 impl Room {
     /// With the overhead.
     pub fn needed_bytes(&self, estimate: &Estimate) -> u64 {
-        estimate.peak_bytes.saturating_add(self.overhead.bytes(estimate.peak_bytes))
+        estimate.peak_bytes.saturating_add(self.overhead.bytes(estimate))
     }
 
     /// The estimate, if the setup fits with its overhead.

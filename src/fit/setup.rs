@@ -49,11 +49,19 @@ pub struct Estimate {
     /// In the order of `Role`.
     pub by_role: [u64; 6],
     pub moment: &'static str,
+    /// What the allocator is known to take besides.
+    pub waste_bytes: u64,
 }
 
 impl Estimate {
     pub fn new(params: u64, by_role: [u64; 6], moment: &'static str) -> Self {
-        Self { params, peak_bytes: by_role.into_iter().fold(0, u64::saturating_add), by_role, moment }
+        Self {
+            params,
+            peak_bytes: by_role.into_iter().fold(0, u64::saturating_add),
+            by_role,
+            moment,
+            waste_bytes: 0,
+        }
     }
 }
 
@@ -160,13 +168,16 @@ impl Setup {
         let workload = Workload { dtype, ..self.workload.clone() };
         workload.validate()?;
         let graph = workload.graph();
-        let planned_bytes = Layout::new(&graph, self.limits)?.planned_bytes();
+        let layout = Layout::new(&graph, self.limits)?;
         let footprint = graph.footprint();
         let mut by_role = footprint.by_role().map(|(_, bytes)| bytes);
         let is_backward = by_role[Role::Gradient as usize] + by_role[Role::Scratch as usize] > 0;
         // Every buffer is held throughout, whether a tensor lives in it then or not.
-        by_role[Role::Scratch as usize] += planned_bytes - by_role.iter().sum::<u64>();
+        by_role[Role::Scratch as usize] += layout.planned_bytes() - by_role.iter().sum::<u64>();
         let moment = if is_backward { "in the backward pass" } else { "in the forward pass" };
-        Ok(Estimate::new(footprint.params.unwrap_or(0), by_role, moment))
+        Ok(Estimate {
+            waste_bytes: layout.unused_block_bytes(),
+            ..Estimate::new(footprint.params.unwrap_or(0), by_role, moment)
+        })
     }
 }

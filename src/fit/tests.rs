@@ -51,9 +51,11 @@ fn gentle_changes_come_first_and_accumulation_keeps_the_batch() {
 }
 
 #[test]
-fn more_than_two_changes_are_advised_only_if_no_two_are_enough() {
+fn more_than_two_changes_are_advised_if_they_are_harmless_or_nothing_else_is_enough() {
     let advice = fit_in(&training("llama-3-8b", 1, 2048), 160 * GIB).advice;
     assert!(!advice.is_empty() && advice.iter().all(|advice| advice.settings.len() <= 2), "{advice:?}");
+    let advice = fit_in(&training("gpt2-medium", 32, 512), 8 * GIB).advice;
+    assert!(advice[0].flags.starts_with("--optimizer adamw-fused --checkpoint --batch"), "{advice:?}");
     let advice = fit_in(&training("llama-3-8b", 4, 2048), 24 * GIB).advice;
     assert!(advice[0].flags.contains("--dtype bf16 --lora 8") && advice[0].settings.len() > 2, "{advice:?}");
 }
@@ -73,7 +75,10 @@ fn transformers_is_not_advised_to_checkpoint_what_it_cannot() {
 
 #[test]
 fn an_overhead_is_a_size_a_share_or_both() {
-    let bytes = |text: &str| text.parse::<Overhead>().map(|overhead| overhead.bytes(10 * GIB));
+    let bytes = |text: &str| {
+        text.parse::<Overhead>()
+            .map(|overhead| overhead.bytes(&Estimate::new(0, [10 * GIB, 0, 0, 0, 0, 0], "")))
+    };
     assert_eq!(["0", "1GiB", "10%", "1G + 20%"].map(bytes), [0, GIB, GIB, 3 * GIB].map(Ok));
     assert!(["", "5", "-1%", "1GiB+"].map(bytes).iter().all(Result::is_err));
 }

@@ -9,6 +9,7 @@ use super::errors::Errors;
 use super::{discover, unchecked};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::kernels::{self, Shader};
+use crate::plan::BLOCK_BYTES;
 use crate::status::{Fault, Status};
 use crate::units::MIB;
 
@@ -82,7 +83,7 @@ impl Device {
             // With the smallest blocks, any larger buffer gets exactly its size from the driver. The
             // default blocks can double what a workload reserves.
             memory_hints: wgpu::MemoryHints::Manual {
-                suballocated_device_memory_block_size: 4 * MIB..4 * MIB,
+                suballocated_device_memory_block_size: BLOCK_BYTES..BLOCK_BYTES,
             },
             ..Default::default()
         };

@@ -1,6 +1,7 @@
 //! Which buffers a graph needs, and which shard lives in each.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::Shards;
 use crate::Error;
@@ -8,6 +9,8 @@ use crate::adapter::Adapter;
 use crate::graph::{Dtype, Graph, Life, TensorId, VEC4_BYTES};
 use crate::units::{GIB, MIB, format_bytes};
 
+/// Smaller buffers share blocks of this size, the least that wgpu's allocator allows.
+pub const BLOCK_BYTES: u64 = 4 * MIB;
 /// Enough for 8 TiB at the smallest binding limit, and few enough to plan at once.
 const MAX_SHARDS: u64 = 65_536;
 /// The partial sums of enough tiles to fill the largest card.
@@ -102,6 +105,18 @@ impl Layout {
 
     pub fn planned_bytes(&self) -> u64 {
         self.buffers.iter().map(|buffer| buffer.bytes).sum()
+    }
+
+    /// What the allocator's blocks take beyond the buffers that share them.
+    pub fn unused_block_bytes(&self) -> u64 {
+        let (mut free, sizes) = (BTreeSet::new(), self.buffers.iter().map(|buffer| buffer.bytes));
+        // Blocks are keyed by their room and then their number, and a buffer takes the one that it fits best.
+        for (number, bytes) in sizes.filter(|&bytes| bytes < BLOCK_BYTES).enumerate() {
+            let block = free.range((bytes, 0)..).next().map_or((BLOCK_BYTES, number), |&block| block);
+            free.remove(&block);
+            free.insert((block.0 - bytes, block.1));
+        }
+        free.iter().map(|&(room, _)| room).sum()
     }
 
     pub fn shards(&self, tensor: TensorId) -> &Shards {

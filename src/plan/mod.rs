@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use dispatch::{Dispatch, Params};
-pub use layout::{BufferLimits, Layout};
+pub use layout::{BLOCK_BYTES, BufferLimits, Layout};
 pub use pieces::Pieces;
 pub use shards::Shards;
 

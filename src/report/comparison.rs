@@ -37,6 +37,8 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
         "Ratios are new over base. same: within {}%. unclear: the brackets or the noise allow both a change and none.",
         (1e4 * threshold).round() / 100.0
     ));
+    let regressed = comparisons.iter().filter(|row| row.has_regressed()).count();
+    notes.push(format!("{regressed} of {} regressed.", comparisons.len()));
     Sheet {
         title: match (name(pair.base), name(pair.new)) {
             (base, new) if base == new => base,

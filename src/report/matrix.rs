@@ -92,8 +92,8 @@ impl<'a> Matrix<'a> {
         let (size, held) = (|size| words::size(capacity.shape.axis, size), capacity.full_speed_ceiling?);
         let caveat = match capacity.ceiling? {
             _ if search.first.conditions.shared_adapter => "another run was using the adapter".into(),
-            slow if slow > held => format!("up to {} runs, but spills to slower memory", size(slow)),
             _ if *most > held => format!("another run held {}", size(*most)),
+            slow if slow > held => format!("up to {} runs, but spills to slower memory", size(slow)),
             _ => return None,
         };
         Some(format!("{card}, {}: {caveat}.", self.labels.label(&capacity.shape)))

@@ -75,34 +75,27 @@ impl Comparison {
 }
 
 impl<'a> Pair<'a> {
-    /// A card meets itself, or else itself under another driver. If no names match, all cards meet.
+    /// A new card meets itself, or else itself under another driver, or else the cards that met none.
     pub fn all(base: &'a [Card], new: &'a [Card]) -> Vec<Self> {
-        let is_model = |a: &Card, b: &Card| a.row.device.label() == b.row.device.label();
-        let (mut base, mut new): (Vec<_>, Vec<_>) = (base.iter().collect(), new.iter().collect());
-        let mut pairs: Vec<Self> = Vec::new();
-        let rules: [fn(&Card, &Card) -> bool; 3] = [Card::is_same_as, is_model, |_, _| true];
-        for (rank, meets) in rules.into_iter().enumerate() {
-            // A software adapter's name changes with its driver, so one card left on each side is a pair too.
-            if rank == 2 && !pairs.is_empty() && (base.len(), new.len()) != (1, 1) {
-                break;
-            }
-            for &a in &base {
-                pairs.extend(
-                    new.iter().filter(|b| meets(a, b)).map(|&b| Self { base: Some(a), new: Some(b) }),
-                );
-            }
-            let is_paired = |card: &Card| {
-                pairs
-                    .iter()
-                    .flat_map(|pair| [pair.base, pair.new])
-                    .flatten()
-                    .any(|other| std::ptr::eq(card, other))
-            };
-            base.retain(|card| !is_paired(card));
-            new.retain(|card| !is_paired(card));
+        let kin = |new: &Card| -> Vec<&'a Card> {
+            let is_model = |card: &&Card| card.row.device.label() == new.row.device.label();
+            let itself = base.iter().find(|card| card.is_same_as(new));
+            itself.map_or_else(|| base.iter().filter(is_model).collect(), |card| vec![card])
+        };
+        let met: Vec<_> = new.iter().flat_map(kin).collect();
+        let mut unmet: Vec<_> =
+            base.iter().filter(|card| !met.iter().any(|other| other.is_same_as(card))).collect();
+        // A software adapter's name changes with its driver, so one card left on each side is a pair too.
+        let strangers = new.iter().filter(|card| kin(card).is_empty()).count();
+        let meet_anyway = strangers > 0 && (met.is_empty() || (strangers, unmet.len()) == (1, 1));
+        let others = if meet_anyway { std::mem::take(&mut unmet) } else { Vec::new() };
+        let mut pairs = Vec::new();
+        for card in new {
+            let bases = Some(kin(card)).filter(|kin| !kin.is_empty()).unwrap_or_else(|| others.clone());
+            pairs.extend(bases.is_empty().then_some(Self { base: None, new: Some(card) }));
+            pairs.extend(bases.into_iter().map(|base| Self { base: Some(base), new: Some(card) }));
         }
-        pairs.extend(base.into_iter().map(|card| Self { base: Some(card), new: None }));
-        pairs.extend(new.into_iter().map(|card| Self { base: None, new: Some(card) }));
+        pairs.extend(unmet.into_iter().map(|card| Self { base: Some(card), new: None }));
         pairs
     }
 
@@ -199,16 +192,26 @@ fn bracket(capacity: &Capacity) -> Range {
     (held as f64, most)
 }
 
-/// The rate, and the range that its timing's quartiles allow.
-fn speed(finding: &Finding) -> Option<(f64, Range)> {
+struct Speed {
+    rate: f64,
+    range: Range,
+    /// Whether the range is that of the timing's quartiles.
+    is_measured: bool,
+}
+
+fn speed(finding: &Finding) -> Option<Speed> {
     let rate = finding.rate().filter(|&rate| rate > 0.0 && finding.status == Status::Ok)?;
-    let range = match (finding.p25_ns, finding.median_ns, finding.p75_ns) {
+    Some(match (finding.p25_ns, finding.median_ns, finding.p75_ns) {
         (Some(fast @ 1..), Some(median), Some(slow @ 1..)) if finding.samples >= Some(MIN_SAMPLES) => {
-            (rate * median as f64 / slow as f64, rate * median as f64 / fast as f64)
+            let range = (rate * median as f64 / slow as f64, rate * median as f64 / fast as f64);
+            Speed { rate, range, is_measured: true }
         }
-        _ => (rate * (1.0 - ASSUMED_NOISE), rate * (1.0 + ASSUMED_NOISE)),
-    };
-    Some((rate, range))
+        _ => Speed {
+            rate,
+            range: (rate * (1.0 - ASSUMED_NOISE), rate * (1.0 + ASSUMED_NOISE)),
+            is_measured: false,
+        },
+    })
 }
 
 /// The geometric mean of the ratios. A change counts only if every size shows it.
@@ -216,10 +219,16 @@ fn compare_speeds(base: &Cell, new: &Cell, threshold: f64) -> Option<(f64, Chang
     let [base, new] = [base, new].map(|cell| -> BTreeMap<_, _> {
         cell.search.probes.iter().filter_map(|probe| Some((probe.size, speed(&probe.finding)?))).collect()
     });
-    let shared: Vec<_> =
-        base.iter().rev().filter_map(|(size, base)| Some((base, new.get(size)?))).take(SIZES).collect();
-    let changes = shared.iter().map(|(base, new)| Change::between(base.1, new.1, threshold));
+    let mut shared: Vec<_> =
+        base.iter().rev().filter_map(|(size, base)| Some((base, new.get(size)?))).collect();
+    let is_measured = |(base, new): &(&Speed, &Speed)| base.is_measured && new.is_measured;
+    if shared.iter().filter(|pair| is_measured(pair)).count() >= SIZES {
+        shared.retain(is_measured);
+    }
+    shared.truncate(SIZES);
+    let changes = shared.iter().map(|(base, new)| Change::between(base.range, new.range, threshold));
     let change = changes.reduce(|a, b| if a == b { a } else { Change::Unclear })?;
-    let mean_log = shared.iter().map(|(base, new)| (new.0 / base.0).ln()).sum::<f64>() / shared.len() as f64;
+    let mean_log =
+        shared.iter().map(|(base, new)| (new.rate / base.rate).ln()).sum::<f64>() / shared.len() as f64;
     Some((mean_log.exp(), change))
 }

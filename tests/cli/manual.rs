@@ -32,7 +32,12 @@ fn the_output_that_the_manual_shows_is_real() {
 #[test]
 fn the_commands_of_the_readme_run() {
     let readme = std::fs::read_to_string(path("README.md")).unwrap();
-    let commands: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("vramceil ")).collect();
+    let commands: Vec<_> = readme
+        .split("```sh")
+        .skip(1)
+        .flat_map(|block| block.split("```").next().unwrap().lines())
+        .filter_map(|line| line.strip_prefix("vramceil "))
+        .collect();
     assert!(commands.len() >= 5);
     let folder = tempfile::tempdir().unwrap();
     std::fs::copy(path("tests/fixtures/oom-logs/tf-gpt2-345m.log"), folder.path().join("train.log")).unwrap();

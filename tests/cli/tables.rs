@@ -89,6 +89,12 @@ fn a_slower_driver_regresses_unless_the_threshold_or_the_noise_covers_it() {
 }
 
 #[test]
+fn a_new_driver_is_compared_even_beside_the_old_run() {
+    let both = crate::sheet::saved(gpu("Card").text() + &halved(gpu("Card")).set("driver", "next").text());
+    run(&mut on("compare", &[&gpu("Card").file(), &both]), 1);
+}
+
+#[test]
 fn compare_lists_one_sided_cells_and_warns_of_other_conditions() {
     let new = Sheet::new()
         .keep("workload", |name| name != "gelu")

@@ -71,7 +71,9 @@ def test_each_saved_chart_opens_by_itself(browser, folder):
         assert page.evaluate("document.documentElement.tagName") == "svg", chart
 
 
-@pytest.mark.parametrize("file", [*RESULTS[0].glob("*.csv"), RESULTS[1]], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "file", [*RESULTS[0].glob("*.csv"), RESULTS[1]], ids=lambda path: path.name
+)
 def test_pandas_reads_figures_as_numbers(file):
     rows = pandas.read_csv(file)
     ends = ("bytes", "_ns", "flops", "gbps", "_s", "_share", "_lanes")

@@ -9,13 +9,14 @@ use std::rc::Rc;
 use super::Session;
 use crate::{adapter, gpu};
 
-/// Fails, with what to install, if there is no adapter. `VRAMCEIL_TEST_ADAPTERS` lists, with commas
-/// between them, adapters that must be among those found.
+/// Every adapter, or those that `VRAMCEIL_TEST_ADAPTERS` lists with commas between them. Fails, with what
+/// to install, if one is missing.
 fn sessions() -> impl Iterator<Item = Rc<Session>> {
-    let adapters = gpu::adapters();
-    let required = std::env::var("VRAMCEIL_TEST_ADAPTERS").unwrap_or("all".into());
-    for selector in required.split(',') {
-        adapter::select(&adapters, Some(selector)).unwrap_or_else(|error| panic!("{error}"));
-    }
+    let (mut adapters, listed) =
+        (gpu::adapters(), std::env::var("VRAMCEIL_TEST_ADAPTERS").unwrap_or("all".into()));
+    let select =
+        |selector| adapter::select(&adapters, Some(selector)).unwrap_or_else(|error| panic!("{error}"));
+    let chosen: Vec<_> = listed.split(',').flat_map(select).collect();
+    adapters.retain(|adapter| chosen.contains(adapter));
     adapters.into_iter().map(|adapter| Session::open(adapter, |_| ()).unwrap())
 }
