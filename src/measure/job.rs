@@ -11,6 +11,7 @@ use crate::workload::Workload;
 
 /// The most time that a sampled step's dispatches get.
 const SAMPLE_TIME: Duration = Duration::from_millis(600);
+const LONG_STEP: Duration = Duration::from_secs(2);
 const LONG_NODE: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,9 +60,10 @@ impl Job {
                 ops: Vec::new(),
             });
         }
-        // The verified step waits after every node, so it can stand as a timing only if its nodes are long.
+        // The verified step waits after every node and is the first to write its outputs, so it can stand as
+        // a timing only if it and its nodes are long.
         let mut first = runner.verify(Coverage::Spots)?.elapsed;
-        if first < LONG_NODE * runner.plan.schedules.len() as u32 {
+        if first < LONG_STEP.max(LONG_NODE * runner.plan.schedules.len() as u32) {
             first = Duration::ZERO;
         }
         let timing = timing::time(first, self.timing_cap, |steps| runner.time_steps(steps))?;

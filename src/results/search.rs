@@ -36,6 +36,7 @@ impl Searches {
         if let Some((_, search)) = self.0.last_mut().filter(|(_, search)| is_its_own(&search.first)) {
             return search.probes.push(probe);
         }
+        self.0.last_mut().into_iter().for_each(|(_, search)| search.probes.shrink_to_fit());
         let key = (row.stamp.run_id.clone(), row.device.clone(), row.shape.clone());
         self.0.entry(key).or_insert_with(|| Search { first: row, probes: Vec::new() }).probes.push(probe);
     }
