@@ -38,11 +38,12 @@ impl Roofline {
             .filter(|_| !adapter.is_software())
             .map_or(0, |bytes| bytes / 8)
             .clamp(TRIAL_BYTES, GIB);
-        // A smaller copy would measure the cache.
-        let copy_gbps = match max_bytes.is_none_or(|most| most >= bytes).then(|| copy_gbps(session, bytes)) {
-            Some(Err(fault)) if fault.status == Status::DriverOom => None,
-            measured => measured.transpose()?,
-        };
+        // A smaller copy would measure the cache, and one near the cap could be what fills the card.
+        let copy_gbps =
+            match max_bytes.is_none_or(|most| most >= 2 * bytes).then(|| copy_gbps(session, bytes)) {
+                Some(Err(fault)) if fault.status == Status::DriverOom => None,
+                measured => measured.transpose()?,
+            };
         Ok(Self { fma_gflops: Some(six_digits(fma_gflops(session)?)), copy_gbps: copy_gbps.map(six_digits) })
     }
 
