@@ -1,4 +1,4 @@
-//! The commands that need no GPU and no results: `fit` and `explain`.
+//! The commands that work memory out without measuring: `fit` and `explain`.
 
 use std::path::{Path, PathBuf};
 

@@ -174,10 +174,9 @@ fn try_changes(asked: &Setup, changes: &[Change], room: &Room, least_seq: u64) -
     }
     let accumulates = changes.contains(&Change::SmallerBatch) && setup.trains();
     if changes.contains(&Change::SmallerBatch) {
-        let holds = |batch| fits(&setup, batch, setup.workload.seq);
-        let most = largest(whole - 1, |batch| {
-            holds(batch) && (!accumulates || holds_while_accumulating(&setup, batch, room))
-        });
+        // Accumulation keeps every gradient from one step to the next, which a lone step does not.
+        let with_batch = |batch| Setup { accumulates, ..setup.resized(batch, setup.workload.seq) };
+        let most = largest(whole - 1, |batch| room.holds(&with_batch(batch)).is_some());
         setup.workload.batch =
             if accumulates { share_of(whole, Some(most).filter(|&most| most > 0)?) } else { most };
     }
@@ -190,11 +189,6 @@ fn try_changes(asked: &Setup, changes: &[Change], room: &Room, least_seq: u64) -
         settings: if setup.runtime == Runtime::Pytorch { settings } else { Vec::new() },
         accumulation_steps: accumulates.then_some(steps),
     })
-}
-
-/// Accumulation keeps every gradient from one step to the next, which a lone step does not.
-fn holds_while_accumulating(setup: &Setup, batch: u64, room: &Room) -> bool {
-    room.holds(&Setup { accumulates: true, ..setup.resized(batch, setup.workload.seq) }).is_some()
 }
 
 /// A batch of at most `most` that divides `whole`, or if only a far smaller one does, the evenest split.
