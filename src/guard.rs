@@ -48,8 +48,12 @@ impl Guard {
         Self { budget_guard_bytes: self.budget_guard_bytes.into_iter().chain(bytes).min(), ..self }
     }
 
+    pub fn cap_bytes(&self) -> Option<u64> {
+        self.cap().map(|(bytes, _)| bytes)
+    }
+
     /// The tightest limit, and the word for it.
-    pub fn cap(&self) -> Option<(u64, Status)> {
+    fn cap(&self) -> Option<(u64, Status)> {
         let limits = [
             (self.max_memory_bytes, Status::MaxMemory),
             (self.budget_guard_bytes, Status::Budget),

@@ -16,7 +16,17 @@
 //! # assert!(!step.is_zero());
 //! # Ok::<(), vramceil::Error>(())
 //! ```
-#![warn(missing_docs)]
+//!
+//! | To | Use |
+//! |---|---|
+//! | describe a block or a model | [`Workload`] |
+//! | see what it needs before allocating | [`Gpu::plan`] |
+//! | verify and time it | [`Gpu::load`], [`Loaded::time`] |
+//! | read what the command measured | [`Results`] |
+//!
+//! Later versions keep all that these pages show, except the implementations of `clap`'s and `serde`'s
+//! traits, which only serve the command.
+#![warn(missing_docs, missing_debug_implementations)]
 #![deny(unsafe_code)]
 
 mod adapter;

@@ -1,5 +1,6 @@
-//! From a user's file to text, and from a user's text to a terminal or a command.
+//! From a user's file to text, and from a user's text to a terminal, a command or a file's name.
 
+use std::hash::Hasher;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
@@ -26,6 +27,12 @@ pub fn printable(text: &str) -> String {
     text.replace(steers, " ")
 }
 
+/// A line broken only at spaces, so that flags and paths stay whole. What follows is indented.
+pub fn wrapped(line: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width).subsequent_indent("  ").break_words(false);
+    textwrap::fill(line, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
 /// Enough of a value to recognise it by in a message.
 pub fn abridged(value: impl std::fmt::Display) -> String {
     value.to_string().chars().take(60).collect()
@@ -39,4 +46,11 @@ pub fn shell_word(path: &Path) -> String {
         return format!("\"{text}\"");
     }
     shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}
+
+/// A hash of some texts in a row that is the same on every platform and in every version.
+pub fn fingerprint(texts: impl IntoIterator<Item = impl AsRef<str>>) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    texts.into_iter().for_each(|text| hasher.write(text.as_ref().as_bytes()));
+    hasher.finish()
 }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::args::Card;
-use super::shape::{Settings, at_most_one};
+use super::args::MemoryFlags;
+use super::shape::{SetupFlags, at_most_one};
 use super::{Answer, files, print, setup};
 use crate::explain::{Explanation, Facts, Given, Known};
 use crate::fit::{Fit, Overhead, Room, Runtime, Setup};
@@ -21,8 +21,8 @@ pub fn fit(
     model: &str,
     runtime: Runtime,
     table: bool,
-    card: &Card,
-    settings: &Settings,
+    card: &MemoryFlags,
+    settings: &SetupFlags,
     format: Format,
 ) -> Result<Answer, Halt> {
     let asked = settings.over(Setup { runtime, ..Setup::new(Workload::named(model)?) })?;
@@ -54,7 +54,7 @@ pub fn fit(
 
 fn of_adapter(selector: &str) -> Result<Available, Halt> {
     let adapter = adapter::select(&setup::all_adapters()?, Some(selector))?.swap_remove(0);
-    let stated = adapter.memory.budget_bytes.or(adapter.memory.heap_bytes).filter(|_| !adapter.is_software());
+    let stated = adapter.memory.stated_bytes().filter(|_| !adapter.is_software());
     let stated = stated.map(|bytes| (bytes, "as the driver says of"));
     let spared = Guard::new(&adapter, None).host_guard_bytes.filter(|_| adapter.uses_host_memory());
     let least =
@@ -71,9 +71,7 @@ fn of_adapter(selector: &str) -> Result<Available, Halt> {
 fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Error> {
     let mut cards = files::read(paths)?;
     let names: Vec<_> = cards.iter().map(|card| card.row.device.label()).collect();
-    cards.retain(|card| {
-        selector.is_none_or(|selector| adapter::means_all(selector) || card.is_named(selector))
-    });
+    cards.retain(|card| selector.is_none_or(|selector| card.row.device.answers_to(selector)));
     // Software adapters count only where there is no GPU.
     let has_gpu = cards.iter().any(|card| !card.is_software());
     let usable = cards
@@ -100,7 +98,7 @@ pub fn explain(
     log: &Path,
     model: Option<&str>,
     memory_bytes: Option<u64>,
-    settings: &Settings,
+    settings: &SetupFlags,
     format: Format,
 ) -> Result<Answer, Halt> {
     let (batches, seqs) = (settings.dimensions.batches(), settings.dimensions.seqs());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::shape::{Settings, Shape};
+use super::shape::{SetupFlags, WorkloadFlags};
 use crate::fit::Runtime;
 use crate::report::Format;
 use crate::units::{parse_percent, parse_seconds, parse_size};
@@ -50,7 +50,7 @@ pub enum Command {
         #[arg(long)]
         per_op: bool,
         #[command(flatten)]
-        shape: Shape,
+        shape: WorkloadFlags,
         #[command(flatten)]
         measuring: Measuring,
         #[command(flatten)]
@@ -64,7 +64,7 @@ pub enum Command {
         #[arg(long, value_name = "AXIS", value_enum)]
         grow: Option<Axis>,
         #[command(flatten)]
-        shape: Shape,
+        shape: WorkloadFlags,
         #[command(flatten)]
         measuring: Measuring,
         #[command(flatten)]
@@ -127,9 +127,9 @@ pub enum Command {
         #[arg(long)]
         table: bool,
         #[command(flatten)]
-        card: Card,
+        card: MemoryFlags,
         #[command(flatten)]
-        settings: Settings,
+        settings: SetupFlags,
     },
     /// Read an out-of-memory log: which memory ran out, why, and what would fit
     #[command(
@@ -146,7 +146,7 @@ pub enum Command {
         #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Memory")]
         memory: Option<u64>,
         #[command(flatten)]
-        settings: Settings,
+        settings: SetupFlags,
     },
     /// Print the script that completes commands and flags in a shell
     #[command(
@@ -207,7 +207,7 @@ pub struct Kernels {
 
 #[derive(Args)]
 #[command(next_help_heading = "Memory")]
-pub struct Card {
+pub struct MemoryFlags {
     /// The card's memory, such as 8GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with_all = ["adapter", "results"])]
     pub memory: Option<u64>,

@@ -2,7 +2,7 @@
 
 use super::args::{Kernels, Measuring};
 use super::progress::{Progress, say};
-use super::shape::{Shape, at_most_one};
+use super::shape::{WorkloadFlags, at_most_one};
 use super::{Answer, print, setup};
 use crate::adapter;
 use crate::plan::{BufferLimits, Layout};
@@ -21,7 +21,7 @@ pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> 
 
 pub fn bench(
     per_op: bool,
-    shape: &Shape,
+    shape: &WorkloadFlags,
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
@@ -54,7 +54,7 @@ pub fn bench(
 
 pub fn ceiling(
     grow: Option<Axis>,
-    shape: &Shape,
+    shape: &WorkloadFlags,
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,

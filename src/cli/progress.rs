@@ -10,7 +10,7 @@ use crate::report::words;
 use crate::results::{Row, Shape};
 use crate::status::{Stage, Status, word};
 use crate::survey::Observer;
-use crate::text::printable;
+use crate::text::{printable, wrapped};
 use crate::units::format_bytes;
 
 /// A line for each probe that has ended and, on a terminal, a spinner for the one under way.
@@ -40,8 +40,17 @@ impl Progress {
 
 /// Nobody listening is no reason to stop measuring.
 pub fn say(message: &str) {
-    let lines: Vec<_> = message.lines().map(printable).collect();
-    let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
+    let width = terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into());
+    let _ = writeln!(std::io::stderr(), "{}", fitted(message, width));
+}
+
+/// A terminal gets lines broken between words. A log gets them whole, and so does a command to paste.
+fn fitted(message: &str, width: Option<usize>) -> String {
+    let fit = |line: String| match width {
+        Some(width) if !line.contains("vramceil run --resume") => wrapped(&line, width),
+        _ => line,
+    };
+    message.lines().map(printable).map(fit).collect::<Vec<_>>().join("\n")
 }
 
 fn probe_name(shape: &Shape) -> String {
@@ -88,5 +97,20 @@ impl Observer for Progress {
 
     fn warn(&self, message: &str) {
         self.say(&format!("warning: {message}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fitted;
+
+    #[test]
+    fn only_a_terminal_gets_broken_lines_and_never_in_a_flag_or_a_command() {
+        let message = "error: it is too large\n  try --max-memory 2GiB\nvramceil run --resume 'my rows.csv'";
+        assert_eq!(fitted(message, None), message);
+        assert_eq!(
+            fitted(message, Some(16)),
+            "error: it is too\n  large\n  try\n  --max-memory\n  2GiB\nvramceil run --resume 'my rows.csv'"
+        );
     }
 }

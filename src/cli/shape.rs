@@ -55,7 +55,7 @@ pub struct Dimensions {
 /// A workload to measure.
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
-pub struct Shape {
+pub struct WorkloadFlags {
     /// memory, gelu, ffn, attention or layer; or a model: a preset such as bert-base, a config.json or its
     /// folder, or a hub id. A model's own widths replace the defaults below
     #[arg(help_heading = None)]
@@ -73,7 +73,7 @@ pub struct Shape {
 /// The settings of a workload whose memory is estimated.
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
-pub struct Settings {
+pub struct SetupFlags {
     #[command(flatten)]
     pub dimensions: Dimensions,
     /// How the weights, gradients and optimizer state are stored [default: f32]
@@ -144,7 +144,7 @@ pub fn at_most_one(flag: &str, lengths: &[u64]) -> Result<(), Error> {
     }
 }
 
-impl Shape {
+impl WorkloadFlags {
     /// One for each pair of a batch and a length.
     pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
         let base =
@@ -158,7 +158,7 @@ impl Shape {
     }
 }
 
-impl Settings {
+impl SetupFlags {
     /// `base`, with whatever the flags set. A flag that only training has implies it.
     pub fn over(&self, base: Setup) -> Result<Setup, Error> {
         at_most_one("batch", self.dimensions.batches())?;

@@ -88,11 +88,11 @@ impl Examiner<'_> {
             self.progress.say(&format!("  {}", verdict.case));
             self.progress.begin(verdict.case.clone());
             match self.prober.compare(file, named)? {
-                Ok(comparisons) => self.verdicts.extend(comparisons.into_iter().map(|comparison| Verdict {
-                    tensor: Some(comparison.tensor),
-                    status: if comparison.worst_error <= 1.0 { Status::Ok } else { Status::WrongResult },
-                    relative_error: Some(comparison.relative_error),
-                    worst_error: Some(comparison.worst_error),
+                Ok(deviations) => self.verdicts.extend(deviations.into_iter().map(|deviation| Verdict {
+                    tensor: Some(deviation.tensor),
+                    status: if deviation.worst_error <= 1.0 { Status::Ok } else { Status::WrongResult },
+                    relative_error: Some(deviation.relative_error),
+                    worst_error: Some(deviation.worst_error),
                     ..verdict.clone()
                 })),
                 Err(fault) if self.failed_for_good(verdict, &fault) => return Ok(()),

@@ -45,6 +45,11 @@ impl Graph {
         self.stored_as(Dtype::F32, id)
     }
 
+    /// Lengths that hide no key: beyond any sequence, and below 2^32 so that shaders can convert them.
+    pub fn key_lengths(&mut self, batch: u64) -> TensorId {
+        self.integers("key_lengths", batch, Contents::Constant(4e9))
+    }
+
     pub fn input(&mut self, name: &str, shape: &[u64], contents: Contents) -> TensorId {
         self.add(name, shape.to_vec(), Role::Activation, Life::Always, contents)
     }

@@ -102,7 +102,7 @@ impl Lookup {
     pub const FIRST_ROW: Self = Self { given: false, ..Self::GIVEN };
 }
 
-/// Each op has a shader and an f64 twin of its name.
+/// Each op has a shader, an f64 twin and a test of its name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
     Map(Map),

@@ -1,9 +1,9 @@
 //! The shader templates, embedded in the binary.
 
-use std::hash::Hasher;
-
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+
+use crate::text::fingerprint;
 
 macro_rules! embed {
     ($($path:literal),* $(,)?) => {
@@ -89,9 +89,10 @@ impl Shader {
             .set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
-        for (path, source) in TEMPLATES {
-            environment.add_template(path, source)?;
-        }
+        // A shader uses a few of the templates, and only those are parsed.
+        environment.set_loader(|name| {
+            Ok(TEMPLATES.iter().find(|(path, _)| *path == name).map(|(_, source)| source.to_string()))
+        });
         for (name, value) in &self.constants {
             environment.add_global(*name, value.clone());
         }
@@ -101,13 +102,9 @@ impl Shader {
 
 /// Identifies the shaders and their variants, alike on every platform.
 pub fn shader_hash() -> String {
-    let mut hasher = fnv::FnvHasher::default();
-    let sources = TEMPLATES.iter().map(|(_, source)| *source);
     // By lines, since a checkout on Windows may have other line ends.
-    for line in sources.flat_map(str::lines) {
-        hasher.write(line.as_bytes());
-    }
-    hasher.write(format!("{:?}", super::variant::ALL).as_bytes());
+    let lines = TEMPLATES.iter().flat_map(|(_, source)| source.lines());
+    let variants = format!("{:?}", super::variant::ALL);
     // The letter keeps a spreadsheet from reading the digits as a number.
-    format!("s{:012x}", hasher.finish() >> 16)
+    format!("s{:012x}", fingerprint(lines.chain([variants.as_str()])) >> 16)
 }

@@ -61,6 +61,8 @@ pub fn all() -> Vec<Case> {
         ("encoder", Rows, encoder),
         ("rotary decoder", Rows, rotary),
         ("naive attention", Rows, train(&naive).graph()),
+        ("fused attention", Rows, train(&fused).graph()),
+        ("fused attention, f16", Rows, half(&train(&fused))),
         ("naive attention, masked", Rows, naive_masked.clone()),
         ("ffn", Matmul, ffn.graph()),
         ("ffn, gated", Matmul, with(Activation::Swiglu, &ffn)),

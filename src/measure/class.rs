@@ -99,7 +99,7 @@ impl Class {
     /// default workloads, so that the winner's pipeline is one that they go on to use.
     pub fn trial(self, size: u64) -> Graph {
         let mut graph = Graph::new(self.dtype);
-        let key_lengths = graph.integers("key_lengths", 1, Contents::Constant(4e9));
+        let key_lengths = graph.key_lengths(1);
         let mut input = |shape: &[u64]| graph.input("input", shape, NOISE);
         let rows = 256 * size - SHORTFALL;
         let rows_of = |length: u16| (size << 18) / u64::from(length.max(1));

@@ -1,10 +1,10 @@
 //! Measuring in this process: filling, verifying, timing and tuning.
 
-mod bench;
 pub mod cases;
 mod class;
-mod compare;
+mod golden;
 mod job;
+mod library;
 mod pacer;
 mod profile;
 mod race;
@@ -21,10 +21,10 @@ mod tuner;
 mod tuning_cache;
 mod verify;
 
-pub use bench::{Gpu, Loaded, Options, Planned};
 use class::Class;
-pub use compare::{Comparison, compare};
+pub use golden::{Deviation, compare};
 pub use job::{Job, Measurement};
+pub use library::{Gpu, Loaded, Options, Planned};
 use pacer::Pacer;
 pub use profile::OpTime;
 pub use read_speed::ReadSpeed;

@@ -33,8 +33,9 @@ impl Roofline {
     pub fn measure(session: &Rc<Session>, max_bytes: Option<u64>) -> Result<Self, Fault> {
         // A GPU's cache can hold over 100 MiB, and a copy has to leave it.
         let adapter = &session.adapter;
-        let memory_bytes = adapter.memory.budget_bytes.or(adapter.memory.heap_bytes);
-        let bytes = memory_bytes
+        let bytes = adapter
+            .memory
+            .stated_bytes()
             .filter(|_| !adapter.is_software())
             .map_or(0, |bytes| bytes / 8)
             .clamp(TRIAL_BYTES, GIB);

@@ -1,6 +1,5 @@
 //! The tuner's winners on disk, in one file for each adapter, driver and set of shaders.
 
-use std::hash::Hasher;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -8,6 +7,7 @@ use super::Class;
 use super::race::Standing;
 use crate::adapter::Adapter;
 use crate::kernels::{Variant, shader_hash};
+use crate::text::fingerprint;
 
 /// A file that is missing or damaged is an empty cache, and an entry that makes no sense is left out.
 pub fn load(adapter: &Adapter) -> Vec<(Class, Standing)> {
@@ -42,7 +42,6 @@ fn replace(adapter: &Adapter, standings: &[(Class, Standing)]) -> Option<()> {
 fn path(adapter: &Adapter) -> Option<PathBuf> {
     let chosen = std::env::var_os("VRAMCEIL_CACHE_DIR").filter(|folder| !folder.is_empty());
     let folder = chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("vramceil")))?;
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(format!("{} {} {}", adapter.label(), adapter.driver, shader_hash()).as_bytes());
-    Some(folder.join(format!("tuning-{:016x}.json", hasher.finish())))
+    let id = fingerprint([format!("{} {} {}", adapter.label(), adapter.driver, shader_hash())]);
+    Some(folder.join(format!("tuning-{id:016x}.json")))
 }

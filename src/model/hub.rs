@@ -24,7 +24,7 @@ pub fn config(id: &str) -> Result<Vec<u8>, Error> {
             format_args!(
                 "{id} is no workload, preset or file, is not in the Hugging Face cache, and {offline} is set"
             ),
-            format_args!("unset that, or {}", choices()),
+            format_args!("unset that, or {}", choices(id)),
         ));
     }
     download(id)
@@ -90,7 +90,7 @@ fn download(id: &str) -> Result<Vec<u8>, Error> {
         let error = if id.contains('/') { Error::environment } else { Error::input };
         error(
             format!("{id} is no workload, preset or file, and the hub could not be asked for it: {cause}"),
-            format!("check the network and HF_ENDPOINT, or {}", choices()),
+            format!("check the network and HF_ENDPOINT, or {}", choices(id)),
         )
     };
     let response = request.call().map_err(|error| unreachable(&error))?;
@@ -105,7 +105,7 @@ fn download(id: &str) -> Result<Vec<u8>, Error> {
             format_args!(
                 "{id} is no workload, preset or file, and the hub shows no config for it (HTTP {status})"
             ),
-            format_args!("for a private or gated model set HF_TOKEN; otherwise {}", choices()),
+            format_args!("for a private or gated model set HF_TOKEN; otherwise {}", choices(id)),
         )),
         status => Err(unreachable(&format_args!("HTTP {status}"))),
     }
@@ -115,6 +115,6 @@ fn download(id: &str) -> Result<Vec<u8>, Error> {
 fn download(id: &str) -> Result<Vec<u8>, Error> {
     Err(Error::input(
         format_args!("{id} is no workload, preset or file, and this build cannot download it"),
-        format_args!("build with the feature `hub`, or {}", choices()),
+        format_args!("build with the feature `hub`, or {}", choices(id)),
     ))
 }

@@ -45,13 +45,25 @@ pub fn load(name: &str) -> Result<Model, Error> {
         return from_path(path);
     }
     if !hub::is_id(name) {
-        return Err(Error::input(format_args!("there is no workload, preset or file {name:?}"), choices()));
+        return Err(Error::input(
+            format_args!("there is no workload, preset or file {name:?}"),
+            choices(name),
+        ));
     }
     config::parse(name, &hub::config(name)?)
 }
 
-pub(super) fn choices() -> String {
+/// What to give in place of `name`.
+pub(super) fn choices(name: &str) -> String {
     let presets: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
+    let name = name.to_lowercase();
+    let is_near = |known: &&str| {
+        (name.len() > 2 && known.starts_with(&name)) || strsim::osa_distance(known, &name) <= 1
+    };
+    let near: Vec<_> = BLOCKS.into_iter().chain(presets.iter().copied()).filter(is_near).collect();
+    if !near.is_empty() {
+        return format!("try {}", near.join(" or "));
+    }
     format!(
         "give a block ({}); a config.json or its folder; a hub id; or a preset:\n  {}",
         BLOCKS.join(", "),

@@ -1,9 +1,9 @@
 //! Noticing another run on the same adapter. Each would take memory and time from the other.
 
 use std::fs::File;
-use std::hash::Hasher;
 
 use crate::adapter::Adapter;
+use crate::text::fingerprint;
 
 /// A shared lock on an empty file, which the system drops however the process ends. The file is in the
 /// temporary folder so that other users' runs see it too.
@@ -14,9 +14,8 @@ pub struct Claim {
 
 impl Claim {
     pub fn new(adapter: &Adapter) -> Self {
-        let mut hasher = fnv::FnvHasher::default();
-        hasher.write(format!("{} {}", adapter.label(), adapter.ordinal).as_bytes());
-        let path = std::env::temp_dir().join(format!("vramceil-{:016x}.lock", hasher.finish()));
+        let id = fingerprint([format!("{} {}", adapter.label(), adapter.ordinal)]);
+        let path = std::env::temp_dir().join(format!("vramceil-{id:016x}.lock"));
         Self { adapter: adapter.clone(), file: File::create_new(&path).or_else(|_| File::open(&path)).ok() }
     }
 

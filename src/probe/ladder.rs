@@ -34,15 +34,14 @@ impl Ladder {
     pub fn new(growth: Growth, adapter: &Adapter, shard_bytes: Option<u64>, guard: Guard) -> Self {
         let limits = BufferLimits::new(adapter, shard_bytes);
         let mut ladder = Self { growth, limits, guard, first: 1, landings: Vec::new(), last: 0 };
-        ladder.last = ladder.largest_within(guard.cap().map_or(u64::MAX, |(bytes, _)| bytes));
+        ladder.last = ladder.largest_within(guard.cap_bytes().unwrap_or(u64::MAX));
         let large_enough = (ladder.largest_within(START_BYTES - 1) + 1).next_power_of_two();
         // A model's weights alone pass that mark, but a handful of tokens is not worth a probe.
         let least = if ladder.growth.axis == Axis::Seq { START_TOKENS } else { 1 };
         ladder.first = large_enough.max(least).min(ladder.last).max(1);
         if !adapter.is_software() {
             let memory = adapter.memory;
-            let marks =
-                [(memory.budget_bytes.or(memory.heap_bytes), BELOW_BUDGET), (memory.heap_bytes, PAST_HEAP)];
+            let marks = [(memory.stated_bytes(), BELOW_BUDGET), (memory.heap_bytes, PAST_HEAP)];
             let size = |(bytes, share): (Option<u64>, f64)| {
                 Some(ladder.largest_within((bytes? as f64 * share) as u64))
             };

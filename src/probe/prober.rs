@@ -11,7 +11,7 @@ use crate::adapter::{Adapter, DriverMemory};
 use crate::host;
 use crate::interrupt::Interrupted;
 use crate::kernels::Variant;
-use crate::measure::{self, Comparison, Job, Measurement, Policy, Roofline, Tuned};
+use crate::measure::{self, Deviation, Job, Measurement, Policy, Roofline, Tuned};
 use crate::status::{Fault, Stage, Status};
 use crate::units::GIB;
 use crate::workload::Workload;
@@ -100,7 +100,7 @@ impl<'a> Prober<'a> {
         self.ask(Task::Verify(case, variant), None)
     }
 
-    pub fn compare(&mut self, case: &Path, variants: &[Variant]) -> Answer<Vec<Comparison>> {
+    pub fn compare(&mut self, case: &Path, variants: &[Variant]) -> Answer<Vec<Deviation>> {
         self.ask(Task::Compare(case.into(), variants.into()), None)
     }
 

@@ -31,7 +31,7 @@ pub enum Task {
     Measure(Job),
     /// Runs the verification case with this index. Answered by its worst error.
     Verify(usize, Variant),
-    /// Runs the reference case at this path. Answered by `Vec<Comparison>`.
+    /// Runs the reference case at this path. Answered by `Vec<Deviation>`.
     Compare(PathBuf, Vec<Variant>),
 }
 

@@ -90,12 +90,14 @@ fn advice(fit: &Fit) -> Option<Sheet> {
 }
 
 fn table(fit: &Fit) -> Option<Sheet> {
-    fit.table.iter().any(|limit| limit.max_batch > 0).then(|| Sheet {
+    // The first length at which nothing fits speaks for the rest.
+    let shown = fit.table.iter().take(fit.table.iter().rposition(|limit| limit.max_batch > 0)? + 2);
+    Some(Sheet {
         title: "With the other settings as they are:".into(),
         header: heads(&["seq", "largest batch"]),
         figures: vec![0, 1],
         by_card: false,
-        rows: fit.table.iter().map(|limit| [limit.seq, limit.max_batch].map(format_count).into()).collect(),
+        rows: shown.map(|limit| [limit.seq, limit.max_batch].map(format_count).into()).collect(),
         notes: vec!["A batch is padded to its longest text, so go by that length.".into()],
     })
 }

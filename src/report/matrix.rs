@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 
+use super::capacities::{at_full_speed, marks};
 use super::labels::card_names;
-use super::measured::{at_full_speed, marks};
 use super::{Labels, Sheet, heads, words};
 use crate::results::{Capacity, Card, Cell, Evidence, Shape, safe_on_all};
 use crate::status::word;

@@ -2,10 +2,11 @@
 
 mod adapters;
 pub mod advice;
+mod bench;
+mod capacities;
 mod comparison;
 mod labels;
 mod matrix;
-mod measured;
 mod ops;
 mod page;
 mod sheet;
@@ -16,10 +17,11 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 pub use adapters::AdapterRow;
+pub use bench::bench;
+pub use capacities::capacities;
 pub use comparison::comparison;
 use labels::Labels;
 pub use matrix::matrix;
-pub use measured::{bench, capacities};
 pub use ops::{OpRow, ops};
 pub use page::{chart_files, page};
 use sheet::{Sheet, heads};

@@ -5,10 +5,10 @@ use comfy_table::{
 };
 use maud::{Markup, html};
 
-use crate::text::printable;
+use crate::text::{printable, wrapped};
 
 /// Of notes, and of a table when standard output is no terminal.
-pub const WIDTH: usize = 80;
+const WIDTH: usize = 80;
 const RULED: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('─'));
 /// A table with a column for each card is shown this many cards at a time in a terminal.
 const CARDS_ACROSS: usize = 4;
@@ -29,10 +29,8 @@ pub fn heads(names: &[&str]) -> Vec<String> {
     names.iter().map(ToString::to_string).collect()
 }
 
-/// A paragraph for the terminal.
-pub fn wrapped(text: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).subsequent_indent("  ").break_words(false);
-    textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+fn paragraph(text: &str) -> String {
+    wrapped(&printable(text), WIDTH) + "\n"
 }
 
 impl Sheet {
@@ -46,8 +44,8 @@ impl Sheet {
         };
         let tables: Vec<_> =
             parts.iter().filter(|part| !part.is_empty()).map(|part| self.ruled(part)).collect();
-        let title = Some(&self.title).filter(|title| !title.is_empty()).map(|title| wrapped(title));
-        let notes: String = self.notes.iter().map(|note| wrapped(note)).collect();
+        let title = Some(&self.title).filter(|title| !title.is_empty()).map(|title| paragraph(title));
+        let notes: String = self.notes.iter().map(|note| paragraph(note)).collect();
         let blocks = title.into_iter().chain(tables).chain(Some(notes).filter(|notes| !notes.is_empty()));
         blocks.collect::<Vec<_>>().join("\n")
     }

@@ -65,6 +65,7 @@ pub fn ceiling(capacity: &Capacity) -> String {
     match capacity.full_speed_ceiling {
         None => "wrong".into(),
         Some(_) if capacity.is_unsupported() => "n/a".into(),
+        Some(_) if capacity.is_untried() => "untried".into(),
         Some(held) => format!("{}{}", if is_open { "≥ " } else { "" }, size(capacity.shape.axis, held)),
     }
 }

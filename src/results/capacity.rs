@@ -129,6 +129,11 @@ impl Capacity {
         self.stopped_by == Some(Status::Unsupported) && self.at_full_speed.is_none()
     }
 
+    /// Whether the search ended with nothing known of even the smallest size.
+    pub fn is_untried(&self) -> bool {
+        (self.full_speed_ceiling, self.bound) == (Some(0), Some(Bound::AtLeast)) && !self.is_unsupported()
+    }
+
     pub fn is_broken(&self) -> bool {
         self.ceiling.is_none()
     }

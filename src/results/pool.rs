@@ -86,17 +86,6 @@ impl Card {
         identity(&self.row) == identity(&other.row)
     }
 
-    /// Whether `part` is the card's index or backend, or part of its name, vendor or driver.
-    pub fn is_named(&self, part: &str) -> bool {
-        let (device, part) = (&self.row.device, part.trim().to_lowercase());
-        match part.parse::<usize>() {
-            Ok(index) if index < 100 => index == device.adapter_index,
-            _ => [&device.label(), &device.vendor, &device.driver]
-                .iter()
-                .any(|text| text.to_lowercase().contains(&part)),
-        }
-    }
-
     /// The ceiling of `memory`, or else the most bytes that any search held at full speed.
     pub fn usable(&self) -> Option<(u64, Bound)> {
         let held = |cell: &Cell| {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
-use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
+use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory, Names};
 use crate::graph::Footprint;
 use crate::measure::{Roofline, TimingStop};
 use crate::probe::{Attempt, Outcome};
@@ -82,6 +82,12 @@ impl Device {
             driver: adapter.driver.clone(),
             adapter_kind: adapter.kind,
         }
+    }
+
+    /// As an adapter does to `--adapter`.
+    pub fn answers_to(&self, selector: &str) -> bool {
+        let Self { adapter, adapter_index, vendor, driver, backend, .. } = self;
+        Names { index: *adapter_index, name: adapter, vendor, driver, backend: *backend }.include(selector)
     }
 
     pub fn label(&self) -> String {

@@ -21,6 +21,15 @@ pub struct Search {
     pub probes: Vec<Probe>,
 }
 
+impl Search {
+    /// A search that was resumed under a higher cap ends under that one.
+    fn add(&mut self, probe: Probe, max_memory_bytes: Option<u64>) {
+        let cap = &mut self.first.conditions.max_memory_bytes;
+        *cap = cap.zip(max_memory_bytes).map(|(earlier, later)| earlier.max(later));
+        self.probes.push(probe);
+    }
+}
+
 /// In the order that they began.
 #[derive(Default)]
 pub struct Searches(IndexMap<(String, Device, Shape), Search>);
@@ -29,16 +38,17 @@ impl Searches {
     pub fn add(&mut self, mut row: Row) {
         let size = row.shape.take_size().unwrap_or(1);
         let probe = Probe { size, finding: std::mem::take(&mut row.finding), footprint: row.footprint };
+        let cap = row.conditions.max_memory_bytes;
         let is_its_own = |first: &Row| {
             (&first.stamp.run_id, &first.device, &first.shape) == (&row.stamp.run_id, &row.device, &row.shape)
         };
         // Most rows follow another of their search.
         if let Some((_, search)) = self.0.last_mut().filter(|(_, search)| is_its_own(&search.first)) {
-            return search.probes.push(probe);
+            return search.add(probe, cap);
         }
         self.0.last_mut().into_iter().for_each(|(_, search)| search.probes.shrink_to_fit());
         let key = (row.stamp.run_id.clone(), row.device.clone(), row.shape.clone());
-        self.0.entry(key).or_insert_with(|| Search { first: row, probes: Vec::new() }).probes.push(probe);
+        self.0.entry(key).or_insert_with(|| Search { first: row, probes: Vec::new() }).add(probe, cap);
     }
 
     pub fn into_values(self) -> impl Iterator<Item = Search> {

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::BLOCKS;
 use crate::status::word;
-use crate::units::MIB;
 use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
 
 /// A workload's settings. Those that its block has no use for are empty.
@@ -81,11 +80,7 @@ impl Shape {
 
     /// The distance between two neighbouring sizes of the search.
     pub fn step(&self) -> u64 {
-        match (self.axis, self.heads, self.head_dim) {
-            (Some(Axis::Bytes), ..) => MIB,
-            (Some(Axis::Hidden), Some(heads), None) => heads.max(1),
-            _ => 1,
-        }
+        self.axis.map_or(1, |axis| axis.step(self.heads.filter(|_| self.head_dim.is_none())))
     }
 
     /// Sorts blocks before models, and the variants of each together.

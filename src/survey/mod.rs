@@ -1,6 +1,8 @@
 //! Measuring an adapter and keeping the rows: what `bench`, `ceiling` and `run` have in common.
 
 mod journal;
+mod prepare;
+mod subject;
 pub mod suite;
 
 use std::path::PathBuf;
@@ -8,20 +10,16 @@ use std::time::{Duration, Instant};
 
 pub use journal::Journal;
 
+use crate::Error;
 use crate::adapter::Adapter;
 use crate::guard::Guard;
 use crate::interrupt::Interrupted;
-use crate::measure::{Choices, Job, Measurement, OpTime, Policy};
+use crate::measure::{Choices, OpTime, Policy};
 use crate::plan::{BufferLimits, Layout};
 use crate::probe::{self, Claim, Ladder, Outcome, Prober, Subject};
-use crate::results::{Capacity, Conditions, Device, Finding, Limits, METHOD_VERSION, Row, Shape};
-use crate::status::{Fault, Stage, Status, may_be_reset};
+use crate::results::{Capacity, Device, Row, Shape};
+use crate::status::{Stage, Status};
 use crate::workload::{Axis, Growth, Workload};
-use crate::{Error, gpu, host, kernels};
-
-/// How long a noisy step is timed for. A search has many sizes to get through.
-const BENCH_TIMING: Duration = Duration::from_secs(4);
-const SEARCH_TIMING: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -163,147 +161,5 @@ impl<'a> Survey<'a> {
 
     fn shape(&self, workload: &Workload) -> Shape {
         Shape::new(workload, self.search.map(|(axis, _)| axis))
-    }
-
-    /// Makes `choices` cover the workload.
-    fn tune(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
-        if self.choices.cover(&workload.graph()) {
-            return Ok(Ok(()));
-        }
-        self.observer.tuning(&self.shape(workload));
-        let max_bytes = self.guard.cap().map(|(bytes, _)| bytes);
-        let mut tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
-        // A driver that refuses a pipeline loses its device.
-        let is_of_a_kernel = |fault: &&Fault| {
-            matches!(
-                (fault.status, fault.stage),
-                (Status::Crashed | Status::Killed, _) | (Status::DeviceLost, Some(Stage::Compile))
-            )
-        };
-        while let Some(fault) =
-            tuned.as_ref().err().filter(is_of_a_kernel).filter(|_| self.policy == Policy::Tune)
-        {
-            let rest = if self.prober.forgo_matrix_units() {
-                "without the experimental matrix units"
-            } else {
-                self.policy = Policy::Untuned;
-                "with the portable kernels"
-            };
-            self.observer.warn(&format!("tuning failed with {fault}; going on {rest}"));
-            tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
-        }
-        Ok(tuned.map(|tuned| {
-            tuned.warnings.iter().for_each(|warning| self.observer.warn(warning));
-            self.choices = tuned.choices;
-        }))
-    }
-
-    /// Measures the adapter's roofline, unless this run has. Rows do without it if that fails.
-    fn find_roofline(&mut self) -> Result<Result<(), Fault>, Interrupted> {
-        let device = self.device();
-        if self.journal.roofline(&device).is_some() {
-            return Ok(Ok(()));
-        }
-        self.observer.roofline();
-        let measured = self.prober.roofline(self.guard.cap().map(|(bytes, _)| bytes))?;
-        self.journal.rooflines.push((device, measured.clone().unwrap_or_default()));
-        Ok(measured.map(drop).or_else(|fault| {
-            if may_be_reset(fault.status, fault.stage, &fault.detail) {
-                return Err(fault);
-            }
-            self.observer.warn(&format!(
-                "the adapter's own limits are unknown, as measuring them failed with {fault}"
-            ));
-            Ok(())
-        }))
-    }
-
-    /// What has to be known before a probe. The time that takes is not the search's.
-    fn prepare(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
-        let start = Instant::now();
-        let prepared = match self.tune(workload)? {
-            Ok(()) => self.find_roofline()?,
-            failed => failed,
-        };
-        if let Some((_, deadline)) = &mut self.search {
-            *deadline += start.elapsed();
-        }
-        Ok(prepared)
-    }
-
-    fn conditions(&self) -> Conditions {
-        let in_search = |limit: Duration| self.search.map(|_| limit.as_secs_f64());
-        Conditions {
-            shard_bytes: self.limits().shard_bytes,
-            tuned: self.policy == Policy::Tune,
-            max_memory_bytes: self.guard.max_memory_bytes,
-            host_guard_bytes: self.guard.host_guard_bytes,
-            budget_guard_bytes: self.guard.budget_guard_bytes,
-            process_limit_bytes: host::process_limit_bytes(),
-            time_limit_s: in_search(self.settings.time_limit),
-            step_limit_s: in_search(self.settings.step_limit),
-            probe_timeout_s: self.settings.probe_timeout.as_secs_f64(),
-            shared_adapter: self.claim.is_shared(),
-            tool_version: env!("CARGO_PKG_VERSION").into(),
-            wgpu_version: gpu::WGPU_VERSION.into(),
-            method_version: METHOD_VERSION,
-            shader_hash: kernels::shader_hash(),
-            os: host::os(),
-        }
-    }
-}
-
-impl Subject for Survey<'_> {
-    type Stop = Halt;
-
-    fn probe(
-        &mut self,
-        workload: &Workload,
-        safe_gbps: Option<f64>,
-        near_ceiling: bool,
-    ) -> Result<Result<Measurement, Fault>, Halt> {
-        if let Err(fault) = self.adapter.admit(workload.dtype) {
-            return Ok(Err(fault));
-        }
-        if let Err(fault) = self.prepare(workload)? {
-            // What the driver granted a trial says nothing of this size.
-            let detail = format!("while trying the kernels, {}", fault.detail);
-            return Ok(Err(Fault { detail, granted_bytes: None, ..fault }));
-        }
-        if near_ceiling {
-            self.prober.retire_worker();
-        }
-        self.observer.probing(&self.shape(workload));
-        let job = Job {
-            workload: workload.clone(),
-            shard_bytes: self.settings.shard_bytes,
-            choices: self.choices.clone(),
-            step_limit: self.search.map(|_| self.settings.step_limit),
-            timing_cap: if self.search.is_some() { SEARCH_TIMING } else { BENCH_TIMING },
-            safe_gbps,
-            per_op: self.per_op,
-        };
-        Ok(self.prober.measure(job, self.search.map(|(_, deadline)| deadline))?)
-    }
-
-    fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
-        let device = self.device();
-        let roofline = self.journal.roofline(&device).unwrap_or_default();
-        let row = Row {
-            stamp: self.journal.stamp(),
-            device,
-            roofline,
-            shape: self.shape(&outcome.workload),
-            finding: Finding::new(outcome, &roofline),
-            footprint: outcome
-                .planned_bytes
-                .map(|_| outcome.workload.graph().footprint())
-                .unwrap_or_default(),
-            memory: self.prober.driver_memory(),
-            limits: Limits::new(self.adapter),
-            conditions: self.conditions(),
-        };
-        self.observer.found(&row);
-        Ok(self.journal.add(row)?)
     }
 }

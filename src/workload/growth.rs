@@ -19,6 +19,17 @@ pub enum Axis {
     Layers,
 }
 
+impl Axis {
+    /// The distance between neighbouring sizes. `heads` are given if they widen with the model.
+    pub fn step(self, heads: Option<u64>) -> u64 {
+        match self {
+            Self::Bytes => MIB,
+            Self::Hidden => heads.unwrap_or(1).max(1),
+            _ => 1,
+        }
+    }
+}
+
 /// The sizes that a search may try: whole steps along one axis, with all else held fixed.
 #[derive(Clone, Debug)]
 pub struct Growth {
@@ -43,11 +54,7 @@ impl Growth {
 
     /// The size of one step, in the axis's own unit.
     pub fn step(&self) -> u64 {
-        match self.axis {
-            Axis::Bytes => MIB,
-            Axis::Hidden if self.widens_heads() => self.base.heads,
-            _ => 1,
-        }
+        self.axis.step(self.widens_heads().then_some(self.base.heads))
     }
 
     /// The most steps that give a valid shape.

@@ -6,9 +6,6 @@ use super::{Attention, Pass, Workload};
 use crate::graph::{Contents, Function, Graph, Lookup, Map, Masking, Matmul, Norm, Role, Rotary, TensorId};
 use crate::model::{Model, PositionKind};
 
-/// A key length beyond any sequence, and below 2^32 so that shaders can convert it.
-const NO_PADDING: Contents = Contents::Constant(4e9);
-
 /// The workload has the widths, which flags may have changed, and the model has the rest. Weights are
 /// named `layer.module.weight`, or without the layer, by the modules of models/families.json.
 pub struct Network<'a> {
@@ -101,10 +98,6 @@ impl<'a> Network<'a> {
         self.linear("down", inner, self.workload.hidden, bias)
     }
 
-    pub fn key_lengths(&mut self) -> TensorId {
-        self.graph.integers("key_lengths", self.workload.batch, NO_PADDING)
-    }
-
     /// `inputs` are q, k and v by head, and the key lengths.
     pub fn attend(&mut self, inputs: [TensorId; 4]) -> TensorId {
         let [q, k, v, key_lengths] = inputs;
@@ -149,7 +142,7 @@ impl<'a> Network<'a> {
 
     /// All layers, on `[batch, seq, hidden]`.
     pub fn stack(&mut self, mut x: TensorId) -> TensorId {
-        let key_lengths = self.key_lengths();
+        let key_lengths = self.graph.key_lengths(self.workload.batch);
         for layer in 0..self.workload.layers {
             self.prefix = format!("{layer}.");
             let first = self.graph.nodes.len();

@@ -43,7 +43,7 @@ impl Workload {
                 let groups = [("q", self.heads / kv_heads), ("k", 1), ("v", 1)];
                 let [q, k, v] =
                     groups.map(|(name, group)| input(name, &[batch, kv_heads, group, seq, self.head_dim()]));
-                let key_lengths = network.key_lengths();
+                let key_lengths = network.graph.key_lengths(batch);
                 (vec![q, k, v], network.attend([q, k, v, key_lengths]))
             }
             Block::Layer => {

@@ -98,7 +98,10 @@ fn a_search_that_runs_out_of_time_says_so() {
 #[test]
 fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
     let folder = tempfile::tempdir().unwrap();
-    let ran = run(vramceil("run --adapter 0 --max-memory 40MiB --step-limit 0.2").current_dir(&folder), 0);
+    // Tuning for every workload takes minutes.
+    let tunes = std::env::var_os("VRAMCEIL_TEST_BRIEF").is_none();
+    let mut suite = vramceil("run --adapter 0 --max-memory 40MiB --step-limit 0.2");
+    let ran = run(suite.args((!tunes).then_some("--no-tune")).current_dir(&folder), 0);
     for workload in
         ["memory", "gelu", "ffn train", "naive attention", "fused attention train", "bert-base train"]
     {
@@ -113,20 +116,21 @@ fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
     let probes = read_csv(&files[0]);
     let unsupported = probes.iter().filter(|row| row["status"] == "unsupported").count();
     assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 16);
-    assert!(probes.iter().all(|row| row["tuned"] == "true" && !row["kernel"].contains("plain")));
+    assert!(probes.iter().all(|row| row["tuned"] == tunes.to_string() && !row["kernel"].contains("plain")));
 }
 
 #[test]
 fn a_damaged_tuning_cache_is_rebuilt() {
     let cache = tempfile::tempdir().unwrap();
-    let bench = || run(vramceil("bench gelu --seq 8").env("VRAMCEIL_CACHE_DIR", cache.path()), 0);
-    bench();
+    let search =
+        || run(vramceil("ceiling gelu --max-memory 16MiB").env("VRAMCEIL_CACHE_DIR", cache.path()), 0);
+    search();
     let path = cache.path().read_dir().unwrap().next().unwrap().unwrap().path();
     let tuned = std::fs::read(&path).unwrap();
-    bench();
+    search();
     assert_eq!(std::fs::read(&path).unwrap(), tuned, "a second run does not tune again");
     std::fs::write(&path, &tuned[..tuned.len() / 2]).unwrap();
-    bench();
+    search();
     assert!(serde_json::from_slice::<Value>(&std::fs::read(&path).unwrap()).is_ok());
 }
 

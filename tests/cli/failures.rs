@@ -145,7 +145,8 @@ fn a_card_that_is_wrong_at_every_size_has_no_ceiling_and_fails_verify() {
 #[test]
 fn the_suite_goes_on_after_a_reset_and_provokes_no_other() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let found = rows(on_card("run --adapter 0 --step-limit 0.1 --out", 80, "lose").arg(file.path()));
+    let found =
+        rows(on_card("run --adapter 0 --step-limit 0.1 --no-tune --out", 80, "lose").arg(file.path()));
     assert_eq!(found[0]["stopped_by"], "device_lost");
     for search in &found[1..5] {
         assert_eq!((&search["stopped_by"], &search["bound"]), (&json!("budget"), &json!("at_least")));

@@ -54,6 +54,9 @@ fn the_memory_can_come_from_results() {
     let found = run(fit("gelu --runtime wgpu --format json --results").arg(path(FIXTURE)), 0).object();
     let table = run(vramceil("table --format json").arg(path(FIXTURE)), 0).json();
     assert_eq!(found["capacity_bytes"], table[0]["full_speed_ceiling"]);
+    for (selector, code) in [("lavapipe", 0), ("vulkan", 0), ("gl", 2)] {
+        run(fit(&format!("gelu --runtime wgpu --adapter {selector} --results")).arg(path(FIXTURE)), code);
+    }
 }
 
 #[test]

@@ -56,7 +56,8 @@ fn a_config_is_downloaded_and_each_refusal_is_explained() {
     assert_eq!((row["workload"].as_str(), row["layers"].as_u64()), (Some("open/model"), Some(7)));
     assert_eq!(run(plan("gated/model").env("HF_TOKEN", "secret"), 1).json()[0]["layers"], 7);
     assert!(run(&mut plan("gated/model"), 2).stderr.contains("is gated"));
-    assert!(run(&mut plan("atention"), 2).stderr.contains("attention"));
+    assert!(run(&mut plan("atention"), 2).stderr.contains("try attention"));
+    assert!(run(&mut plan("BERT"), 2).stderr.contains("try bert-base or bert-large"));
     assert!(run(&mut plan("broken/model"), 3).stderr.contains("HTTP 503"));
     assert!(run(plan("open/model").env("HF_HUB_OFFLINE", "1"), 2).stderr.contains("HF_HUB_OFFLINE"));
 }

@@ -12,6 +12,7 @@ mod fit;
 mod half;
 #[cfg(feature = "hub")]
 mod hub;
+mod imports;
 mod input;
 #[cfg(target_os = "linux")]
 mod linux;

@@ -53,6 +53,8 @@ fn a_model_that_does_not_fit_gives_zero_and_what_it_would_need() {
     let found = run(&mut vramceil("ceiling llama-3-8b --max-memory 1GiB --format json"), 1).json().remove(0);
     assert_eq!(found["ceiling"], 0);
     assert!(found["planned_bytes"].as_u64() > Some(4 * 8_030_261_248));
+    let table = run(&mut vramceil("ceiling llama-3-8b --max-memory 1GiB"), 1).stdout;
+    assert!(table.contains("untried") && !table.contains('≥'), "{table}");
 }
 
 #[test]

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::common::{Ran, read_csv, rows, run, vramceil};
+use crate::common::{Ran, read_csv, rows, run, unwrapped, vramceil};
 use crate::linux::{Family, adapter, on_card, under_ulimit, wait_until};
 
-const SUITE: &str = "run --adapter 0 --max-memory 70MiB --step-limit 0.1";
+const SUITE: &str = "run --adapter 0 --max-memory 70MiB --step-limit 0.1 --no-tune";
 
 fn start(command: &mut Command) -> Child {
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
@@ -74,17 +74,18 @@ fn ctrl_c_prints_the_table_so_far_and_a_second_run_is_told_of_the_first() {
 
 #[test]
 fn a_suite_killed_at_random_moments_resumes_to_the_same_rows() {
+    const SMALL_SUITE: &str = "run --adapter 0 --max-memory 30MiB --step-limit 0.1 --no-tune";
     let (killed, whole) = (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
-    let expected = rows(vramceil(SUITE).arg("--out").arg(whole.path()));
+    let expected = rows(vramceil(SMALL_SUITE).arg("--out").arg(whole.path()));
     for _ in 0..8 {
-        let mut child = start(vramceil(SUITE).arg("--resume").arg(killed.path()));
+        let mut child = start(vramceil(SMALL_SUITE).arg("--resume").arg(killed.path()));
         std::thread::sleep(Duration::from_millis(fastrand::u64(..2500)));
         child.kill().unwrap();
         child.wait().unwrap();
         assert_eq!(read_csv(killed.path()).len(), row_count(killed.path()));
     }
     // With no flags, the limits come from the file.
-    let words = if row_count(killed.path()) > 0 { "run --adapter 0" } else { SUITE };
+    let words = if row_count(killed.path()) > 0 { "run --adapter 0" } else { SMALL_SUITE };
     let resumed = rows(vramceil(words).arg("--resume").arg(killed.path()));
     let ceilings =
         |found: &[serde_json::Value]| found.iter().map(|row| row["ceiling"].clone()).collect::<Vec<_>>();
@@ -95,8 +96,10 @@ fn a_suite_killed_at_random_moments_resumes_to_the_same_rows() {
     run(vramceil(words).arg("--resume").arg(killed.path()), 0);
     assert_eq!(read_csv(killed.path()), probes, "a finished run has nothing to add");
 
-    let raised = rows(vramceil("run --adapter 0 --max-memory 71MiB --resume").arg(killed.path()));
-    assert_eq!(raised[0]["ceiling"], 71 << 20);
+    let raised = rows(vramceil("run --adapter 0 --max-memory 31MiB --resume").arg(killed.path()));
+    assert_eq!(raised[0]["ceiling"], 31 << 20);
+    let table = unwrapped(&run(vramceil("table").arg(killed.path()), 0).stdout);
+    assert!(table.contains("capped at 30.0 MiB or 31.0 MiB"), "{table}");
 }
 
 #[test]

@@ -4,7 +4,16 @@ use std::path::Path;
 
 use super::sessions;
 use crate::golden;
+use crate::kernels::Variant;
 use crate::measure::compare;
+
+/// These cases are about the graphs, so they use the kernels that are quickest on tiny shards.
+const LIGHT: [Variant; 4] = [
+    Variant::AttentionTiled { rows: 2 },
+    Variant::MatmulRegisters,
+    Variant::Stream { lanes: 128, vec4s: 2 },
+    Variant::Rows { lanes: 8, subgroups: false },
+];
 
 fn check(prefixes: &[&str], count: usize) {
     let cases = golden::find(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/golden")).unwrap();
@@ -16,10 +25,11 @@ fn check(prefixes: &[&str], count: usize) {
     for session in sessions() {
         for path in &cases {
             let place = format!("{} on {}", path.display(), session.adapter.label());
-            let comparisons = compare(&session, path, &[]).unwrap_or_else(|fault| panic!("{place}: {fault}"));
-            assert!(comparisons.iter().any(|comparison| comparison.tensor.starts_with("grad")));
-            for comparison in comparisons {
-                assert!(comparison.worst_error <= 1.0, "{place}: {comparison:?}");
+            let deviations =
+                compare(&session, path, &LIGHT).unwrap_or_else(|fault| panic!("{place}: {fault}"));
+            assert!(deviations.iter().any(|deviation| deviation.tensor.starts_with("grad")));
+            for deviation in deviations {
+                assert!(deviation.worst_error <= 1.0, "{place}: {deviation:?}");
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Tests that run on every adapter that the machine has.
 
 mod golden;
-mod variants;
+mod twins;
 mod verification;
 
 use std::rc::Rc;

@@ -1,5 +1,6 @@
 //! Timing a workload from a program of one's own, such as a criterion bench.
 
+use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -88,5 +89,23 @@ impl Loaded {
     /// The kernels in use, as the `kernel` column gives them.
     pub fn kernels(&self) -> String {
         self.0.plan.kernel_names()
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Gpu").field(&self.name()).finish()
+    }
+}
+
+impl fmt::Debug for Planned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Planned").field("planned_bytes", &self.planned_bytes()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Loaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loaded").field("kernels", &self.kernels()).finish_non_exhaustive()
     }
 }

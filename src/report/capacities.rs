@@ -1,12 +1,11 @@
-//! Sheets of what was measured.
+//! What `ceiling` and `run` print.
 
 use indexmap::IndexSet;
 
 use super::{Labels, Sheet, heads, words};
-use crate::graph::Footprint;
-use crate::results::{Bound, Capacity, Evidence, Finding, Row};
+use crate::results::{Bound, Capacity, Evidence, Finding};
 use crate::status::{Stage, Status, word};
-use crate::units::{format_bytes, format_ns, three_digits};
+use crate::units::{format_bytes, three_digits};
 
 /// One sheet for each adapter.
 pub fn capacities(capacities: &[Capacity]) -> Vec<Sheet> {
@@ -80,15 +79,16 @@ fn capacity_cells(capacity: &Capacity, labels: &Labels) -> Vec<String> {
 /// What each mark means that any of these ceilings has.
 pub fn marks<'a>(searches: impl Iterator<Item = &'a Capacity> + Clone) -> impl Iterator<Item = String> {
     type Has = fn(&Capacity) -> bool;
-    let meanings: [(Has, &str); 4] = [
+    let meanings: [(Has, &str); 5] = [
         (
-            |search| search.bound == Some(Bound::AtLeast) && !search.is_unsupported(),
+            |search| search.bound == Some(Bound::AtLeast) && search.full_speed_ceiling > Some(0),
             "≥ The search stopped before the adapter did, so it may hold more.",
         ),
         (
             |search| at_full_speed(search).is_some_and(|found| found.evidence == Some(Evidence::Sampled)),
             "~ Sampled: all memory was checked, and part of the step was verified and timed.",
         ),
+        (Capacity::is_untried, "untried: the search stopped before it could run the smallest size."),
         (Capacity::is_unsupported, "n/a: the adapter cannot run the workload."),
         (Capacity::is_broken, "wrong: the adapter computes wrongly at every size."),
     ];
@@ -126,47 +126,4 @@ fn stop_note(search: &Capacity) -> Option<String> {
     let bracket =
         unnarrowed.map(|size| format!(" {name} failed at {}.", words::size(search.shape.axis, size)));
     Some(format!("{}: {}{}", word(&stop.status), words::advice(stop.status), bracket.unwrap_or_default()))
-}
-
-pub fn bench(row: &Row) -> Sheet {
-    let found = &row.finding;
-    let mut notes = Vec::new();
-    if let (Some(low), Some(high), Some(samples)) = (found.p25_ns, found.p75_ns, found.samples) {
-        notes.push(match samples {
-            1 => "Verified. The time is that of a single step.".into(),
-            _ => format!(
-                "Verified. Median of {samples} samples; quartiles {} and {}.",
-                format_ns(low),
-                format_ns(high)
-            ),
-        });
-    }
-    notes.extend(Labels::new([&row.shape]).notes());
-    notes.extend(words::roofline(&row.roofline));
-    notes.extend(memory_by_role(&row.footprint));
-    notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
-    notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
-    Sheet {
-        title: words::device(&row.device),
-        header: heads(&["workload", "status", "memory", "step", "speed", "peak", "tokens/s"]),
-        by_card: false,
-        figures: vec![2, 3, 4, 5, 6],
-        rows: vec![vec![
-            words::workload(&row.shape),
-            word(&found.status),
-            found.planned_bytes.map(format_bytes).unwrap_or_default(),
-            found.median_ns.map(format_ns).unwrap_or_default(),
-            words::speed(found),
-            words::percent(found.roofline_share),
-            found.tokens_per_s.map(three_digits).unwrap_or_default(),
-        ]],
-        notes,
-    }
-}
-
-fn memory_by_role(footprint: &Footprint) -> Option<String> {
-    let held = footprint.by_role().into_iter().filter(|&(_, bytes)| bytes > 0);
-    let held = held.map(|(role, bytes)| format!("{role} {}", format_bytes(bytes)));
-    let held: Vec<_> = held.collect();
-    (held.len() > 1).then(|| format!("Memory when fullest: {}.", held.join(", ")))
 }

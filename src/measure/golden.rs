@@ -15,7 +15,7 @@ const MAX_SPLIT: u64 = 64;
 
 /// The worst that any way of computing one of the file's tensors gave.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Comparison {
+pub struct Deviation {
     pub tensor: String,
     /// Over the tensor's largest reference value.
     pub relative_error: f64,
@@ -25,9 +25,9 @@ pub struct Comparison {
 
 /// Runs the case at `path` in every way, in whole tensors and in tiny shards. The kernels are `variants`
 /// where those apply, and otherwise the portable ones.
-pub fn compare(session: &Rc<Session>, path: &Path, variants: &[Variant]) -> Result<Vec<Comparison>, Fault> {
+pub fn compare(session: &Rc<Session>, path: &Path, variants: &[Variant]) -> Result<Vec<Deviation>, Fault> {
     let runs = golden::load(path).map_err(|error| Fault::new(Status::Unsupported, error.to_string()))?;
-    let mut comparisons: Vec<Comparison> = Vec::new();
+    let mut deviations: Vec<Deviation> = Vec::new();
     // A large case in the tiniest shards would take millions of dispatches.
     let least_bytes =
         |run: &golden::Run| run.graph.tensors.iter().map(|tensor| tensor.bytes() / MAX_SPLIT).max();
@@ -39,12 +39,12 @@ pub fn compare(session: &Rc<Session>, path: &Path, variants: &[Variant]) -> Resu
             for expectation in run.expectations.iter().filter(|expectation| expectation.step == step) {
                 let got = session.during(Stage::Verify, || runner.read_whole(expectation.tensor))?;
                 let (relative_error, worst_error) = expectation.errors(&got.values);
-                match comparisons.iter_mut().find(|known| known.tensor == expectation.name) {
+                match deviations.iter_mut().find(|known| known.tensor == expectation.name) {
                     Some(known) => {
                         known.relative_error = known.relative_error.max(relative_error);
                         known.worst_error = known.worst_error.max(worst_error);
                     }
-                    None => comparisons.push(Comparison {
+                    None => deviations.push(Deviation {
                         tensor: expectation.name.clone(),
                         relative_error,
                         worst_error,
@@ -53,5 +53,5 @@ pub fn compare(session: &Rc<Session>, path: &Path, variants: &[Variant]) -> Resu
             }
         }
     }
-    Ok(comparisons)
+    Ok(deviations)
 }

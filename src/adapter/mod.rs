@@ -1,0 +1,173 @@
+//! What is known of an adapter without opening it.
+
+mod select;
+
+use serde::{Deserialize, Serialize};
+
+pub use select::{Names, means_all, select};
+
+use crate::graph::Dtype;
+use crate::status::{Fault, Status, word};
+
+/// In order of preference.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AdapterKind {
+    Discrete,
+    Integrated,
+    Virtual,
+    #[default]
+    Other,
+    Software,
+}
+
+/// In order of preference. DX12 follows Vulkan as it lacks features unless DXC is installed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    #[default]
+    Vulkan,
+    Metal,
+    Dx12,
+    Gl,
+}
+
+/// What a driver says of its memory. Any of it may be missing, and none of it is taken as capacity.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DriverMemory {
+    /// The heap that storage buffers come from.
+    pub heap_bytes: Option<u64>,
+    /// What this process may use of it.
+    pub budget_bytes: Option<u64>,
+    /// The rest of the heap: what other programs use, and what the driver keeps back.
+    pub in_use_bytes: Option<u64>,
+    /// Whether the GPU and the host share one physical memory.
+    pub unified_memory: Option<bool>,
+    /// Free memory that the firmware set aside for an integrated GPU, and that the host never sees.
+    pub carve_out_bytes: Option<u64>,
+}
+
+impl DriverMemory {
+    /// The memory that the driver says this process can have.
+    pub fn stated_bytes(&self) -> Option<u64> {
+        self.budget_bytes.or(self.heap_bytes)
+    }
+}
+
+/// One device on one backend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Adapter {
+    /// Its place in `vramceil adapters`.
+    pub index: usize,
+    /// Its place among the adapters that are like it, by which a worker finds it again.
+    pub ordinal: usize,
+    pub name: String,
+    pub vendor_id: u32,
+    pub device_id: u32,
+    pub backend: Backend,
+    pub driver: String,
+    pub kind: AdapterKind,
+    pub max_buffer_bytes: u64,
+    pub max_binding_bytes: u64,
+    pub max_workgroup_lanes: u32,
+    pub workgroup_memory_bytes: u32,
+    /// The smallest and largest subgroup, if shaders can use subgroups.
+    pub subgroup_lanes: Option<(u32, u32)>,
+    pub f16: bool,
+    /// The side and the input type of each square cooperative matrix that sums in f32.
+    pub matrix_units: Vec<(u32, Dtype)>,
+    pub memory: DriverMemory,
+}
+
+impl Adapter {
+    pub fn vendor(&self) -> String {
+        match self.vendor_id {
+            0x1002 | 0x1022 => "AMD",
+            0x1010 => "Imagination",
+            0x106b => "Apple",
+            0x10de => "NVIDIA",
+            0x13b5 => "Arm",
+            0x1414 => "Microsoft",
+            0x14e4 => "Broadcom",
+            0x1ae0 => "Google",
+            0x5143 => "Qualcomm",
+            0x8086 => "Intel",
+            0x10005 => "Mesa",
+            // Metal reports no vendor id.
+            0 => self.name.split_whitespace().next().unwrap_or("unknown"),
+            id => return format!("{id:#06x}"),
+        }
+        .into()
+    }
+
+    /// The name and the backend, as two adapters can share a name.
+    pub fn label(&self) -> String {
+        format!("{} on {}", self.name, word(&self.backend))
+    }
+
+    pub fn is_like(&self, other: &Adapter) -> bool {
+        (&self.name, self.backend, &self.driver) == (&other.name, other.backend, &other.driver)
+    }
+
+    pub fn stores(&self, dtype: Dtype) -> bool {
+        dtype == Dtype::F32 || self.f16
+    }
+
+    /// Says why not, if the adapter cannot store `dtype`.
+    pub fn admit(&self, dtype: Dtype) -> Result<(), Fault> {
+        if self.stores(dtype) {
+            return Ok(());
+        }
+        let fix =
+            if self.backend == Backend::Dx12 { "install DXC or use --dtype f32" } else { "use --dtype f32" };
+        Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.kind == AdapterKind::Software
+    }
+
+    /// Only a card known to be discrete is trusted to have memory of its own.
+    pub fn uses_host_memory(&self) -> bool {
+        self.kind != AdapterKind::Discrete || self.memory.unified_memory == Some(true)
+    }
+
+    /// Sorts the best first. lavapipe is several times as fast as the other software adapters.
+    pub fn rank(&self) -> impl Ord + use<> {
+        // The loader lists several software drivers in no fixed order, and an index has to last.
+        let driver = self.is_software().then(|| self.driver.clone());
+        (self.kind, self.backend, self.is_software() && !is_lavapipe(&self.name, self.backend), driver)
+    }
+}
+
+fn is_lavapipe(name: &str, backend: Backend) -> bool {
+    backend == Backend::Vulkan && name.starts_with("llvmpipe")
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::units::{GIB, MIB};
+
+    /// An adapter for tests that open none.
+    pub fn described(name: &str, kind: AdapterKind, backend: Backend) -> Adapter {
+        Adapter {
+            index: 0,
+            ordinal: 0,
+            name: name.into(),
+            vendor_id: 0,
+            device_id: 0,
+            backend,
+            driver: "test".into(),
+            kind,
+            max_buffer_bytes: 2 * GIB - 1,
+            max_binding_bytes: 128 * MIB,
+            max_workgroup_lanes: 256,
+            workgroup_memory_bytes: 16 * 1024,
+            subgroup_lanes: Some((8, 8)),
+            f16: false,
+            matrix_units: Vec::new(),
+            memory: DriverMemory::default(),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Which adapters a user means by `--adapter`.
+
+use super::{Adapter, Backend, is_lavapipe};
+use crate::Error;
+use crate::status::word;
+
+/// What an adapter goes by, on this machine or in a result file.
+pub struct Names<'a> {
+    pub index: usize,
+    pub name: &'a str,
+    pub vendor: &'a str,
+    pub driver: &'a str,
+    pub backend: Backend,
+}
+
+impl Names<'_> {
+    /// Whether `selector` is `all`, the index, the backend, or part of the name, vendor or driver.
+    pub fn include(&self, selector: &str) -> bool {
+        let wanted = selector.trim().to_lowercase();
+        let alias = if is_lavapipe(self.name, self.backend) { "lavapipe" } else { "" };
+        match (wanted.as_str(), wanted.parse::<usize>()) {
+            ("", _) => false,
+            ("all", _) => true,
+            ("vulkan" | "metal" | "dx12" | "gl", _) => word(&self.backend) == wanted,
+            // A longer number is a model, such as 4090.
+            (_, Ok(index @ ..100)) => index == self.index,
+            _ => [self.name, self.vendor, self.driver, alias]
+                .iter()
+                .any(|text| text.to_lowercase().contains(&wanted)),
+        }
+    }
+}
+
+impl Adapter {
+    fn answers_to(&self, selector: &str) -> bool {
+        let Self { index, name, driver, backend, .. } = self;
+        Names { index: *index, name, vendor: &self.vendor(), driver, backend: *backend }.include(selector)
+    }
+
+    /// Whether `other` is this card on a better backend. Two cards on one backend are always two.
+    fn is_repeat_of(&self, other: &Adapter) -> bool {
+        let agree = |ours: u32, theirs: u32| ours == theirs || ours == 0 || theirs == 0;
+        other.backend < self.backend
+            && other.is_software() == self.is_software()
+            // GL gives no device id, and sometimes no vendor.
+            && agree(self.vendor_id, other.vendor_id)
+            && agree(self.device_id, other.device_id)
+    }
+}
+
+pub fn means_all(selector: &str) -> bool {
+    selector.trim().eq_ignore_ascii_case("all")
+}
+
+/// The adapters that `--adapter` names, best first and each card once; `all` gives every one as it is.
+/// With no `selector` they are the real GPUs, or else the best software adapter.
+pub fn select(adapters: &[Adapter], selector: Option<&str>) -> Result<Vec<Adapter>, Error> {
+    if adapters.is_empty() {
+        return Err(Error::environment(
+            "no GPU adapter was found",
+            "install your GPU's driver, or a software one (Debian: apt install mesa-vulkan-drivers), \
+             and check WGPU_BACKEND and VK_DRIVER_FILES",
+        ));
+    }
+    let matches: Vec<&Adapter> = match selector {
+        Some(text) if means_all(text) => return Ok(adapters.to_vec()),
+        Some(text) => adapters.iter().filter(|adapter| adapter.answers_to(text)).collect(),
+        None if adapters[0].is_software() => vec![&adapters[0]],
+        None => adapters.iter().filter(|adapter| !adapter.is_software()).collect(),
+    };
+    if matches.is_empty() {
+        let known: Vec<_> = adapters.iter().map(|a| format!("    {}: {}", a.index, a.label())).collect();
+        return Err(Error::input(
+            format_args!("--adapter {:?} matches no adapter", selector.unwrap_or_default()),
+            format_args!("give an index, `all`, or part of a name:\n{}", known.join("\n")),
+        ));
+    }
+    let distinct = matches.iter().filter(|a| !matches.iter().any(|other| a.is_repeat_of(other)));
+    Ok(distinct.map(|&adapter| adapter.clone()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapter::AdapterKind;
+    use crate::adapter::tests::described;
+
+    fn workstation() -> Vec<Adapter> {
+        use {AdapterKind::*, Backend::*};
+        let listed = [
+            ("NVIDIA GeForce RTX 4090", Discrete, Vulkan, 0x10de, 0x2684),
+            ("NVIDIA GeForce RTX 4090", Discrete, Vulkan, 0x10de, 0x2684),
+            ("NVIDIA GeForce RTX 4090", Discrete, Dx12, 0x10de, 0x2684),
+            ("Intel(R) UHD Graphics 770", Integrated, Dx12, 0x8086, 0x4680),
+            ("NVIDIA GeForce RTX 4090/PCIe/SSE2", Other, Gl, 0x10de, 0),
+            ("llvmpipe (LLVM 15.0.6, 256 bits)", Software, Vulkan, 0x10005, 0),
+            ("SwiftShader Device", Software, Vulkan, 0x1ae0, 0xc0de),
+        ];
+        let adapter = |(index, (name, kind, backend, vendor_id, device_id))| Adapter {
+            index,
+            vendor_id,
+            device_id,
+            ..described(name, kind, backend)
+        };
+        listed.into_iter().enumerate().map(adapter).collect()
+    }
+
+    fn chosen(adapters: &[Adapter], selector: Option<&str>) -> Vec<usize> {
+        select(adapters, selector).unwrap().iter().map(|adapter| adapter.index).collect()
+    }
+
+    #[test]
+    fn the_default_is_each_real_card_once_or_else_one_software_adapter() {
+        assert_eq!(chosen(&workstation(), None), [0, 1, 3]);
+        assert_eq!(chosen(&workstation()[5..], None), [5]);
+    }
+
+    #[test]
+    fn a_selector_is_an_index_a_backend_or_part_of_a_name() {
+        let adapters = workstation();
+        assert_eq!(chosen(&adapters, Some("2")), [2]);
+        assert_eq!(chosen(&adapters, Some("4090")), [0, 1]);
+        assert_eq!(chosen(&adapters, Some("DX12")), [2, 3]);
+        assert_eq!(chosen(&adapters, Some("gl")), [4], "not the vendor Google");
+        assert_eq!(chosen(&adapters, Some("lavapipe")), [5]);
+        assert_eq!(chosen(&adapters, Some("all")).len(), 7);
+    }
+
+    #[test]
+    fn no_match_is_bad_input_and_no_adapter_is_the_environment() {
+        assert!(matches!(select(&workstation(), Some("9")), Err(Error::Input(_))));
+        assert!(matches!(select(&[], Some("9")), Err(Error::Environment(_))));
+    }
+}

@@ -1,0 +1,119 @@
+//! Every variant of each op against its f64 twin.
+
+use super::sessions;
+use crate::graph::{Contents, Dtype, Graph, Matmul, Node};
+use crate::kernels::{Family, Kernel, MAX_DEPTH, Variant, variant};
+use crate::measure::Coverage;
+use crate::measure::cases::{self, Case, load_with};
+use crate::status::Status;
+use crate::workload::{Block, Workload};
+
+macro_rules! a_test_for_each {
+    ($($op:ident),* $(,)?) => {
+        const OPS: &[&str] = &[$(stringify!($op)),*];
+        $(
+            #[test]
+            fn $op() {
+                check(stringify!($op));
+            }
+        )*
+    };
+}
+
+a_test_for_each![
+    attention,
+    attention_backward,
+    attention_terms,
+    cross_entropy,
+    embed,
+    embed_backward,
+    heads,
+    map,
+    matmul,
+    norm,
+    norm_backward,
+    softmax,
+    softmax_backward,
+    sum,
+];
+
+/// The name of the node's shader, or of the folder of its shaders.
+fn op_of(node: &Node) -> &'static str {
+    let variant = variant::ALL.iter().find(|variant| variant.computes(node)).unwrap();
+    let path = Kernel::new(*variant, node).shader.template;
+    path.trim_start_matches("rows/").split(['/', '.']).next().unwrap()
+}
+
+/// The cases that try `op`, without their other ops. What those would have computed is noise.
+fn cases_of(op: &str) -> Vec<Case> {
+    let mut cases = cases::all();
+    cases.retain(|case| {
+        case.graph.nodes.iter().any(|node| op_of(node) == op && Family::of(node.op) == case.family)
+    });
+    // Attention's gradients are of interest only with the statistics of a real forward pass.
+    for case in cases.iter_mut().filter(|case| case.family != Family::AttentionBackward) {
+        case.graph.nodes.retain(|node| op_of(node) == op);
+    }
+    cases
+}
+
+/// Matmul and attention take llvmpipe seconds to compile for each case. So a brief run gives all cases to
+/// their portable variants, and one to each of the others.
+fn is_due(case: &Case, is_portable: bool) -> bool {
+    std::env::var_os("VRAMCEIL_TEST_BRIEF").is_none()
+        || is_portable
+        || matches!(case.family, Family::Stream | Family::Rows)
+        || ["ffn, training", "masked"].contains(&case.name)
+}
+
+fn check(op: &str) {
+    let cases = cases_of(op);
+    assert!(!cases.is_empty(), "measure/cases.rs has no case for {op}");
+    for session in sessions() {
+        for case in &cases {
+            let usable = |variant: &&Variant| case.exercises(**variant, &session.adapter);
+            let variants: Vec<_> = variant::ALL.iter().filter(usable).collect();
+            assert_eq!(variants.is_empty(), !session.adapter.stores(case.graph.dtype));
+            for &variant in variants.iter().copied().filter(|&variant| is_due(case, variant == variants[0])) {
+                if let Err(fault) = case.run(&session, variant) {
+                    panic!("{variant} on {}, case {}: {fault}", session.adapter.label(), case.name);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn every_op_has_a_test() {
+    for node in cases::all().iter().flat_map(|case| &case.graph.nodes) {
+        assert!(OPS.contains(&op_of(node)), "add {} to the list above", op_of(node));
+    }
+}
+
+/// llvmpipe would end a single loop over this depth early, and say nothing.
+#[test]
+fn a_reduction_longer_than_the_drivers_loop_limit_is_whole() {
+    let workload = Workload { seq: 3, hidden: 5, ffn: 65 * MAX_DEPTH + 1, ..Workload::new(Block::Ffn) };
+    for session in sessions() {
+        let runner = load_with(&session, workload.graph(), &[Variant::MatmulRegisters], None).unwrap();
+        runner.verify(Coverage::Everything).unwrap();
+    }
+}
+
+/// Each piece adds 4, which f16 would lose from 8,192 on.
+#[test]
+fn an_f16_sum_of_many_pieces_is_kept_in_f32() {
+    let mut graph = Graph::new(Dtype::F16);
+    let ones = [[9000, 4]; 2].map(|shape| graph.input("ones", &shape, Contents::Constant(1.0)));
+    let sum = graph.matmul("sum", Matmul { transposed_a: true, ..Matmul::PLAIN }, &ones);
+    for session in sessions() {
+        let loaded = load_with(&session, graph.clone(), &[Variant::MatmulRegisters], Some(32));
+        if !session.adapter.f16 {
+            assert_eq!(loaded.err().unwrap().status, Status::Unsupported);
+            continue;
+        }
+        let runner = loaded.unwrap();
+        runner.step().unwrap();
+        assert_eq!(runner.read_whole(sum).unwrap().values, [9000.0; 16]);
+    }
+}

@@ -1,0 +1,77 @@
+//! What has to be known before a probe: the kernels to use, and the adapter's own limits.
+
+use std::time::Instant;
+
+use super::Survey;
+use crate::interrupt::Interrupted;
+use crate::measure::Policy;
+use crate::status::{Fault, Stage, Status, may_be_reset};
+use crate::workload::Workload;
+
+impl Survey<'_> {
+    /// Makes `choices` cover the workload.
+    fn tune(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
+        if self.choices.cover(&workload.graph()) {
+            return Ok(Ok(()));
+        }
+        self.observer.tuning(&self.shape(workload));
+        let max_bytes = self.guard.cap_bytes();
+        let mut tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
+        // A driver that refuses a pipeline loses its device.
+        let is_of_a_kernel = |fault: &&Fault| {
+            matches!(
+                (fault.status, fault.stage),
+                (Status::Crashed | Status::Killed, _) | (Status::DeviceLost, Some(Stage::Compile))
+            )
+        };
+        while let Some(fault) =
+            tuned.as_ref().err().filter(is_of_a_kernel).filter(|_| self.policy == Policy::Tune)
+        {
+            let rest = if self.prober.forgo_matrix_units() {
+                "without the experimental matrix units"
+            } else {
+                self.policy = Policy::Untuned;
+                "with the portable kernels"
+            };
+            self.observer.warn(&format!("tuning failed with {fault}; going on {rest}"));
+            tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
+        }
+        Ok(tuned.map(|tuned| {
+            tuned.warnings.iter().for_each(|warning| self.observer.warn(warning));
+            self.choices = tuned.choices;
+        }))
+    }
+
+    /// Measures the adapter's roofline, unless this run has. Rows do without it if that fails.
+    fn find_roofline(&mut self) -> Result<Result<(), Fault>, Interrupted> {
+        let device = self.device();
+        if self.journal.roofline(&device).is_some() {
+            return Ok(Ok(()));
+        }
+        self.observer.roofline();
+        let measured = self.prober.roofline(self.guard.cap_bytes())?;
+        self.journal.rooflines.push((device, measured.clone().unwrap_or_default()));
+        Ok(measured.map(drop).or_else(|fault| {
+            if may_be_reset(fault.status, fault.stage, &fault.detail) {
+                return Err(fault);
+            }
+            self.observer.warn(&format!(
+                "the adapter's own limits are unknown, as measuring them failed with {fault}"
+            ));
+            Ok(())
+        }))
+    }
+
+    /// The time that this takes is not the search's.
+    pub(super) fn prepare(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
+        let start = Instant::now();
+        let prepared = match self.tune(workload)? {
+            Ok(()) => self.find_roofline()?,
+            failed => failed,
+        };
+        if let Some((_, deadline)) = &mut self.search {
+            *deadline += start.elapsed();
+        }
+        Ok(prepared)
+    }
+}
