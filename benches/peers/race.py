@@ -40,7 +40,8 @@ def enter(case: Case, selector: str, folder: Path, stack: ExitStack) -> list[Con
         values.astype(np.float32).tofile(folder / name)
     (folder / "shapes.json").write_text(json.dumps({n: v.shape for n, v in inputs.items()}))
     adapter, expected = ours.adapter.rpartition(" on ")[0], case.results(inputs)
-    commands = {"burn": [str(TARGET / "peers/burn/release/burn-peer"), adapter, *step, str(folder)]}
+    burn = TARGET / "peers/burn/release/examples/burn-peer"
+    commands = {"burn": [str(burn), adapter, *step, str(folder)]}
     # ncnn cannot train.
     if not case.train:
         script = str(HERE / "ncnn_peer.py")

@@ -1,4 +1,4 @@
-//! Burn's wgpu backend as a contender. ../../contender.py describes what it is told and answers.
+//! Burn's wgpu backend as a contender. ../contender.py describes what it is told and answers.
 
 use std::collections::HashMap;
 use std::error::Error;
