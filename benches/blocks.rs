@@ -46,9 +46,9 @@ fn blocks(criterion: &mut Criterion) {
     group(criterion, &gpu, "gelu", &gelu);
 
     let ffn = [
-        ("gelu", shape(Block::Ffn, 1, 128, |_| ())),
-        ("gelu", shape(Block::Ffn, 1, 1024, |_| ())),
-        ("gelu, width 770", shape(Block::Ffn, 1, 1000, |w| (w.hidden, w.ffn) = (770, 3080))),
+        ("plain", shape(Block::Ffn, 1, 128, |_| ())),
+        ("plain", shape(Block::Ffn, 1, 1024, |_| ())),
+        ("width 770", shape(Block::Ffn, 1, 1000, |w| (w.hidden, w.ffn) = (770, 3080))),
         ("swiglu", shape(Block::Ffn, 1, 512, |w| (w.activation, w.ffn) = (Activation::Swiglu, 2048))),
     ];
     group(criterion, &gpu, "ffn", &ffn);

@@ -31,11 +31,11 @@ use_software_adapters() {
         libvulkan1 mesa-vulkan-drivers libegl1 libegl-mesa0 libgl1-mesa-dri chromium-common
     local drivers=(/usr/share/vulkan/icd.d/lvp_icd*.json /usr/lib/chromium/vk_swiftshader_icd.json) IFS=:
     export VK_DRIVER_FILES="${drivers[*]}" EGL_PLATFORM=surfaceless LIBGL_ALWAYS_SOFTWARE=1
+    # Mesa complains without it, and lavapipe 26 keeps its buffers in a file there.
+    export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-/tmp}
     if [ -n "${LAVAPIPE_26:-}" ]; then
         VK_DRIVER_FILES+=":$(echo "$LAVAPIPE_26"/share/vulkan/icd.d/lvp_icd*.json)"
         # It needs newer libraries than Debian's, which the other drivers would otherwise load first.
         export LD_LIBRARY_PATH=$LAVAPIPE_26/lib
-        # It keeps its buffers in a file there.
-        export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-/tmp}
     fi
 }
