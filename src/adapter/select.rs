@@ -20,7 +20,7 @@ impl Names<'_> {
         let alias = if is_lavapipe(self.name, self.backend) { "lavapipe" } else { "" };
         match (wanted.as_str(), wanted.parse::<usize>()) {
             ("", _) => false,
-            ("all", _) => true,
+            _ if means_all(selector) => true,
             ("vulkan" | "metal" | "dx12" | "gl", _) => word(&self.backend) == wanted,
             // A longer number is a model, such as 4090.
             (_, Ok(index @ ..100)) => index == self.index,
