@@ -29,14 +29,14 @@ def judge(rows: Sequence[Row], kernels: Sequence[str]) -> dict[str, object]:
     timed = [row for row in rows if row["status"] == "ok"]
     timed.sort(key=lambda row: float(row["gflops"]), reverse=True)
     tuned = next((row for row in timed if row["asked"] == "tuned"), {})
-    fastest = next((row for row in timed if row["asked"] != "tuned"), {})
+    fastest = timed[0] if timed else {}
     # The pick was timed both as tuned and by name. Noise only slows a run, so the better counts.
     pick = next((row for row in timed if row["kernel"] == tuned.get("kernel")), {})
     if {"tuned", *kernels} - {row["asked"] for row in rows}:
         verdict = "incomplete"
-    elif not pick or not fastest:
+    elif not pick:
         verdict = "not_run"
-    elif pick["kernel"] == fastest["kernel"] or float(pick["gflops"]) >= float(fastest["gflops"]):
+    elif pick["kernel"] == fastest["kernel"]:
         verdict = "fastest"
     elif int(pick["p25_ns"] or pick["median_ns"]) <= int(fastest["p75_ns"] or fastest["median_ns"]):
         verdict = "within_noise"

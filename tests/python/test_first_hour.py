@@ -146,7 +146,9 @@ def test_each_kernel_is_timed_once_beside_the_tuners_pick(script):
     verdict = verdicts.pop(("attention", "f32"))
     assert verdict["verdict"] in ("fastest", "within_noise", "slower")
     assert verdict["picked_kernel"] == tuned["kernel"]
-    assert float(verdict["fastest_gflops"]) == max(float(row["gflops"]) for row in named)
+    assert float(verdict["fastest_gflops"]) == max(float(row["gflops"]) for row in rows)
+    assert (verdict["verdict"] == "fastest") == (verdict["fastest_kernel"] == tuned["kernel"])
+    assert 0 < float(verdict["speed_ratio"]) <= 1
     assert [row["verdict"] for row in verdicts.values()] == ["incomplete"] * 3
 
     script.run(*REHEARSAL, "kernels", "--only", "attention f32")
