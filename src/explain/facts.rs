@@ -1,63 +1,37 @@
 //! What a log says, read a piece at a time so that its size does not matter.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::io::{self, Read};
-use std::sync::LazyLock;
 
-use regex::Regex;
-
+use super::matches::{END, Found, Match, Matches, scan};
 use super::squash::readings;
-use super::wordings::{Framework, Meaning, Memory, WORDINGS};
+use super::wordings::{Framework, Meaning, Memory};
 use crate::text::decoded;
 use crate::units::KIB;
 
 const PIECE_BYTES: u64 = 1024 * KIB;
 /// Pieces overlap by far more than any message takes.
 const OVERLAP_BYTES: usize = 16 * KIB as usize;
-/// Follows the end of the log.
-const END: char = '\x04';
-/// An allocator's list begins with the largest.
-const FIRST_COUNTS: &str = "Size:";
+/// An error code this close to the end of a message is part of it.
+const SAME_MESSAGE_BYTES: usize = 8;
+/// Two sizes this close are one request, rounded in two ways.
+const SAME_SIZE: f64 = 0.02;
 
-static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let placeholder = Regex::new(r"(\(\?)?<(\w+)(!?)>|\{([a-z_]+)\}").expect("the pattern is valid");
-    let expand = |found: &regex::Captures| match (found.get(1), found.get(2), found.get(4)) {
-        (Some(_), ..) => found[0].to_string(),
-        (_, Some(name), _) if found[3].is_empty() => {
-            format!(r"(?<{}>\d+(?:\.\d+)?(?:[KMGTPE]i?B|bytes?|B))", name.as_str())
-        }
-        (_, Some(name), _) => format!(r"(?<{}>\d+(?:\.\d+)?[BKMGT])", name.as_str()),
-        (.., name) => format!(r"(?<{}>\d+)", name.map_or("", |name| name.as_str())),
-    };
-    let compile = |(_, _, wording): &(_, _, &str)| {
-        // A squashed log is ASCII, so the classes need be no more.
-        let pattern = placeholder
-            .replace_all(&wording.replace(' ', ""), expand)
-            .replace(r"\d", "[0-9]")
-            .replace(r"\w", "[[:word:]]");
-        Regex::new(&pattern).expect("the wordings are valid")
-    };
-    WORDINGS.iter().map(compile).collect()
-});
-
-/// What a wording's groups matched, by name.
-type Found = HashMap<&'static str, String>;
-
-/// A wording's last match.
-#[derive(Clone)]
-struct Match {
-    /// The piece of the log, and the offset in it.
-    place: (usize, usize),
-    found: Found,
+/// What the log has to show for a memory failure.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Evidence {
+    #[default]
+    Failure,
+    Kill,
+    /// Only warnings of large allocations on the host.
+    Warnings,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub framework: Framework,
     pub memory: Option<Memory>,
-    /// False if the log shows only a kill.
-    pub is_proven: bool,
+    pub evidence: Evidence,
     found: Found,
 }
 
@@ -65,15 +39,17 @@ impl Facts {
     /// `None` if the log shows no memory failure. Of several, the last counts.
     pub fn read(log: impl Read) -> io::Result<Option<Self>> {
         let (mut log, mut piece) = (decoded(log)?, Vec::new());
-        let mut matches: Vec<Option<Match>> = vec![None; WORDINGS.len()];
-        let mut number = 0;
+        let (mut matches, mut number) = (Matches::new(), 0);
         loop {
             let is_last = log.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? < PIECE_BYTES as usize;
-            for (slot, found) in
-                matches.iter_mut().zip(scan(&String::from_utf8_lossy(&piece), number, is_last))
-            {
-                *slot = found.or(slot.take());
-            }
+            let scan_one = |mut reading: String| {
+                reading.extend(is_last.then_some(END));
+                scan(&reading, number)
+            };
+            // Of the ways to read the piece, the one that tells the most is taken.
+            let told = |matches: &Matches| Reverse(Self::of(matches).map(|facts| facts.found.len()));
+            let best = readings(&String::from_utf8_lossy(&piece)).map(scan_one).min_by_key(told);
+            matches.extend(best.unwrap_or_default());
             if is_last {
                 return Ok(Self::of(&matches));
             }
@@ -82,42 +58,22 @@ impl Facts {
         }
     }
 
-    fn of(matches: &[Option<Match>]) -> Option<Self> {
-        let seen = || {
-            WORDINGS
-                .iter()
-                .zip(matches)
-                .filter_map(|(wording, found)| Some((wording.0, wording.1, found.as_ref()?)))
+    fn of(matches: &Matches) -> Option<Self> {
+        let last = last_failure(matches)?;
+        let (memory, evidence) = match last.meaning {
+            Meaning::Failure(memory) | Meaning::Echo(memory) => (memory, Evidence::Failure),
+            Meaning::Death => (Some(Memory::Host), Evidence::Kill),
+            Meaning::Strain | Meaning::Detail => (Some(Memory::Host), Evidence::Warnings),
         };
-        let weight = |(framework, meaning, found): (Framework, Meaning, &Match)| match meaning {
-            Meaning::Failure(memory) => Some(((3, found.place), framework, memory)),
-            Meaning::Echo(memory) => {
-                Some(((1 + u8::from(framework != Framework::Unknown), found.place), framework, memory))
-            }
-            Meaning::Death => Some(((0, found.place), framework, Some(Memory::Host))),
-            Meaning::Detail => None,
-        };
-        let ((rank, place), framework, memory) =
-            seen().filter_map(weight).max_by_key(|&(weight, ..)| weight)?;
-        let is_proven = rank > 0;
-        let mut facts = Self { framework, memory, is_proven, found: Found::new() };
-        // JAX has TensorFlow's allocator, and its words.
-        let is_kin =
-            |other| other == framework || (framework, other) == (Framework::Jax, Framework::Tensorflow);
-        let counts = |&(other, said, found): &(_, _, &Match)| match said {
-            // PyTorch says it all in one message, so whatever comes earlier is of another failure.
-            _ if other == Framework::Pytorch => is_kin(other) && found.place >= place,
-            Meaning::Failure(its) | Meaning::Echo(its) => is_kin(other) && its == memory,
-            Meaning::Death | Meaning::Detail => is_kin(other) || other == Framework::Unknown,
-        };
-        for (name, text) in seen().filter(counts).flat_map(|(.., found)| &found.found) {
-            facts.found.entry(name).or_insert_with(|| text.clone());
-        }
-        match framework {
+        let mut facts =
+            Self { framework: last.framework, memory, evidence, found: facts_of(last, memory, matches) };
+        match facts.framework {
             Framework::Tensorflow | Framework::Unknown if facts.has("jax") => {
                 facts.framework = Framework::Jax
             }
-            Framework::Unknown if is_proven && facts.has("torch") => facts.framework = Framework::Pytorch,
+            Framework::Unknown if evidence == Evidence::Failure && facts.has("torch") => {
+                facts.framework = Framework::Pytorch
+            }
             Framework::Onnxruntime if facts.has("on_gpu") => facts.memory = Some(Memory::Device),
             _ => {}
         }
@@ -157,6 +113,11 @@ impl Facts {
         self.text("shape")?.split_terminator(',').map(|length| length.parse().ok()).collect()
     }
 
+    /// The bytes of the tensor that the log prints.
+    pub fn shape_bytes(&self) -> Option<u64> {
+        self.shape()?.into_iter().try_fold(self.width()?, u64::checked_mul)
+    }
+
     /// The bytes of one value.
     pub fn width(&self) -> Option<u64> {
         match self.text("dtype")? {
@@ -169,22 +130,86 @@ impl Facts {
     }
 }
 
-/// What each wording matches, in the reading of `text` that tells the most.
-fn scan(text: &str, number: usize, is_last: bool) -> Vec<Option<Match>> {
-    let scan_one = |mut reading: String| -> Vec<_> {
-        reading.extend(is_last.then_some(END));
-        let find = |(pattern, (.., wording)): (&'static Regex, &(_, _, &str))| {
-            let mut all = pattern.find_iter(&reading);
-            let start = if wording.starts_with(FIRST_COUNTS) { all.next() } else { all.last() }?.start();
-            let groups = pattern.captures_at(&reading, start)?;
-            let named = pattern
-                .capture_names()
-                .flatten()
-                .filter_map(|name| Some((name, groups.name(name)?.as_str().into())));
-            Some(Match { place: (number, start), found: named.collect() })
-        };
-        PATTERNS.iter().zip(WORDINGS).map(find).collect()
+/// The last failure. Words that say little count only if nothing says more, or if they come later and are
+/// about the other memory.
+fn last_failure(matches: &Matches) -> Option<&Match> {
+    let is_warned = matches.values().any(|found| found.groups.contains_key("warned"));
+    let rank = |found: &Match| match found.meaning {
+        Meaning::Failure(_) => Some(4),
+        Meaning::Echo(_) => Some(2 + u8::from(found.framework != Framework::Unknown)),
+        Meaning::Death => Some(1),
+        Meaning::Strain => is_warned.then_some(0),
+        Meaning::Detail => None,
     };
-    let told = |matches: &Vec<Option<Match>>| Reverse(Facts::of(matches).map(|facts| facts.found.len()));
-    readings(text).map(scan_one).min_by_key(told).unwrap_or_default()
+    let ranked = matches.values().filter_map(|found| Some((rank(found)?, found)));
+    let (_, best) = ranked.max_by_key(|&(rank, found)| (rank, found.start))?;
+    let (Meaning::Failure(Some(memory)) | Meaning::Echo(Some(memory))) = best.meaning else {
+        return Some(best);
+    };
+    // TensorFlow reports pinned host memory with CUDA's error code.
+    let end = (best.end.0, best.end.1 + if memory == Memory::Host { SAME_MESSAGE_BYTES } else { 0 });
+    let is_another = |found: &&Match| {
+        matches!(found.meaning, Meaning::Echo(Some(other)) if other != memory)
+            && found.framework == Framework::Unknown
+            && found.start >= end
+    };
+    matches.values().filter(is_another).max_by_key(|found| found.start).or(Some(best))
+}
+
+/// What the log says of the failure `last`, without the figures of earlier failures or of other cards.
+fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
+    // JAX has TensorFlow's allocator, and its words.
+    let is_kin = |found: &Match| {
+        found.framework == last.framework
+            || (last.framework, found.framework) == (Framework::Jax, Framework::Tensorflow)
+    };
+    let is_relevant = |found: &&Match| match found.meaning {
+        // PyTorch says it all in one message, so whatever comes earlier is of another failure.
+        _ if found.framework == Framework::Pytorch => is_kin(found) && found.start >= last.start,
+        Meaning::Failure(its) | Meaning::Echo(its) => is_kin(found) && its == memory,
+        Meaning::Death | Meaning::Strain | Meaning::Detail => {
+            is_kin(found) || found.framework == Framework::Unknown
+        }
+    };
+    let relevant: Vec<_> = matches.values().filter(is_relevant).collect();
+    let failures = || relevant.iter().filter(|found| matches!(found.meaning, Meaning::Failure(_)));
+    let other = failures().filter(|found| is_another_failure(found, last)).max_by_key(|found| found.start);
+    let own = || failures().filter(|found| other.is_none_or(|other| found.start > other.start));
+    let own_start = other.and(own().map(|found| found.start).min());
+    let device = last.device().or_else(|| own().find_map(|found| found.device()));
+
+    let cards =
+        || relevant.iter().filter(|found| found.meaning == Meaning::Detail && found.device().is_some());
+    let is_of_our_card = |card: &Match| match device {
+        Some(_) => card.device() == device,
+        None => cards().all(|other| other.groups.get("capacity") == card.groups.get("capacity")),
+    };
+    let mut facts = Found::new();
+    for found in &relevant {
+        let counts = |name: &str| match other {
+            _ if found.meaning == Meaning::Detail && found.device().is_some() => is_of_our_card(found),
+            Some(other) if found.framework != Framework::Unknown && Some(found.start) < own_start => {
+                name == "capacity" && !other.is_on_another_card_than(last)
+            }
+            _ => true,
+        };
+        for (name, text) in found.groups.iter().filter(|(name, _)| counts(name)) {
+            facts.entry(name).or_insert_with(|| text.clone());
+        }
+    }
+    facts
+}
+
+/// One failure often takes several messages, and those agree on the card and the size.
+fn is_another_failure(earlier: &Match, last: &Match) -> bool {
+    let [earlier_facts, last_facts] =
+        [earlier, last].map(|found| Facts { found: found.groups.clone(), ..Facts::default() });
+    let size = |facts: &Facts| facts.requested_bytes().or(facts.shape_bytes()).map(|bytes| bytes as f64);
+    let differs = size(&earlier_facts).zip(size(&last_facts)).is_some_and(|(earlier, last)| {
+        // A smaller request beside a tensor's shape changes no diagnosis, and is all that the log has.
+        let is_harmless =
+            earlier < last && last_facts.requested_bytes().is_none() && !earlier_facts.has("shape");
+        (earlier - last).abs() > SAME_SIZE * last && !is_harmless
+    });
+    earlier.start < last.start && (differs || earlier.is_on_another_card_than(last))
 }

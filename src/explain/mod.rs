@@ -2,6 +2,7 @@
 
 mod cause;
 mod facts;
+mod matches;
 mod squash;
 mod tensor;
 #[cfg(test)]
@@ -61,12 +62,18 @@ impl Explanation {
         let guess = Guess::of(facts, given.known);
         let model = given.known.model.or(guess.as_ref().and_then(|guess| guess.models.first()));
         let is_weight = guess.as_ref().is_some_and(Guess::is_weight);
+        let mismatch = guess.as_ref().and_then(|guess| guess.mismatch(given.known));
+        let with_flags = |suggested: Setup| -> Result<Setup, Error> {
+            let (batch, seq) = (suggested.workload.batch, suggested.workload.seq);
+            let setup = (given.flags)(suggested)?;
+            // The log is the evidence of what ran.
+            Ok(if mismatch.is_some() { setup.resized(batch, seq) } else { setup })
+        };
         let suggested = model.map(|model| suggested(model, facts, guess.as_ref(), given.known));
-        let setup = suggested.map(given.flags).transpose()?;
-        let shape_bytes = || facts.shape()?.into_iter().try_fold(facts.width()?, u64::checked_mul);
+        let setup = suggested.map(with_flags).transpose()?;
         let context = Context {
             capacity_bytes: given.memory_bytes.or(facts.bytes("allowed")).or(facts.capacity_bytes()),
-            tensor_bytes: facts.requested_bytes().max(shape_bytes()),
+            tensor_bytes: facts.requested_bytes().max(facts.shape_bytes()),
             weight_bytes: setup
                 .as_ref()
                 .and_then(|setup| Some(setup.resized(1, 1).estimate().ok()?.by_role[Role::Weight as usize])),
@@ -88,6 +95,9 @@ impl Explanation {
             summary,
             ..Self::default()
         };
+        explanation.notes.extend(mismatch.map(|mismatch| {
+            format!("{mismatch}, so the log's size is used below. To try another size, use `vramceil fit`.")
+        }));
         explanation.note_guess(facts, guess.as_ref(), given.known);
         explanation.notes.extend(cause::remedy(cause, facts).map(String::from));
         // The other causes are not for want of room on the card.
@@ -200,7 +210,7 @@ fn suggested(model: &Workload, facts: &Facts, guess: Option<&Guess>, known: Know
         facts.has("generating") || matches!(facts.framework, Framework::Ggml | Framework::Onnxruntime);
     let workload = Workload {
         batch: guess.and_then(|guess| guess.batch).or(other_side(known.seq)).unwrap_or(1),
-        seq: guess.and_then(|guess| guess.seq).or(other_side(known.batch)).unwrap_or(model.seq),
+        seq: guess.and_then(|guess| guess.seq).or(known.seq).or(other_side(known.batch)).unwrap_or(model.seq),
         pass: if is_serving { Pass::Infer } else { Pass::Train },
         attention: if stores_scores { Attention::Naive } else { Attention::Fused },
         ..model.clone()

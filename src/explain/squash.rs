@@ -22,6 +22,10 @@ fn regex(pattern: &str) -> Regex {
 static COLOUR: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?-u)(?:\x1b|\\u001[bB]|\\x1b|\\033|\^\[)\[[0-9;?]*[A-Za-z]"));
 static ERROR: LazyLock<Regex> = LazyLock::new(|| regex("Error|out of memory|OOM"));
+/// A count of kills, as in `NumKilled: 0` or `0 oom-kill events`, reports no kill of this process.
+static KILL_COUNT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"(?-u)[Kk]ill\w*"?[ \t]*[:=][ \t]*0\b|[a-z_]Killed"?[ \t]*[:=][ \t]*\d|\b0 oom[-_]kill"#)
+});
 static ESCAPED_BREAK: LazyLock<Regex> = LazyLock::new(|| regex(r"\\[nr]"));
 static KNOWN_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -42,7 +46,7 @@ static KNOWN_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
 /// The ways to read `text`, likeliest first: without the prefix that most lines share; without the one that
 /// the lines of the last error share; and with both, in case they are a message that is repeated.
 pub fn readings(text: &str) -> impl Iterator<Item = String> {
-    let text = COLOUR.replace_all(text, "");
+    let text = KILL_COUNT.replace_all(&COLOUR.replace_all(text, ""), "").into_owned();
     let last_error =
         ERROR.find_iter(&text).last().map(|found| text[..found.start()].rfind('\n').map_or(0, |at| at + 1));
     let near = last_error.map(|start| lines(&text[start..]).take(ERROR_LINES).collect::<Vec<_>>().join("\n"));

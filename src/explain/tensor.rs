@@ -3,7 +3,7 @@
 use super::facts::Facts;
 use super::wordings::Memory;
 use crate::model::PRESETS;
-use crate::units::MIB;
+use crate::units::{MIB, format_count};
 use crate::workload::Workload;
 
 /// A smaller size matches too many tensors to mean anything.
@@ -177,6 +177,18 @@ impl Guess {
             seq: Some(seq),
             tokens: batch.checked_mul(seq),
         })
+    }
+
+    /// How the user's batch and length contradict the tensor, if they do.
+    pub fn mismatch(&self, known: Known) -> Option<String> {
+        if let Some((batch, seq)) = self.batch.zip(self.seq) {
+            let given = (known.batch.unwrap_or(batch), known.seq.unwrap_or(seq));
+            return (given != (batch, seq))
+                .then(|| format!("Batch {} x {} tokens is not the log's {batch} x {seq}", given.0, given.1));
+        }
+        let (tokens, batch, seq) = (self.tokens?, known.batch?, known.seq?);
+        (batch.saturating_mul(seq) != tokens)
+            .then(|| format!("Batch {batch} x {seq} tokens is not the log's {} tokens", format_count(tokens)))
     }
 
     pub fn is_weight(&self) -> bool {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -118,12 +118,96 @@ fn other_wordings_give_their_causes() {
     }
 }
 
+const TF_TENSOR: &str =
+    "OOM when allocating tensor with shape[2,128,3072] and type float on /device:GPU:0 by allocator";
+
+fn tf_request(gpu: u32, gib: u64) -> String {
+    format!(
+        "Allocator (GPU_{gpu}_bfc) ran out of memory trying to allocate {gib}.00GiB (rounded to {})\n",
+        gib << 30
+    )
+}
+
+#[track_caller]
+fn assert_has(log: &str, expected: Value) {
+    let found = explain(log.as_bytes()).unwrap();
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(found[key], *value, "{key} of {log}");
+    }
+}
+
+#[test]
+fn the_capacity_is_that_of_the_card_that_failed() {
+    let tf_cards = "Created device /device:GPU:0 with 22000 MB memory\nCreated device /device:GPU:1 with 3000 MB memory\n";
+    assert_has(&format!("{tf_cards}{TF_TENSOR}"), json!({"capacity_bytes": 22_000_u64 << 20}));
+    assert_has(&format!("{tf_cards}{}", tf_request(1, 1)), json!({"capacity_bytes": 3000_u64 << 20}));
+    let other_first =
+        format!("{tf_cards}{}Limit: 3000 InUse: 2000 MaxInUse: 2000\n{TF_TENSOR}", tf_request(1, 1));
+    assert_has(&other_first, json!({"capacity_bytes": 22_000_u64 << 20, "requested_bytes": null}));
+
+    let ggml_cards = "using device CUDA0 (A) - 23000 MiB free\nusing device CUDA1 (B) - 7000 MiB free\n";
+    let on_first = format!("{ggml_cards}allocating 512.00 MiB on device 0: cudaMalloc failed");
+    assert_has(&on_first, json!({"capacity_bytes": 23_000_u64 << 20}));
+    let on_either = format!("{ggml_cards}Device memory allocation of size 4096 failed");
+    assert_has(&on_either, json!({"capacity_bytes": null}));
+}
+
+#[test]
+fn the_last_failure_counts_and_takes_no_figure_from_an_earlier_one() {
+    let cuda = "CUDA out of memory. Tried to allocate 20.00 MiB";
+    for host in
+        ["slurmstepd: error: Detected 1 oom-kill event(s)", "Out of memory: Killed process 7", "MemoryError"]
+    {
+        assert_has(&format!("{cuda}\n{host}"), json!({"cause": "host_ram", "requested_bytes": null}));
+        assert_has(&format!("{host}\n{cuda}"), json!({"memory": "device"}));
+    }
+    assert_has(&format!("{cuda}\nKilled"), json!({"memory": "device"}));
+    assert_has("failed to alloc 4096 bytes on host: CUDA_ERROR_OUT_OF_MEMORY", json!({"memory": "host"}));
+
+    let large_first =
+        format!("{}Limit: 8000000000 InUse: 1 MaxInUse: 1\nretry\n{TF_TENSOR}", tf_request(0, 9));
+    assert_has(
+        &large_first,
+        json!({"cause": "pool_full", "requested_bytes": null, "capacity_bytes": 8_000_000_000_u64}),
+    );
+    assert_has(
+        &format!("{TF_TENSOR}\n{}", tf_request(0, 1)),
+        json!({"shape": null, "requested_bytes": 1 << 30}),
+    );
+    let ggml = "Device memory allocation of size 9000000000 failed\nRequested buffer size exceeds device buffer size limit\n\
+                allocating 16.00 MiB on device 0: cudaMalloc failed";
+    assert_has(ggml, json!({"cause": "pool_full", "requested_bytes": 16 << 20}));
+}
+
+#[test]
+fn warnings_of_large_host_allocations_are_probably_host_ram() {
+    let log = "Allocation of 1262254080 exceeds 10% of system memory.\ntcmalloc: large alloc 1262256128 bytes == 0x55aa";
+    assert_has(log, json!({"cause": "host_ram", "memory": "host", "model": "ctrl"}));
+    assert!(explain(log.as_bytes()).unwrap()["summary"].as_str().unwrap().contains("probably"));
+}
+
+#[test]
+fn a_message_about_a_buffer_limit_gives_all_of_its_figures() {
+    let log = "RuntimeError: Current platform can NOT allocate memory block with size larger than 4GB! Tried to allocate \
+               4.50 GiB (GPU  0; 16.00 GiB total capacity; 1.00 GiB already allocated; 1.10 GiB reserved in total by PyTorch)";
+    let figures = json!({
+        "cause": "buffer_limit",
+        "buffer_limit_bytes": 4_u64 << 30,
+        "requested_bytes": 9_u64 << 29,
+        "capacity_bytes": 16_u64 << 30,
+    });
+    assert_has(log, figures);
+}
+
 #[test]
 fn a_log_without_a_failure_shows_none() {
     let logs = [
         "",
         "epoch 3: loss 0.137, skilled workers killed 2 bugs\nexit code 1370",
         "Allocation of 1262254080 exceeds 10% of system memory.",
+        "tcmalloc: large alloc 1262256128 bytes == 0x55aa00001000",
+        "NumKilled: 0",
+        "TasksKilled=3 Killed: 0\noom_kill: 0\nDetected 0 oom-kill events",
         "\"OOMKilled\": false, oom_kill 0\n  except MemoryError:\nIf you see CUDA out of memory, lower the batch size",
         "^CTraceback (most recent call last):\nKeyboardInterrupt",
         "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.05GiB with freed_by_count=0. The caller indicates that this is not a failure",

@@ -33,6 +33,8 @@ pub enum Meaning {
     Echo(Option<Memory>),
     /// The process was killed or stopped, which proves nothing.
     Death,
+    /// A large allocation on the host that succeeded. It suggests a failure only beside a warning of the same.
+    Strain,
     /// It counts only beside a failure of its framework, or of any if that is `Unknown`.
     Detail,
 }
@@ -46,16 +48,18 @@ const DETAIL: Meaning = Meaning::Detail;
 
 /// Regular expressions in which spaces do not count. `<name>` is a size with its unit, `<name!>` one whose
 /// unit is a single letter, and `{name}` a count of bytes. Where several give a fact, the first wins.
+/// A detail with the group `device` counts only for a failure on that card.
 #[rustfmt::skip]
 pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Pytorch, DEVICE, r"(?:CUDA|HIP|XPU|NPU) out of memory\. Tried to allocate (?:more than)? <requested>"),
     (Pytorch, DEVICE, r"MPS backend out of memory \(MPS allocated: <allocated>, other allocations: <other>, max allowed: <capacity>\)\. Tried to allocate <requested>"),
-    (Pytorch, DEVICE, r"(?<over_limit>)(?:Invalid buffer size: <requested>|can NOT allocate memory block with size larger than|total bytes of NDArray >)"),
+    (Pytorch, DEVICE, r"(?<over_limit>)(?:Invalid buffer size: <requested>|total bytes of NDArray >)"),
+    (Pytorch, DEVICE, r"(?<over_limit>)can NOT allocate memory block with size larger than (?:<limit>)? (?:[!.]? Tried to allocate <requested>)?"),
     (Pytorch, DEVICE, r"Could not allocate tensor with {requested} bytes\. There is not enough GPU video memory"),
     (Pytorch, DEVICE, r"Allocation on device \d+ would exceed allowed memory\. \(out of memory\) Currently allocated : <allocated> Requested : <requested> Device limit : <capacity>"),
     (Pytorch, HOST, r"DefaultCPUAllocator: (?:can't allocate memory|not enough memory): you tried to allocate {requested} bytes"),
     (Pytorch, HOST, r"not enough memory: you tried to allocate <requested>\. Buy new RAM"),
-    (Pytorch, DETAIL, r"\(GPU \d+; <capacity> total capacity; <allocated> already allocated; (?:<free> free;)? (?:<allowed> allowed;)? (?:<reserved> reserved|<unallocated> cached)?"),
+    (Pytorch, DETAIL, r"\(GPU \d+; <capacity> total capacity ;? (?:<allocated> already allocated ;?)? (?:<free> free;)? (?:<allowed> allowed;)? (?:<reserved> reserved|<unallocated> cached)?"),
     (Pytorch, DETAIL, r"has a total capaci?ty of <capacity> (?:of which <free> is free)?"),
     (Pytorch, DETAIL, r"(?:free|use)\. <allowed> allowed;"),
     (Pytorch, DETAIL, r"this process has <process> memory in use"),
@@ -67,9 +71,9 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Jax, DETAIL, r"arguments <weights!>"),
     (Jax, DETAIL, r"Size: [\d.]+ [KMG](?:iB)? .{0,600}? Shape: (?<dtype>[a-z]+\d*) \[(?<shape>[\d,]+)\]"),
 
-    (Tensorflow, DEVICE, r"OOM when allocating tensor with shape \[(?<shape>[\d,]*)\] and type (?<dtype>[a-z]+\d*?) on [/\w:]*? (?:GPU|gpu|DML)"),
+    (Tensorflow, DEVICE, r"OOM when allocating tensor with shape \[(?<shape>[\d,]*)\] and type (?<dtype>[a-z]+\d*?) on [/\w:]*? (?:GPU|gpu|DML) (?::(?<device>\d{1,2}))?"),
     (Tensorflow, HOST, r"OOM when allocating tensor with shape \[(?<shape>[\d,]*)\] and type (?<dtype>[a-z]+\d*?) on [/\w:]*? (?:CPU|cpu)"),
-    (Tensorflow, DEVICE, r"Allocator \((?:GPU|DmlAll|Metal)\w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\)|\. Current)"),
+    (Tensorflow, DEVICE, r"Allocator \((?:GPU|DmlAll|Metal) (?:_(?<device>\d{1,2}))? \w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\)|\. Current)"),
     (Tensorflow, HOST, r"Allocator \((?:mklcpu|cpu|CPU|gpu_host)\w*\) ran out of memory trying to allocate <requested_roughly> (?:\(rounded to {requested}\))?"),
     (Tensorflow, ECHO, r"OOM when allocating tensor (?:with|of) shape \[(?<shape>[\d,]*)\]"),
     (Tensorflow, HOST, r"could not allocate pinned host memory of size: {requested}"),
@@ -78,20 +82,20 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Tensorflow, ECHO, r"Sum Total of in-use chunks: <allocated>"),
     (Tensorflow, ECHO, r"ResourceExhaustedError .{0,400}? (?:failed to allocate memory|Out of memory while trying to allocate {requested} bytes)"),
     (Tensorflow, DETAIL, r"memory_limit_: {capacity} available"),
-    (Tensorflow, DETAIL, r"device:GPU:\d+ with <capacity> memory"),
+    (Tensorflow, DETAIL, r"device:GPU:(?<device>\d{1,2}) with <capacity> memory"),
 
     (Onnxruntime, SOMEWHERE, r"Failed to allocate memory for requested buffer of size {requested}"),
     (Onnxruntime, SOMEWHERE, r"Status Message: bad allocation|8007000E Not enough memory"),
     (Onnxruntime, SOMEWHERE, r"Available memory of {free} is smaller than requested bytes of {requested}"),
 
-    (Ggml, DEVICE, r"allocating <requested_roughly> on device \d+: (?:cuda|hip)Malloc failed"),
+    (Ggml, DEVICE, r"allocating <requested_roughly> on device (?<device>\d{1,2}): (?:cuda|hip)Malloc failed"),
     (Ggml, DEVICE, r"Device memory allocation of size {requested} failed"),
-    (Ggml, DEVICE, r"failed to allocate (?:CUDA|ROCm|Vulkan|SYCL|Metal|MTL)\d* buffer of size {requested}"),
+    (Ggml, DEVICE, r"failed to allocate (?:CUDA|ROCm|Vulkan|SYCL|Metal|MTL) (?<device>\d{1,2})? buffer of size {requested}"),
     (Ggml, HOST, r"failed to allocate (?:CPU\w*?|\w+?_Host) buffer of size {requested}"),
     (Ggml, HOST, r"insufficient memory \(attempted to allocate <requested>\)"),
     (Ggml, ECHO, r"CUDA error \d+ at [^:]*ggml[^:]*:\d+: out of memory|ggml_metal\w*: error: failed to allocate buffer, size = <requested>|kIOGPUCommandBufferCallbackErrorOutOfMemory"),
     (Ggml, DETAIL, r"(?<over_limit>)Requested buffer size exceeds device (?:memory allocation|buffer size) limit"),
-    (Ggml, DETAIL, r"using device \w+ \(.{0,120}?\) - <capacity> free"),
+    (Ggml, DETAIL, r"using device [A-Za-z]+ (?<device>\d{1,2})? \(.{0,120}?\) - <capacity> free"),
 
     (Wgpu, DEVICE, r"Buffer size {requested} is greater than the maximum buffer size \({limit}\)"),
     (Wgpu, DEVICE, r"Buffer binding \d+ range {requested} exceeds `max_[*\w]*_binding_size` limit {limit}"),
@@ -105,6 +109,7 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Unknown, HOST_ECHO, r#"[Oo]ut of memory: Kill(?:ed)? process|OOMKilled(?:[^":]|"?:true)|oom[-_]kill(?:er|event|:)|crashed after using all available RAM"#),
     (Unknown, HOST_ECHO, r"std::bad_alloc|Cannot allocate memory|WinError 1455|;MemoryError"),
     (Unknown, Meaning::Death, r"Killed[^a-z\x22]|\dKilled|zsh:killed|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
+    (Unknown, Meaning::Strain, r"tcmalloc: large alloc \d+ bytes"),
 
     (Unknown, DETAIL, r"Allocation of {warned} exceeds 10% of (?:free)? system memory"),
     (Unknown, DETAIL, r"(?<loading>)(?:in _apply[^_]|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model)"),

@@ -43,6 +43,15 @@ fn berts_ffn_activation_gives_away_a_batch_of_256() {
 }
 
 #[test]
+fn flags_that_contradict_the_logs_tensor_are_named_and_not_believed() {
+    let (found, text) = explain("tf-bert-ffn.log", "--seq 128 --batch 64 --memory 12GiB");
+    assert!(text.contains("64 x 128 tokens is not the log's 32,768 tokens"), "{text}");
+    assert_eq!((&found["fit"]["batch"], &found["fit"]["fits"]), (&json!(256), &json!(false)));
+    assert!(explain("tf-bert-gelu.log", "--batch 8 --memory 8GiB").1.contains("not the log's 32 x 128"));
+    assert!(!explain("tf-bert-ffn.log", "--seq 128 --batch 256 --memory 12GiB").1.contains("not the log's"));
+}
+
+#[test]
 fn berts_gelu_would_fit_in_pytorch_and_gets_a_table() {
     let (found, text) = explain("tf-bert-gelu.log", "--memory 8GiB");
     let fit = &found["fit"];

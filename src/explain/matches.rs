@@ -1,0 +1,88 @@
+//! Where each wording last matches in a log.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::wordings::{Framework, Meaning, WORDINGS};
+
+/// Follows the end of the log.
+pub const END: char = '\x04';
+/// An allocator's list begins with the largest.
+const FIRST_COUNTS: &str = "Size:";
+
+static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let placeholder = Regex::new(r"(\(\?)?<(\w+)(!?)>|\{([a-z_]+)\}").expect("the pattern is valid");
+    let expand = |found: &regex::Captures| match (found.get(1), found.get(2), found.get(4)) {
+        (Some(_), ..) => found[0].to_string(),
+        (_, Some(name), _) if found[3].is_empty() => {
+            format!(r"(?<{}>\d+(?:\.\d+)?(?:[KMGTPE]i?B|bytes?|B))", name.as_str())
+        }
+        (_, Some(name), _) => format!(r"(?<{}>\d+(?:\.\d+)?[BKMGT])", name.as_str()),
+        (.., name) => format!(r"(?<{}>\d+)", name.map_or("", |name| name.as_str())),
+    };
+    let compile = |(_, _, wording): &(_, _, &str)| {
+        // A squashed log is ASCII, so the classes need be no more.
+        let pattern = placeholder
+            .replace_all(&wording.replace(' ', ""), expand)
+            .replace(r"\d", "[0-9]")
+            .replace(r"\w", "[[:word:]]");
+        Regex::new(&pattern).expect("the wordings are valid")
+    };
+    WORDINGS.iter().map(compile).collect()
+});
+
+/// What a wording's groups matched, by name.
+pub type Found = HashMap<&'static str, String>;
+/// A piece of the log, and an offset in it.
+pub type Place = (usize, usize);
+/// By the wording's index, and for a detail about one card, by that card too.
+pub type Matches = BTreeMap<(usize, Option<String>), Match>;
+
+pub struct Match {
+    pub framework: Framework,
+    pub meaning: Meaning,
+    pub start: Place,
+    pub end: Place,
+    pub groups: Found,
+}
+
+impl Match {
+    /// The number of the card that it speaks of.
+    pub fn device(&self) -> Option<&String> {
+        self.groups.get("device")
+    }
+
+    pub fn is_on_another_card_than(&self, other: &Self) -> bool {
+        self.device().zip(other.device()).is_some_and(|(own, other)| own != other)
+    }
+}
+
+/// `reading` is the squashed text of the piece with this number.
+pub fn scan(reading: &str, piece: usize) -> Matches {
+    let mut matches = Matches::new();
+    for (index, (pattern, &(framework, meaning, wording))) in PATTERNS.iter().zip(WORDINGS).enumerate() {
+        let is_by_card = meaning == Meaning::Detail && wording.contains("<device>");
+        let mut all = pattern.find_iter(reading);
+        let kept: Vec<_> = match () {
+            () if is_by_card => all.collect(),
+            () if wording.starts_with(FIRST_COUNTS) => all.next().into_iter().collect(),
+            () => all.last().into_iter().collect(),
+        };
+        for whole in kept {
+            let captures = pattern.captures_at(reading, whole.start());
+            let text = |name| Some((name, captures.as_ref()?.name(name)?.as_str().into()));
+            let groups = pattern.capture_names().flatten().filter_map(text).collect();
+            let found = Match {
+                framework,
+                meaning,
+                start: (piece, whole.start()),
+                end: (piece, whole.end()),
+                groups,
+            };
+            matches.insert((index, found.device().filter(|_| is_by_card).cloned()), found);
+        }
+    }
+    matches
+}
