@@ -3,13 +3,16 @@
 use crate::adapter::{Adapter, AdapterKind, Backend};
 use crate::host;
 use crate::status::{Fault, Status};
-use crate::units::{MIB, format_bytes};
+use crate::units::{GIB, MIB, format_bytes};
 
 /// The share of the host's free memory that a probe may plan, less what a worker itself needs.
 const HOST_SHARE: f64 = 0.7;
+/// A Mac gets this share if that reaches Metal's working set, which is the only ceiling that it has.
+const WORKING_SET_SHARE: f64 = 0.9;
 const WORKER_BYTES: u64 = 256 * MIB;
 /// How far past its heap a discrete card is grown: enough to see it spill, too little to fill the host.
 const PAST_HEAP: f64 = 1.25;
+const MAX_FLOOR_BYTES: u64 = 4 * GIB;
 
 /// The guard counts planned bytes, since some drivers keep buffers where no usage figure shows them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,16 +22,32 @@ pub struct Guard {
     pub host_guard_bytes: Option<u64>,
     /// Set where the driver names a size but may never refuse what lies beyond it.
     pub budget_guard_bytes: Option<u64>,
+    /// The worker is stopped if the host's free memory falls below this. It is half of what the host's share
+    /// leaves, so only memory that was not planned for can bring that about.
+    pub host_floor_bytes: u64,
+}
+
+/// The host's free memory as a search should count it, given what was free before the run. Linux keeps an
+/// integrated GPU's freed pages in a pool for reuse, and does not count them as available.
+pub fn host_free_for_search(adapter: &Adapter, before_run_bytes: u64, now_bytes: u64) -> u64 {
+    let is_pooled = adapter.kind == AdapterKind::Integrated && adapter.backend != Backend::Metal;
+    if is_pooled { now_bytes.max(before_run_bytes) } else { now_bytes }
 }
 
 impl Guard {
-    pub fn new(adapter: &Adapter, max_memory_bytes: Option<u64>) -> Self {
-        Self::with_host_free(adapter, max_memory_bytes, host::free_bytes())
+    /// The limits that hold if no flag sets any.
+    pub fn new(adapter: &Adapter) -> Self {
+        Self::on_host(adapter, host::free_bytes(), None)
     }
 
-    fn with_host_free(adapter: &Adapter, max_memory_bytes: Option<u64>, free_bytes: u64) -> Self {
+    /// The limits on a host with `free_bytes`, of which the user may have chosen the share to take.
+    pub fn on_host(adapter: &Adapter, free_bytes: u64, host_share: Option<f64>) -> Self {
         let memory = adapter.memory;
-        let spare_bytes = ((free_bytes as f64 * HOST_SHARE) as u64).saturating_sub(WORKER_BYTES);
+        let spare_bytes = |share: f64| ((free_bytes as f64 * share) as u64).saturating_sub(WORKER_BYTES);
+        let affords_working_set = adapter.backend == Backend::Metal
+            && memory.budget_bytes.is_some_and(|working_set| working_set <= spare_bytes(WORKING_SET_SHARE));
+        let share = host_share.unwrap_or(if affords_working_set { WORKING_SET_SHARE } else { HOST_SHARE });
+        let spare_bytes = spare_bytes(share);
         let budget_guard_bytes = match (adapter.backend, adapter.kind) {
             (Backend::Metal, _) => memory.budget_bytes,
             (_, AdapterKind::Discrete) => memory.heap_bytes.map(|heap| (heap as f64 * PAST_HEAP) as u64),
@@ -40,7 +59,8 @@ impl Guard {
             // What a large card spills may be more than the host can take.
             memory.heap_bytes.map(|heap| heap + spare_bytes).filter(|&bytes| Some(bytes) < budget_guard_bytes)
         };
-        Self { max_memory_bytes, host_guard_bytes, budget_guard_bytes }
+        let host_floor_bytes = ((free_bytes as f64 * (1.0 - share) / 2.0) as u64).min(MAX_FLOOR_BYTES);
+        Self { max_memory_bytes: None, host_guard_bytes, budget_guard_bytes, host_floor_bytes }
     }
 
     /// Lowers the budget to `bytes`, if those are given.
@@ -83,12 +103,12 @@ impl Guard {
 mod tests {
     use super::*;
     use crate::adapter::DriverMemory;
+    use crate::adapter::cards::{h100, m2, strix_halo};
     use crate::adapter::tests::described;
-    use crate::units::GIB;
 
     /// The cap on a host with 10 GiB free.
     fn cap(kind: AdapterKind, backend: Backend, memory: DriverMemory) -> Option<(u64, Status)> {
-        Guard::with_host_free(&Adapter { memory, ..described("card", kind, backend) }, None, 10 * GIB).cap()
+        Guard::on_host(&Adapter { memory, ..described("card", kind, backend) }, 10 * GIB, None).cap()
     }
 
     const SPARE: u64 = 7 * GIB - WORKER_BYTES;
@@ -130,12 +150,36 @@ mod tests {
     }
 
     #[test]
-    fn the_tighter_limit_names_the_stop() {
-        let guard = Guard {
-            max_memory_bytes: Some(100 * GIB),
-            host_guard_bytes: Some(SPARE),
-            budget_guard_bytes: None,
+    fn a_mac_reaches_its_working_set_if_the_host_can_afford_it_or_the_user_says_so() {
+        let stop = |free_gib: f64, share| {
+            Guard::on_host(&m2(), (free_gib * GIB as f64) as u64, share).cap().unwrap()
         };
+        assert_eq!(stop(19.0, None), (16 * GIB, Status::Budget));
+        assert_eq!(stop(10.0, None), (SPARE, Status::HostGuard));
+        assert_eq!(stop(17.5, None).1, Status::HostGuard);
+        assert_eq!(stop(17.5, Some(0.95)), (16 * GIB, Status::Budget));
+        assert_eq!(stop(20.0, Some(0.5)), (10 * GIB - WORKER_BYTES, Status::HostGuard));
+    }
+
+    #[test]
+    fn the_floor_lies_below_what_the_largest_probe_leaves_free() {
+        for share in [None, Some(0.01), Some(0.95)] {
+            let guard = Guard::on_host(&m2(), 19 * GIB, share);
+            let left = 19 * GIB - guard.cap_bytes().unwrap() - WORKER_BYTES;
+            assert!((1..left).contains(&guard.host_floor_bytes), "{share:?}");
+        }
+    }
+
+    #[test]
+    fn an_apus_guard_does_not_shrink_by_the_pages_that_the_kernel_pools() {
+        let free = |adapter| host_free_for_search(&adapter, 120 * GIB, 60 * GIB) / GIB;
+        assert_eq!([strix_halo(), h100(), m2()].map(free), [120, 60, 60]);
+    }
+
+    #[test]
+    fn the_tighter_limit_names_the_stop() {
+        let guard =
+            Guard { max_memory_bytes: Some(100 * GIB), host_guard_bytes: Some(SPARE), ..Guard::default() };
         assert_eq!(guard.admit(7 * GIB).unwrap_err().status, Status::HostGuard);
         let guard = Guard { max_memory_bytes: Some(GIB), ..guard };
         assert_eq!(guard.admit(GIB), Ok(()));

@@ -13,7 +13,9 @@ pub fn free_bytes() -> u64 {
     } else {
         system.available_memory()
     };
-    container_free_bytes(&mut system).map_or(on_host, |in_container| in_container.min(on_host))
+    // Only Linux has cgroups, and on Windows asking about one process lists them all.
+    let in_container = cfg!(target_os = "linux").then(|| container_free_bytes(&mut system)).flatten();
+    in_container.map_or(on_host, |in_container| in_container.min(on_host))
 }
 
 fn container_free_bytes(system: &mut System) -> Option<u64> {

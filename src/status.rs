@@ -12,7 +12,7 @@ pub fn word(value: &impl Serialize) -> String {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     #[default]
@@ -24,7 +24,7 @@ pub enum Status {
     Crashed,
     Hung,
     WrongResult,
-    /// Verified, but only with part of the memory read far more slowly than the rest.
+    /// Part of the memory reads far more slowly than it should.
     Spill,
     Budget,
     HostGuard,
@@ -47,13 +47,14 @@ impl Status {
         )
     }
 
-    pub fn is_verified(self) -> bool {
-        matches!(self, Self::Ok | Self::Spill)
-    }
-
     /// Whether the adapter was tried at this size and failed.
     pub fn is_failure(self) -> bool {
-        !self.is_verified() && !self.is_our_limit()
+        !matches!(self, Self::Ok | Self::Spill) && !self.is_our_limit()
+    }
+
+    /// How often a probe must end this way before that is believed. Anyone can send a SIGKILL.
+    pub fn tries_to_confirm(self) -> usize {
+        if self == Self::Killed { 3 } else { 2 }
     }
 }
 
@@ -78,29 +79,38 @@ impl Stage {
 }
 
 /// Whether a probe that ended so may have tripped a watchdog. Repeated resets can take a system down.
-/// A device that was lost for want of memory, which wgpu says in these words, was not reset.
+/// wgpu also gives up a device whose driver refuses a pipeline or runs out of memory, and neither is a reset.
 pub fn may_be_reset(status: Status, stage: Option<Stage>, detail: &str) -> bool {
-    let short_of_memory = stage == Some(Stage::Allocate) || detail.to_lowercase().contains("out of memory");
-    status == Status::Hung || (status == Status::DeviceLost && !short_of_memory)
+    let was_refused = matches!(stage, Some(Stage::Compile | Stage::Allocate));
+    let is_out_of_memory = detail.to_lowercase().contains("out of memory");
+    status == Status::Hung || (status == Status::DeviceLost && !was_refused && !is_out_of_memory)
 }
 
 /// Why a probe gave no measurement.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub status: Status,
     pub stage: Option<Stage>,
     pub detail: String,
     /// After a clean refusal, how many bytes the driver did grant.
     pub granted_bytes: Option<u64>,
+    /// After a spill, how fast the slow memory read.
+    pub slowest_read_gbps: Option<f64>,
+    /// The driver reported a submit as done, and the submit did not run to its end.
+    pub is_dropped_submit: bool,
 }
 
 impl Fault {
     pub fn new(status: Status, detail: impl Into<String>) -> Self {
-        Self { status, stage: None, detail: detail.into(), granted_bytes: None }
+        Self { status, detail: detail.into(), ..Self::default() }
     }
 
     pub fn at(self, stage: Stage) -> Self {
         Self { stage: Some(stage), ..self }
+    }
+
+    pub fn may_be_reset(&self) -> bool {
+        may_be_reset(self.status, self.stage, &self.detail)
     }
 }
 

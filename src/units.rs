@@ -49,6 +49,12 @@ pub fn parse_percent(text: &str) -> Result<f64, String> {
     }
 }
 
+/// Reads the share of the host's free memory that a search may take. More would leave the system none.
+pub fn parse_host_share(text: &str) -> Result<f64, String> {
+    let share = parse_percent(text).ok().filter(|share| (0.01..=0.95).contains(share));
+    share.ok_or_else(|| "give a percentage from 1 to 95, such as 85%".into())
+}
+
 pub fn format_bytes(bytes: u64) -> String {
     let mut value = bytes as f64;
     for unit in ["B", "KiB", "MiB", "GiB", "TiB", "PiB"] {

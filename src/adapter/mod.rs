@@ -1,13 +1,23 @@
 //! What is known of an adapter without opening it.
 
+mod allotment;
+#[cfg(test)]
+pub mod cards;
 mod select;
+mod unreachable;
 
 use serde::{Deserialize, Serialize};
 
+pub use allotment::select_allotted;
 pub use select::{Names, means_all, select};
+pub use unreachable::unreachable_gpus;
 
 use crate::graph::Dtype;
 use crate::status::{Fault, Status, word};
+
+const AMD: u32 = 0x1002;
+const NVIDIA: u32 = 0x10de;
+const INTEL: u32 = 0x8086;
 
 /// In order of preference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -45,12 +55,24 @@ pub struct DriverMemory {
     pub unified_memory: Option<bool>,
     /// Free memory that the firmware set aside for an integrated GPU, and that the host never sees.
     pub carve_out_bytes: Option<u64>,
+    /// The host memory that Linux still lets an AMD APU map, besides its carve-out.
+    pub gtt_bytes: Option<u64>,
 }
 
 impl DriverMemory {
     /// The memory that the driver says this process can have.
     pub fn stated_bytes(&self) -> Option<u64> {
-        self.budget_bytes.or(self.heap_bytes)
+        self.apu_bytes().or(self.budget_bytes).or(self.heap_bytes)
+    }
+
+    /// The memory past which the driver must refuse, spill or fail.
+    pub fn reachable_bytes(&self) -> Option<u64> {
+        self.apu_bytes().or(self.heap_bytes)
+    }
+
+    /// RADV calls only two thirds of this an APU's heap, and grants all of it.
+    fn apu_bytes(&self) -> Option<u64> {
+        Some(self.gtt_bytes? + self.carve_out_bytes?)
     }
 }
 
@@ -64,6 +86,10 @@ pub struct Adapter {
     pub name: String,
     pub vendor_id: u32,
     pub device_id: u32,
+    /// Such as `0000:01:00.0`, and empty if the backend does not say.
+    pub pci_address: String,
+    /// As 32 hexadecimal digits, on Vulkan.
+    pub uuid: Option<String>,
     pub backend: Backend,
     pub driver: String,
     pub kind: AdapterKind,
@@ -82,16 +108,16 @@ pub struct Adapter {
 impl Adapter {
     pub fn vendor(&self) -> String {
         match self.vendor_id {
-            0x1002 | 0x1022 => "AMD",
+            AMD | 0x1022 => "AMD",
             0x1010 => "Imagination",
             0x106b => "Apple",
-            0x10de => "NVIDIA",
+            NVIDIA => "NVIDIA",
             0x13b5 => "Arm",
             0x1414 => "Microsoft",
             0x14e4 => "Broadcom",
             0x1ae0 => "Google",
             0x5143 => "Qualcomm",
-            0x8086 => "Intel",
+            INTEL => "Intel",
             0x10005 => "Mesa",
             // Metal reports no vendor id.
             0 => self.name.split_whitespace().next().unwrap_or("unknown"),
@@ -121,6 +147,21 @@ impl Adapter {
         let fix =
             if self.backend == Backend::Dx12 { "install DXC or use --dtype f32" } else { "use --dtype f32" };
         Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))
+    }
+
+    /// What a fault means on this adapter. Metal never reports a lost device, so there a dropped submit is
+    /// the only sign of a watchdog's kill.
+    pub fn interpret(&self, fault: Fault) -> Fault {
+        if self.backend != Backend::Metal || !fault.is_dropped_submit {
+            return fault;
+        }
+        let detail = "Metal ended a command buffer early, as its watchdog does".into();
+        Fault { status: Status::DeviceLost, detail, ..fault }
+    }
+
+    /// Whether this is llvmpipe, on Vulkan or GL.
+    pub fn is_llvmpipe(&self) -> bool {
+        self.name.starts_with("llvmpipe")
     }
 
     pub fn is_software(&self) -> bool {
@@ -157,6 +198,8 @@ pub mod tests {
             name: name.into(),
             vendor_id: 0,
             device_id: 0,
+            pci_address: String::new(),
+            uuid: None,
             backend,
             driver: "test".into(),
             kind,

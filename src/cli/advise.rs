@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::args::MemoryFlags;
-use super::shape::{SetupFlags, at_most_one};
+use super::lengths::at_most_one;
+use super::shape::{SetupFlags, named};
 use super::{Answer, files, print, setup};
 use crate::explain::{Explanation, Facts, Given, Known};
 use crate::fit::{Fit, Overhead, Room, Runtime, Setup};
@@ -11,8 +12,7 @@ use crate::guard::Guard;
 use crate::plan::BufferLimits;
 use crate::report::{self, Format};
 use crate::survey::Halt;
-use crate::workload::Workload;
-use crate::{Error, adapter, results};
+use crate::{Error, results};
 
 /// Bytes, where that figure is from, and the limits on wgpu's buffers there.
 type Available = (u64, Option<String>, BufferLimits);
@@ -25,7 +25,7 @@ pub fn fit(
     settings: &SetupFlags,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let asked = settings.over(Setup { runtime, ..Setup::new(Workload::named(model)?) })?;
+    let asked = settings.over(Setup { runtime, ..Setup::new(named(model)?) })?;
     let (bytes, source, limits) = match (card.memory, &card.results[..], card.adapter.as_deref()) {
         (Some(bytes), ..) => (bytes, None, BufferLimits::LARGEST),
         (_, paths @ [_, ..], selector) => measured(paths, selector)?,
@@ -53,10 +53,10 @@ pub fn fit(
 }
 
 fn of_adapter(selector: &str) -> Result<Available, Halt> {
-    let adapter = adapter::select(&setup::all_adapters()?, Some(selector))?.swap_remove(0);
+    let adapter = setup::select(&setup::all_adapters()?, Some(selector))?.swap_remove(0);
     let stated = adapter.memory.stated_bytes().filter(|_| !adapter.is_software());
     let stated = stated.map(|bytes| (bytes, "as the driver says of"));
-    let spared = Guard::new(&adapter, None).host_guard_bytes.filter(|_| adapter.uses_host_memory());
+    let spared = Guard::new(&adapter).host_guard_bytes.filter(|_| adapter.uses_host_memory());
     let least =
         stated.into_iter().chain(spared.map(|bytes| (bytes, "which is what this host can spare for"))).min();
     let (bytes, source) = least.ok_or_else(|| {
@@ -103,7 +103,7 @@ pub fn explain(
 ) -> Result<Answer, Halt> {
     let (batches, seqs) = (settings.dimensions.batches(), settings.dimensions.seqs());
     at_most_one("batch", batches).and(at_most_one("seq", seqs))?;
-    let model = model.map(Workload::named).transpose()?;
+    let model = model.map(named).transpose()?;
     let facts = if log == "-" {
         Facts::read(std::io::stdin().lock())
     } else {

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use super::shape::{SetupFlags, WorkloadFlags};
 use crate::fit::Runtime;
 use crate::report::Format;
-use crate::units::{parse_percent, parse_seconds, parse_size};
+use crate::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
 use crate::workload::Axis;
 
 /// Measures how large a transformer each GPU can really hold, and how fast it runs.
@@ -101,6 +101,9 @@ pub enum Command {
         /// How far a ceiling or a speed may fall
         #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = parse_percent, allow_negative_numbers = true)]
         threshold: f64,
+        /// Also exit with 1 if NEW lacks a cell of BASE, or did not finish a search
+        #[arg(long)]
+        fail_on_missing: bool,
     },
     /// Write the tables and charts of result files as one HTML page
     #[command(after_help = "Example:\n  vramceil report results/ --out report.html --svg charts")]
@@ -183,6 +186,9 @@ pub struct Measuring {
     /// Plan no more memory than this, such as 6GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub max_memory: Option<u64>,
+    /// The share of the host's free memory that a search may take [default: 70%; on a Mac, up to 90%]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_host_share, allow_negative_numbers = true)]
+    pub host_share: Option<f64>,
     /// The longest that one search may take [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, allow_negative_numbers = true)]
     pub time_limit: Option<Duration>,

@@ -1,8 +1,9 @@
 //! The commands that measure one workload, and the one that lists adapters.
 
 use super::args::{Kernels, Measuring};
+use super::lengths::at_most_one;
 use super::progress::{Progress, say};
-use super::shape::{WorkloadFlags, at_most_one};
+use super::shape::WorkloadFlags;
 use super::{Answer, print, setup};
 use crate::adapter;
 use crate::plan::{BufferLimits, Layout};
@@ -13,7 +14,9 @@ use crate::survey::{Halt, Journal, Survey};
 use crate::workload::{Axis, Block, Growth, Workload};
 
 pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> {
-    let adapters = adapter::select(&setup::all_adapters()?, selector.or(Some("all")))?;
+    let present = setup::all_adapters()?;
+    setup::warn_of_unreachable_gpus(&present);
+    let adapters = adapter::select(&present, selector.or(Some("all")))?;
     let rows: Vec<_> = adapters.iter().map(AdapterRow::new).collect();
     print(&report::render(format, &rows, &rows.iter().map(AdapterRow::sheet).collect::<Vec<_>>()))?;
     Ok(Answer::Yes)

@@ -1,14 +1,16 @@
 //! The commands that read result files: `table`, `compare` and `report`.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::progress::say;
 use super::{Answer, print};
 use crate::Error;
 use crate::report::{self, Format};
-use crate::results::{Card, Comparison, Pair, is_named_like_results, safe_on_all};
+use crate::results::{Card, Comparison, is_named_like_results, pairs, safe_on_all};
 use crate::survey::Halt;
 use crate::text::shell_word;
+use crate::units::MIB;
 
 /// Gives at least one card.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
@@ -47,10 +49,16 @@ pub fn table(paths: &[PathBuf], safe: bool, format: Format) -> Result<Answer, Ha
     Ok(Answer::Yes)
 }
 
-pub fn compare(base: &Path, new: &Path, threshold: f64, format: Format) -> Result<Answer, Halt> {
+pub fn compare(
+    base: &Path,
+    new: &Path,
+    threshold: f64,
+    fail_on_missing: bool,
+    format: Format,
+) -> Result<Answer, Halt> {
     let (base, new) = (read(&[base.into()])?, read(&[new.into()])?);
     let (mut comparisons, mut sheets) = (Vec::new(), Vec::new());
-    for pair in Pair::all(&base, &new) {
+    for pair in pairs(&base, &new)? {
         let differences = pair.differences();
         if !differences.is_empty() {
             say(&format!("warning: the two sides also differ in\n  {}", differences.join("\n  ")));
@@ -65,7 +73,10 @@ pub fn compare(base: &Path, new: &Path, threshold: f64, format: Format) -> Resul
         let fix = "measure both sides with the same command and shape";
         return Err(Error::input("the two sides have no workload in common", fix).into());
     }
-    Ok(Answer::of(!comparisons.iter().any(Comparison::has_regressed)))
+    let fails = |row: &Comparison| {
+        row.has_regressed() || (fail_on_missing && (row.is_missing() || row.is_unfinished))
+    };
+    Ok(Answer::of(!comparisons.iter().any(fails)))
 }
 
 pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answer, Halt> {
@@ -77,10 +88,16 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answe
         return Err(Error::input(cause, "give --out a name that ends in .html").into());
     }
     let cards = read_searches(paths)?;
+    let charts = svg.map(|folder| (folder, report::chart_files(&cards)));
+    let chart_paths =
+        charts.iter().flat_map(|(folder, charts)| charts.iter().map(|(name, _)| folder.join(name)));
+    if let Some(taken) = [out.into()].into_iter().chain(chart_paths).find(|path| !may_replace(path)) {
+        let cause = format!("{} exists, and vramceil did not make it", taken.display());
+        return Err(Error::input(cause, "nothing was written; move that file, or name another place").into());
+    }
     write_page(&cards, out)?;
-    if let Some(folder) = svg {
+    if let Some((folder, charts)) = charts {
         std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
-        let charts = report::chart_files(&cards);
         for (name, chart) in &charts {
             std::fs::write(folder.join(name), chart).map_err(|error| unwritable(folder, error))?;
         }
@@ -89,7 +106,28 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answe
     Ok(Answer::Yes)
 }
 
-pub fn write_page(cards: &[Card], path: &Path) -> Result<(), Error> {
+/// Writes a run's page beside its rows, under another name if theirs is taken by someone else's page.
+pub fn write_page_beside(rows: &Path, cards: &[Card]) -> Result<(), Error> {
+    let names =
+        ["html".into(), "report.html".into()].into_iter().chain((2..).map(|n| format!("report-{n}.html")));
+    let mut paths = names.map(|end: String| rows.with_extension(end)).take(100);
+    let path = paths.find(|path| path != rows && may_replace(path)).ok_or_else(|| {
+        Error::environment("every name for the report is taken", "make it with `vramceil report`")
+    })?;
+    write_page(cards, &path)
+}
+
+/// Whether writing there loses nothing: there is no file, or it is empty, or it is a report of ours.
+fn may_replace(path: &Path) -> bool {
+    if !path.is_file() {
+        return true;
+    }
+    let mut start = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MIB).read_to_end(&mut start));
+    read.is_ok_and(|length| length == 0 || report::is_ours(&String::from_utf8_lossy(&start)))
+}
+
+fn write_page(cards: &[Card], path: &Path) -> Result<(), Error> {
     std::fs::write(path, report::page(cards)).map_err(|error| unwritable(path, error))?;
     say(&format!("The report is {}", shell_word(path)));
     Ok(())

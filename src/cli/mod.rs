@@ -4,6 +4,7 @@ mod advise;
 mod args;
 mod commands;
 mod files;
+mod lengths;
 mod progress;
 mod run;
 mod setup;
@@ -54,7 +55,9 @@ pub fn main() -> ExitCode {
         }
         Command::Verify { cases, target, kernels } => verify::verify(cases, target, kernels, format),
         Command::Table { files, safe } => files::table(files, *safe, format),
-        Command::Compare { base, new, threshold } => files::compare(base, new, *threshold, format),
+        Command::Compare { base, new, threshold, fail_on_missing } => {
+            files::compare(base, new, *threshold, *fail_on_missing, format)
+        }
         Command::Report { files, out, svg } => files::report(files, out, svg.as_deref()),
         Command::Fit { model, runtime, table, card, settings } => {
             advise::fit(model, *runtime, *table, card, settings, format)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::probe::Listener;
 use crate::report::words;
 use crate::results::{Row, Shape};
 use crate::status::{Stage, Status, word};
@@ -75,10 +76,6 @@ impl Observer for Progress {
         self.begin(probe_name(shape));
     }
 
-    fn stage(&self, stage: Stage) {
-        self.spinner.set_message(format!("{}: {}", self.activity.borrow(), word(&stage)));
-    }
-
     fn found(&self, row: &Row) {
         let found = &row.finding;
         // A bench is about to print its one row anyway.
@@ -87,12 +84,19 @@ impl Observer for Progress {
         }
         let result = match found.status {
             Status::Ok => words::speed(found),
-            Status::Spill => format!("{}, spill", words::speed(found)),
-            status if status.is_failure() => words::verdict(found),
-            status => word(&status),
+            status if status.is_our_limit() => word(&status),
+            _ => words::verdict(found),
         };
+        let again = found.attempt.filter(|&number| number > 1).map(|number| format!("try {number}: "));
+        let result = again.unwrap_or_default() + &result;
         let memory = found.planned_bytes.map(format_bytes).unwrap_or_default();
         self.say(&format!("  {:<36} {memory:>9}  {result}", probe_name(&row.shape)));
+    }
+}
+
+impl Listener for Progress {
+    fn stage(&self, stage: Stage) {
+        self.spinner.set_message(format!("{}: {}", self.activity.borrow(), word(&stage)));
     }
 
     fn warn(&self, message: &str) {

@@ -7,7 +7,7 @@ use super::commands::print_capacities;
 use super::progress::{Progress, say};
 use super::{Answer, files, setup};
 use crate::Error;
-use crate::adapter::{self, Adapter, AdapterKind};
+use crate::adapter::{Adapter, AdapterKind};
 use crate::measure::Policy;
 use crate::report::Format;
 use crate::results::{self, Capacity, Card, Device, ResultFile, Row};
@@ -17,7 +17,7 @@ use crate::units::format_bytes;
 
 pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
     let (present, selector) = (setup::all_adapters()?, measuring.target.adapter.as_deref());
-    let selected = adapter::select(&present, selector)?;
+    let selected = setup::select(&present, selector)?;
     let progress = Progress::new();
     let mut journal = match resume {
         Some(path) => reopen(path, &progress)?,
@@ -60,12 +60,7 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
         Err(_) => say(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
     }
     // The rows are safe, and a page can be made of them later.
-    let page = path.with_extension(if path.extension().is_some_and(|end| end == "html") {
-        "html.html"
-    } else {
-        "html"
-    });
-    if let Err(error) = files::write_page(&Card::pool(journal.rows.iter().collect()), &page) {
+    if let Err(error) = files::write_page_beside(&path, &Card::pool(journal.rows.iter().collect())) {
         say(&format!("warning: {error}"));
     }
     let found_any = capacities.iter().any(|capacity| capacity.ceiling > Some(0));
@@ -76,6 +71,15 @@ fn reopen(path: &Path, progress: &Progress) -> Result<Journal, Error> {
     if !path.is_file() {
         let fix = "give --resume the CSV file that the interrupted run wrote";
         return Err(Error::input(format_args!("there is no file {}", path.display()), fix));
+    }
+    if results::read_rows(path).is_ok_and(|rows| !rows.is_empty() && suite::last_run(rows).is_empty()) {
+        return Err(Error::input(
+            format_args!(
+                "{} has no run of the suite to resume, only rows of `ceiling` or `bench`",
+                path.display()
+            ),
+            "repeat that command, or add a new run of the suite to the file with --out",
+        ));
     }
     let file = Some(setup::open_results(path, progress)?);
     let rows = suite::last_run(results::read_rows(path)?);

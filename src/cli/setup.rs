@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::args::{Measuring, Target};
-use super::progress::Progress;
+use super::progress::{Progress, say};
 use crate::Error;
 use crate::adapter::{self, Adapter};
 use crate::graph::Graph;
 use crate::measure::Policy;
-use crate::probe::{self, Claim};
+use crate::probe::{self, Claim, Listener};
 use crate::results::ResultFile;
-use crate::survey::{Halt, Journal, Observer, Settings};
+use crate::survey::{Halt, Journal, Settings};
 use crate::units::format_bytes;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -39,10 +39,25 @@ pub fn all_adapters() -> Result<Vec<Adapter>, Halt> {
     })?)
 }
 
+/// The adapters that `selector` names, less those that a scheduler gave to others.
+pub fn select(present: &[Adapter], selector: Option<&str>) -> Result<Vec<Adapter>, Error> {
+    // Someone who has chosen an adapter need not hear of the others.
+    if selector.is_none() || adapter::select(present, selector).is_err() {
+        warn_of_unreachable_gpus(present);
+    }
+    let (selected, notes) = adapter::select_allotted(present, selector)?;
+    notes.iter().for_each(|note| say(&format!("note: {note}")));
+    Ok(selected)
+}
+
+pub fn warn_of_unreachable_gpus(present: &[Adapter]) {
+    adapter::unreachable_gpus(present).iter().for_each(|message| say(&format!("warning: {message}")));
+}
+
 impl Target {
     /// The best match, or every adapter for `all`.
     pub fn adapters(&self) -> Result<Vec<Adapter>, Halt> {
-        let mut matches = adapter::select(&all_adapters()?, self.adapter.as_deref())?;
+        let mut matches = select(&all_adapters()?, self.adapter.as_deref())?;
         if !self.adapter.as_deref().is_some_and(adapter::means_all) {
             matches.truncate(1);
         }
@@ -55,6 +70,7 @@ impl Measuring {
         Ok(Settings {
             program: program()?,
             max_memory_bytes: None,
+            host_share: None,
             time_limit: TIME_LIMIT,
             step_limit: STEP_LIMIT,
             probe_timeout: PROBE_TIMEOUT,
@@ -66,6 +82,7 @@ impl Measuring {
     pub fn settings(&self, base: Settings) -> Settings {
         Settings {
             max_memory_bytes: self.max_memory.or(base.max_memory_bytes),
+            host_share: self.host_share.or(base.host_share),
             time_limit: self.time_limit.unwrap_or(base.time_limit),
             step_limit: self.step_limit.unwrap_or(base.step_limit),
             probe_timeout: self.target.probe_timeout.unwrap_or(base.probe_timeout),
@@ -95,9 +112,7 @@ impl Measuring {
 
 pub fn open_results(path: &Path, progress: &Progress) -> Result<ResultFile, Error> {
     let file = ResultFile::open(path)?;
-    if let Some(part) = &file.cut_off_row {
-        progress.warn(&format!("{} ended in part of a row, which was removed: {part}", path.display()));
-    }
+    file.notices.iter().for_each(|notice| progress.warn(notice));
     Ok(file)
 }
 
@@ -105,12 +120,7 @@ pub fn open_results(path: &Path, progress: &Progress) -> Result<ResultFile, Erro
 pub fn claim(adapter: &Adapter, progress: &Progress) -> Claim {
     let claim = Claim::new(adapter);
     progress.say(&format!("Measuring {}", adapter.label()));
-    if claim.is_shared() {
-        progress.warn(
-            "another vramceil run is using this adapter, so both may find less memory and speed\n  \
-             wait for it to end; until then rows are marked in the column shared_adapter",
-        );
-    }
+    claim.is_shared(progress);
     if let Some((in_use, heap)) = adapter.memory.in_use_bytes.zip(adapter.memory.heap_bytes)
         && in_use > heap / CROWDED_SHARE
     {

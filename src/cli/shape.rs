@@ -2,20 +2,22 @@
 
 use clap::{Args, ValueEnum};
 
+use super::lengths::{Lengths, at_most_one, parse_batches, parse_length, parse_seqs};
+use super::progress::say;
 use crate::Error;
 use crate::fit::{Overhead, Precision, Setup};
 use crate::graph::Dtype;
 use crate::units::parse_size;
-use crate::workload::{Activation, Attention, MAX_LENGTH, Optimizer, Pass, Workload};
+use crate::workload::{Activation, Attention, Optimizer, Pass, Workload};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
 pub struct Dimensions {
     /// Sequences in a step; `ceiling` takes a list such as 1,8,32 [default: 1]
-    #[arg(long, value_name = "N", value_parser = parse_lengths, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", value_parser = parse_batches, allow_negative_numbers = true)]
     batch: Option<Lengths>,
     /// Tokens in a sequence; `ceiling` and `fit` take a list such as 128,512 [default: 512]
-    #[arg(long, value_name = "N", value_parser = parse_lengths, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", value_parser = parse_seqs, allow_negative_numbers = true)]
     seq: Option<Lengths>,
     /// The model's width [default: 768]
     #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
@@ -100,9 +102,6 @@ enum OptimizerFlag {
     AdamwFused,
 }
 
-#[derive(Clone)]
-struct Lengths(Vec<u64>);
-
 impl Dimensions {
     pub fn batches(&self) -> &[u64] {
         self.batch.as_ref().map_or(&[], |lengths| &lengths.0)
@@ -133,22 +132,17 @@ impl Dimensions {
     }
 }
 
-/// Refuses a list for a flag that takes none here.
-pub fn at_most_one(flag: &str, lengths: &[u64]) -> Result<(), Error> {
-    match lengths {
-        [first, _, ..] => Err(Error::input(
-            format_args!("--{flag} takes one number here"),
-            format_args!("try --{flag} {first}"),
-        )),
-        _ => Ok(()),
-    }
+/// The block or model of that name. What was assumed about it goes to standard error.
+pub fn named(name: &str) -> Result<Workload, Error> {
+    let workload = Workload::named(name)?;
+    workload.model.iter().flat_map(|model| &model.notes).for_each(|note| say(&format!("note: {note}")));
+    Ok(workload)
 }
 
 impl WorkloadFlags {
     /// One for each pair of a batch and a length.
     pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
-        let base =
-            Workload { dtype: self.dtype, optimizer: self.optimizer, ..Workload::named(&self.workload)? };
+        let base = Workload { dtype: self.dtype, optimizer: self.optimizer, ..named(&self.workload)? };
         let base = self.dimensions.over(base);
         let or_own = |given: &[u64], own| if given.is_empty() { vec![own] } else { given.to_vec() };
         let (batches, seqs) =
@@ -184,17 +178,4 @@ impl SetupFlags {
             ..base
         })
     }
-}
-
-fn parse_length(text: &str) -> Result<u64, String> {
-    let length = text.parse().ok().filter(|length| (1..=MAX_LENGTH).contains(length));
-    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}"))
-}
-
-fn parse_lengths(text: &str) -> Result<Lengths, String> {
-    if text.contains(",0") {
-        return Err("a comma parts the numbers of a list; write 1024 without one".into());
-    }
-    let lengths = text.split(',').map(|length| parse_length(length.trim()));
-    Ok(Lengths(lengths.collect::<Result<indexmap::IndexSet<_>, _>>()?.into_iter().collect()))
 }

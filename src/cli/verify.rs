@@ -9,14 +9,15 @@ use super::{Answer, print};
 use crate::adapter::Adapter;
 use crate::golden;
 use crate::graph::Graph;
+use crate::guard::Guard;
 use crate::interrupt::Interrupted;
 use crate::kernels::{Variant, variant};
 use crate::measure::{Policy, cases};
-use crate::probe::Prober;
+use crate::probe::{Listener, Prober};
 use crate::report::{self, Format, Verdict};
 use crate::results::Device;
-use crate::status::{Fault, Status, may_be_reset};
-use crate::survey::{Halt, Observer};
+use crate::status::{Fault, Status};
+use crate::survey::Halt;
 
 pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: Format) -> Result<Answer, Halt> {
     let mut files = Vec::new();
@@ -40,7 +41,7 @@ pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: For
     let result = targets.iter().try_for_each(|(named, adapter)| {
         progress.say(&format!("Verifying {}", adapter.label()));
         let silence = target.probe_timeout.unwrap_or(PROBE_TIMEOUT);
-        let prober = Prober::new(&program, adapter, silence, |stage| progress.stage(stage));
+        let prober = Prober::new(&program, adapter, silence, Guard::new(adapter).host_floor_bytes, &progress);
         let mut examiner = Examiner { adapter, prober, progress: &progress, verdicts: &mut verdicts };
         if files.is_empty() { examiner.kernels(named) } else { examiner.files(&files, named) }
     });
@@ -109,7 +110,7 @@ impl Examiner<'_> {
     /// Records a fault, and says whether the adapter should be left alone now.
     fn failed_for_good(&mut self, verdict: Verdict, fault: &Fault) -> bool {
         self.verdicts.push(Verdict { status: fault.status, detail: Some(fault.to_string()), ..verdict });
-        let was_reset = may_be_reset(fault.status, fault.stage, &fault.detail);
+        let was_reset = fault.may_be_reset();
         if was_reset {
             self.progress.warn("the other cases are not tried, as repeated resets can take a system down");
         }

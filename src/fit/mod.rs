@@ -49,6 +49,10 @@ pub struct Fit {
     pub breakdown: IndexMap<String, u64>,
     pub advice: Vec<Advice>,
     pub table: Vec<BatchLimit>,
+    /// Our own limit, if that and not the memory ends `max_batch`.
+    pub batch_limit: Option<String>,
+    /// The same for `max_seq`, where it may be the model's.
+    pub seq_limit: Option<String>,
     #[serde(skip)]
     pub setup: Setup,
     #[serde(skip)]
@@ -57,10 +61,11 @@ pub struct Fit {
     pub estimate: Estimate,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct BatchLimit {
     pub seq: u64,
     pub max_batch: u64,
+    pub batch_limit: Option<String>,
 }
 
 impl Fit {
@@ -76,12 +81,13 @@ impl Fit {
         let advice = if fits { Vec::new() } else { advice::advise(&setup, &room) };
         let least =
             (!fits && advice.is_empty()).then(|| advice::smallest(&setup).estimate().unwrap_or(estimate));
-        let limit = |&seq| {
-            setup
-                .resized(1, seq)
-                .estimate()
-                .map(|_| BatchLimit { seq, max_batch: room.max_batch(&setup, seq) })
+        let largest_batch = |seq| {
+            let max_batch = room.max_batch(&setup, seq);
+            BatchLimit { seq, max_batch, batch_limit: setup.limit_at(max_batch + 1, seq) }
         };
+        let limit = |&seq| setup.resized(1, seq).estimate().map(|_| largest_batch(seq));
+        let (BatchLimit { max_batch, batch_limit, .. }, max_seq) =
+            (largest_batch(seq), room.max_seq(&setup, batch));
         let keys = ROLE_NAMES.map(|name| name.to_lowercase().replace(' ', "_"));
         Ok(Self {
             workload: setup.workload.name(),
@@ -91,8 +97,10 @@ impl Fit {
             peak_bytes: estimate.peak_bytes,
             overhead_bytes: room.overhead.bytes(&estimate),
             peak_moment: estimate.moment,
-            max_batch: room.max_batch(&setup, seq),
-            max_seq: room.max_seq(&setup, batch),
+            seq_limit: setup.limit_at(batch, max_seq + 1),
+            max_batch,
+            max_seq,
+            batch_limit,
             least_bytes: least.map(|least| room.needed_bytes(&least)),
             breakdown: keys.into_iter().zip(estimate.by_role).collect(),
             table: seqs.iter().map(limit).collect::<Result<_, _>>()?,

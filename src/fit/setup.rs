@@ -103,6 +103,14 @@ impl Setup {
         Self { workload: Workload { batch, seq, ..self.workload.clone() }, ..self.clone() }
     }
 
+    /// Why this size has no estimate, if it has none. Such a size is not known to need too much memory.
+    pub fn limit_at(&self, batch: u64, seq: u64) -> Option<String> {
+        if batch.saturating_mul(seq) > MAX_LENGTH {
+            return Some(format!("this shape is past vramceil's limit of {MAX_LENGTH} tokens"));
+        }
+        self.resized(batch, seq).estimate().err()?.to_string().lines().next().map(String::from)
+    }
+
     /// The flags that only PyTorch has a use for.
     fn pytorch_flags(&self) -> impl Iterator<Item = String> {
         let flags = [

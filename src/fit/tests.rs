@@ -1,7 +1,8 @@
 //! Verdicts, limits and advice.
 
 use super::*;
-use crate::units::GIB;
+use crate::plan::BufferLimits;
+use crate::units::{GIB, MIB};
 use crate::workload::{Attention, Pass, Workload};
 
 fn training(model: &str, batch: u64, seq: u64) -> Setup {
@@ -39,6 +40,18 @@ fn the_largest_sizes_fit_and_the_next_do_not() {
             [true, false, true, false]
         );
     }
+}
+
+#[test]
+fn a_limit_of_ours_is_never_passed_off_as_a_want_of_memory() {
+    let with_shards = |shard_bytes| Setup {
+        runtime: Runtime::Wgpu,
+        limits: BufferLimits::LARGEST.with_shards(Some(shard_bytes)),
+        ..Setup::new(Workload { layers: 2, ..Workload::named("bert-large").unwrap() })
+    };
+    let found = fit_in(&with_shards(128 * MIB), 192 * GIB);
+    assert!(found.max_batch > 16_000 && found.batch_limit.is_none(), "{}", found.max_batch);
+    assert!(fit_in(&with_shards(2 * MIB), 192 * GIB).batch_limit.unwrap().contains("vramceil's limit"));
 }
 
 #[test]

@@ -93,8 +93,8 @@ impl Device {
         errors.clone().catch(|| {
             let storage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
             let counter = create_buffer(&device, RECEIPT_BYTES, storage);
-            let expected = Cell::new(fastrand::u32(..));
-            queue.write_buffer(&counter, 0, bytemuck::bytes_of(&expected.get()));
+            let expected = Cell::default();
+            restart_count(&queue, &counter, &expected);
             let pipeline = compile(&device, &kernels::memory::receipt());
             let bindings = bind(&device, &pipeline, [counter.as_entire_binding()].into_iter());
             Ok(Self {
@@ -151,7 +151,7 @@ impl Device {
     }
 
     /// Runs the commands and reads the first `words` of the scratch buffer. It fails if the driver has
-    /// dropped any submit since the device was opened.
+    /// dropped any submit since the last read.
     pub fn read_scratch(&self, commands: &[Command], words: usize) -> Result<Vec<u32>, Fault> {
         let bytes = 4 * words as u64;
         self.errors.catch(|| {
@@ -168,10 +168,11 @@ impl Device {
             drop(mapped);
             self.readback.unmap();
             if data[0] != self.receipt.expected.get() {
-                return Err(Fault::new(
-                    Status::WrongResult,
-                    "the driver reported work as done that never ran",
-                ));
+                // A new count keeps this fault from being charged to later work, such as the tuner's next kernel.
+                restart_count(&self.queue, &self.receipt.counter, &self.receipt.expected);
+                let fault =
+                    Fault::new(Status::WrongResult, "the driver reported work as done that never ran");
+                return Err(Fault { is_dropped_submit: true, ..fault });
             }
             data.drain(..RECEIPT_BYTES as usize / 4);
             data.truncate(words);
@@ -219,6 +220,11 @@ impl Device {
         self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(lost)?;
         Ok(start.elapsed())
     }
+}
+
+fn restart_count(queue: &wgpu::Queue, counter: &wgpu::Buffer, expected: &Cell<u32>) {
+    expected.set(fastrand::u32(..));
+    queue.write_buffer(counter, 0, bytemuck::bytes_of(&expected.get()));
 }
 
 fn lost(error: impl std::error::Error) -> Fault {

@@ -62,6 +62,8 @@ fn describe(handle: &wgpu::Adapter, backend: Backend) -> Adapter {
         ordinal: 0,
         vendor_id: info.vendor,
         device_id: info.device,
+        pci_address: info.device_pci_bus_id,
+        uuid: super::unchecked::device_uuid(handle),
         backend,
         driver: format!("{} {}", info.driver, info.driver_info).trim().into(),
         kind: match info.device_type {

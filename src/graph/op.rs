@@ -17,6 +17,7 @@ pub enum Function {
 
 /// An op on tensors of one shape, element by element.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(test, derive(strum::IntoStaticStr, strum::VariantNames))]
 pub enum Map {
     /// `x` to `out`.
     Activate(Function),
@@ -104,6 +105,7 @@ impl Lookup {
 
 /// Each op has a shader, an f64 twin and a test of its name.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(test, derive(strum::IntoStaticStr, strum::VariantNames))]
 pub enum Op {
     Map(Map),
     /// `a`, `b`, and perhaps `bias` and `gate`, to `out`.

@@ -18,6 +18,11 @@ pub const MAX_GRID: u64 = 65_535;
 /// The longest reduction in one dispatch. llvmpipe ends an invocation's loops, with no error, after
 /// 65,535 steps in all; no kernel takes more than eight for each unit of depth.
 pub const MAX_DEPTH: u64 = 4096;
+/// A row kernel passes over its row at most four times, so a lane may take this many values within that limit.
+const MAX_COLS_PER_LANE: u64 = 4 * 16_000;
+/// The widest workgroup that every adapter has.
+const BASE_LANES: u32 = 128;
+pub const MAX_LLVMPIPE_COLS: u64 = BASE_LANES as u64 * MAX_COLS_PER_LANE;
 /// Where a flat grid wraps into its second dimension.
 const FLAT_GRID_WIDTH: u64 = 32_768;
 
@@ -34,8 +39,16 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// `variant` must compute the node's op.
+    /// `variant` must compute the node's op. A row kernel with too few lanes for the row gives way to a wider one.
     pub fn new(variant: Variant, node: &Node) -> Self {
+        let variant = match variant {
+            Variant::Rows { lanes: lanes @ ..BASE_LANES, .. }
+                if node.space[Loop::Col].len() > u64::from(lanes) * MAX_COLS_PER_LANE =>
+            {
+                Variant::Rows { lanes: BASE_LANES, subgroups: false }
+            }
+            _ => variant,
+        };
         let (shader, tile_rows, tile_cols) = specialise::specialise(variant, node);
         let flat_vec4s = match (variant, node.op) {
             (Variant::Stream { lanes, vec4s }, Op::Map(_)) => Some((lanes * vec4s).into()),

@@ -1,8 +1,6 @@
 //! What can be known of the shaders without an adapter, for the backends that the tests cannot run.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use naga::back::{glsl, hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
@@ -28,24 +26,35 @@ fn shaders() -> HashMap<Shader, Option<Variant>> {
 }
 
 /// Unlike naga, Dawn's `tint` refuses a barrier outside uniform control flow, on which a GPU may hang.
-/// Debian has a game of the same name.
-fn find_tint() -> Option<PathBuf> {
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
-    let candidates =
-        folders.iter().filter(|folder| !folder.ends_with("games")).map(|folder| folder.join("tint"));
-    candidates.map(|path| path.with_extension(std::env::consts::EXE_EXTENSION)).find(|path| path.is_file())
-}
-
-fn check_with_tint(tint: &Path, source: &str) {
-    let file = tempfile::Builder::new().suffix(".wgsl").tempfile().unwrap();
-    std::fs::write(&file, format!("enable subgroups;\n{source}")).unwrap();
-    let output = Command::new(tint).args(["--format", "wgsl"]).arg(file.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+/// It has neither cooperative matrices nor 64-bit integers, which are wgpu's own extensions.
+#[cfg(target_os = "linux")]
+#[test]
+fn tint_finds_every_barrier_uniform() {
+    let tint = |source: &str| {
+        let file = tempfile::Builder::new().suffix(".wgsl").tempfile().unwrap();
+        std::fs::write(&file, format!("enable subgroups;\n{source}")).unwrap();
+        let output = std::process::Command::new("tint").args(["--format", "wgsl"]).arg(file.path()).output();
+        let output = output.expect("this test needs Dawn's tint on the PATH; scripts/test installs it");
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(String::from_utf8_lossy(&output.stderr).into_owned())
+        }
+    };
+    let divergent = "@compute @workgroup_size(8) fn main(@builtin(local_invocation_index) lane: u32) {
+        if lane == 0u { return; }
+        workgroupBarrier();
+    }";
+    assert!(tint(divergent).unwrap_err().contains("uniform control flow"));
+    for (shader, variant) in shaders() {
+        if !matches!(variant, Some(Variant::MatmulCooperative { .. })) {
+            tint(&shader.wgsl(false)).unwrap_or_else(|error| panic!("{shader:?}: {error}"));
+        }
+    }
 }
 
 #[test]
 fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
-    let tint = find_tint();
     let forms = shaders()
         .into_iter()
         .flat_map(|(shader, variant)| [false, true].map(|in_pairs| (shader.clone(), variant, in_pairs)));
@@ -56,11 +65,8 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
             continue;
         }
         let is_half = source.contains("enable f16");
-        // These are wgpu's own extension, which only Vulkan and Metal have. So are 64-bit integers.
+        // Only Vulkan and Metal have these.
         let cooperates = matches!(variant, Some(Variant::MatmulCooperative { .. }));
-        if let Some(tint) = tint.as_ref().filter(|_| !cooperates && !in_pairs) {
-            check_with_tint(tint, &source);
-        }
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&source)));
         let mut capabilities = Capabilities::empty();

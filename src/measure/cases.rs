@@ -166,6 +166,6 @@ pub fn load_with(
             given.chain(Variant::all_for(node, adapter)).next().expect("every family has a portable variant");
         Choice { variant, work_per_second: UNPACED }
     })?;
-    Guard::new(adapter, None).admit(plan.layout.planned_bytes())?;
+    Guard::new(adapter).admit(plan.layout.planned_bytes())?;
     Runner::load(session, plan)
 }

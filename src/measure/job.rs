@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Choices, Coverage, OpTime, ReadSpeed, Runner, Session, Timing, timing};
-use crate::status::Fault;
+use crate::status::{Fault, Stage};
 use crate::workload::Workload;
 
 /// The most time that a sampled step's dispatches get.
@@ -23,7 +23,9 @@ pub struct Job {
     pub step_limit: Option<Duration>,
     /// How long to keep timing a step that stays noisy.
     pub timing_cap: Duration,
-    /// How fast memory read at a size that did not spill.
+    /// Whether a spill ends the probe, as it does in a search.
+    pub stops_at_spill: bool,
+    /// In a search, how fast memory read at a size that did not spill.
     pub safe_gbps: Option<f64>,
     /// Whether to time each op as well.
     pub per_op: bool,
@@ -42,11 +44,12 @@ pub struct Measurement {
 
 impl Job {
     pub fn measure(&self, session: &Rc<Session>) -> Result<Measurement, Fault> {
-        let runner = Runner::load(
-            session,
-            self.choices.plan(self.workload.graph(), &session.adapter, self.shard_bytes)?,
-        )?;
+        let plan = self.choices.plan(self.workload.graph(), &session.adapter, self.shard_bytes)?;
+        let runner = Runner::load_unless_spilled(session, plan, self.safe_gbps)?;
         let read_speed = runner.memory.read_speed(self.safe_gbps)?;
+        if let Some(speed) = read_speed.filter(|_| self.stops_at_spill) {
+            speed.deny_spill(self.safe_gbps).map_err(|spill| spill.at(Stage::Check))?;
+        }
         let kernels = runner.plan.kernel_names();
         if let Some(limit) = self.step_limit
             && runner.plan.estimated_step_seconds() > limit.as_secs_f64()

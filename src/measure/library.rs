@@ -37,7 +37,7 @@ pub struct Loaded(Runner);
 impl Gpu {
     /// Opens the best adapter that `selector` names, as `--adapter` does, or the best of all.
     pub fn open(selector: Option<&str>) -> Result<Self, Error> {
-        let adapter = adapter::select(&gpu::adapters(), selector)?.swap_remove(0);
+        let adapter = adapter::select_allotted(&gpu::adapters(), selector)?.0.swap_remove(0);
         Ok(Self(Session::open(adapter, |_| ())?))
     }
 
@@ -73,7 +73,7 @@ impl Planned {
 
     /// Makes the workload resident, and verifies one step.
     pub fn load(self) -> Result<Loaded, Error> {
-        guard::Guard::new(&self.session.adapter, None).admit(self.planned_bytes())?;
+        guard::Guard::new(&self.session.adapter).admit(self.planned_bytes())?;
         let runner = Runner::load(&self.session, self.plan)?;
         runner.verify(Coverage::Spots)?;
         Ok(Loaded(runner))

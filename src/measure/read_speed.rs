@@ -3,12 +3,14 @@
 //! A spill slows only the overflow, and an average would hide that. So the memory is cut into equal
 //! stretches, old buffers and new alike, and each is timed and judged by itself.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Span, VEC4_BYTES};
 use crate::stats::Quartiles;
-use crate::status::Fault;
-use crate::units::MIB;
+use crate::status::{Fault, Status};
+use crate::units::{MIB, three_digits};
 
 const STRETCH_BYTES: u64 = 32 * MIB;
 /// A stretch of smaller buffers than this would time its dispatches, not its memory.
@@ -20,6 +22,9 @@ const FASTER_THAN_HOST_GBPS: f64 = 100.0;
 const MAX_PASSES: usize = 8;
 /// The passes in a row that must fail to clear any slow stretch, for the slowness to stand.
 const STEADY_PASSES: usize = 2;
+/// A stretch that is slow in this many reads in a row, over at least this long, has spilled.
+const STEADY_READS: usize = 8;
+const STEADY_TIME: Duration = Duration::from_secs(1);
 
 /// Spans of vec4s, each with its buffer, that come to `STRETCH_BYTES`.
 pub type Stretch = Vec<(usize, Span)>;
@@ -36,6 +41,12 @@ impl ReadSpeed {
         is_collapse(self.slowest_gbps, safe_gbps.unwrap_or(self.median_gbps))
     }
 
+    /// Ends a probe whose memory has collapsed.
+    pub fn deny_spill(&self, safe_gbps: Option<f64>) -> Result<(), Fault> {
+        let expected_gbps = safe_gbps.unwrap_or(self.median_gbps);
+        if self.has_collapsed(safe_gbps) { Err(spill(self.slowest_gbps, expected_gbps)) } else { Ok(()) }
+    }
+
     fn of(seconds: &[f64]) -> Self {
         let slowest = seconds.iter().copied().fold(0.0, f64::max);
         Self { median_gbps: gbps(Quartiles::of(seconds).median), slowest_gbps: gbps(slowest) }
@@ -48,6 +59,33 @@ fn gbps(stretch_seconds: f64) -> f64 {
 
 fn is_collapse(gbps: f64, safe_gbps: f64) -> bool {
     gbps * COLLAPSE < safe_gbps && gbps < FASTER_THAN_HOST_GBPS
+}
+
+fn spill(slowest_gbps: f64, expected_gbps: f64) -> Fault {
+    let [slow, expected] = [slowest_gbps, expected_gbps].map(three_digits);
+    // A row's detail keeps no word with a slash in it.
+    let detail = format!("part of the memory reads at {slow} GB a second, against {expected}");
+    Fault { slowest_read_gbps: Some(slowest_gbps), ..Fault::new(Status::Spill, detail) }
+}
+
+/// Times one stretch. If it stays far slower than `safe_gbps`, the probe ends there, since the rest of a
+/// spilled size would only be slow too. If it recovers, its first time stands for [`settle`] to judge: the
+/// driver may have moved it to the card in place of another.
+pub fn time_or_deny_spill(
+    safe_gbps: Option<f64>,
+    mut time: impl FnMut() -> Result<f64, Fault>,
+) -> Result<f64, Fault> {
+    let first = time()?;
+    let Some(safe_gbps) = safe_gbps else { return Ok(first) };
+    let (mut best, mut reads, mut spent) = (first, 1, first);
+    while is_collapse(gbps(best), safe_gbps) {
+        if reads >= STEADY_READS && spent >= STEADY_TIME.as_secs_f64() {
+            return Err(spill(gbps(best), safe_gbps));
+        }
+        let seconds = time()?;
+        (best, reads, spent) = (best.min(seconds), reads + 1, spent + seconds);
+    }
+    Ok(first)
 }
 
 /// Cuts buffers of these sizes into stretches, and lists the buffers that are left out. The last stretch
@@ -131,6 +169,20 @@ mod tests {
         let mut passes = [pass(&[2, 3, 50]), pass(&[3, 60]), pass(&[70])].into_iter();
         let speed = settle(pass(&[1, 2, 3]), Some(10.0), || Ok(passes.next().unwrap())).unwrap().unwrap();
         assert!(!speed.has_collapsed(Some(10.0)));
+    }
+
+    #[test]
+    fn a_stretch_that_stays_slow_ends_the_probe_and_one_that_recovers_does_not() {
+        let [slow, fast] = [pass(&[0])[0], pass(&[])[0]];
+        let mut reads = 0;
+        let spilled = time_or_deny_spill(Some(10.0), || {
+            reads += 1;
+            Ok(slow)
+        });
+        assert_eq!((spilled.unwrap_err().status, reads), (Status::Spill, 30));
+        let mut busy = std::iter::repeat_n(slow, 29).chain([fast]);
+        assert_eq!(time_or_deny_spill(Some(10.0), || Ok(busy.next().unwrap())), Ok(slow));
+        assert_eq!(time_or_deny_spill(None, || Ok(slow)), Ok(slow));
     }
 
     #[test]

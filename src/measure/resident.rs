@@ -51,8 +51,13 @@ pub struct Resident {
 
 impl Resident {
     /// Allocates every buffer, then fills them all, and only then checks them, so that a buffer which
-    /// took another's place is caught.
-    pub fn new(session: &Rc<Session>, graph: &Graph, layout: &Layout) -> Result<Self, Fault> {
+    /// took another's place is caught. Memory that stays far slower than `safe_gbps` ends the check as a spill.
+    pub fn new(
+        session: &Rc<Session>,
+        graph: &Graph,
+        layout: &Layout,
+        safe_gbps: Option<f64>,
+    ) -> Result<Self, Fault> {
         let pipelines = |shader: fn(Dtype) -> Shader, buffer_count| -> Result<Vec<_>, Fault> {
             layout
                 .buffers
@@ -92,7 +97,7 @@ impl Resident {
         resident.first_seconds = session.during(Stage::Check, || {
             resident.checking(|check| {
                 resident.sweep(&resident.pacer, untimed.into_iter(), check)?;
-                resident.time_stretches(check)
+                resident.time_stretches(check, safe_gbps)
             })
         })?;
         Ok(resident)
@@ -102,7 +107,7 @@ impl Resident {
     /// come before anything is written.
     pub fn read_speed(&self, safe_gbps: Option<f64>) -> Result<Option<ReadSpeed>, Fault> {
         self.session.during(Stage::Check, || {
-            let again = || self.checking(|check| self.time_stretches(check));
+            let again = || self.checking(|check| self.time_stretches(check, None));
             read_speed::settle(self.first_seconds.clone(), safe_gbps, again)
         })
     }
@@ -151,14 +156,17 @@ impl Resident {
 
     /// Each stretch is a submit of its own, so that each has its own time. On a fast card the wait for
     /// any submit is longer than the reading, and would hide a spill, so it is taken off.
-    fn time_stretches(&self, make: &Maker) -> Result<Vec<f64>, Fault> {
+    fn time_stretches(&self, make: &Maker, safe_gbps: Option<f64>) -> Result<Vec<f64>, Fault> {
         let latency = self.session.latency()?;
         let time = |stretch: &Stretch| {
             let commands: Vec<_> = stretch.iter().map(|&(buffer, span)| make(buffer, span)).collect();
             let elapsed = self.session.run(&commands)?;
             Ok(latency.taken_from(elapsed).as_secs_f64())
         };
-        self.stretches.iter().map(time).collect()
+        self.stretches
+            .iter()
+            .map(|stretch| read_speed::time_or_deny_spill(safe_gbps, || time(stretch)))
+            .collect()
     }
 
     fn command<'a>(

@@ -22,14 +22,23 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// Compiles before it allocates: a driver that compiles with its memory nearly full may die.
     pub fn load(session: &Rc<Session>, plan: Plan) -> Result<Self, Fault> {
+        Self::load_unless_spilled(session, plan, None)
+    }
+
+    /// Gives up as soon as some memory stays far slower than `safe_gbps`. It compiles before it allocates,
+    /// because a driver that compiles with its memory nearly full may die.
+    pub fn load_unless_spilled(
+        session: &Rc<Session>,
+        plan: Plan,
+        safe_gbps: Option<f64>,
+    ) -> Result<Self, Fault> {
         let nodes = plan.graph.nodes.iter().zip(&plan.schedules);
         let pipelines =
             nodes.map(|(node, schedule)| session.pipeline(&schedule.kernel.shader, node.buffer_count()));
         let pipelines = pipelines.collect::<Result<_, _>>()?;
         let gather = session.pipeline(&memory::gather(), 2)?;
-        let memory = Resident::new(session, &plan.graph, &plan.layout)?;
+        let memory = Resident::new(session, &plan.graph, &plan.layout, safe_gbps)?;
         let turn = Cell::new(Turn { number: 0, learns: true });
         let runner = Self { plan, memory, gather, pipelines, pacer: Pacer::new(), turn };
         session.during(Stage::Fill, || runner.upload_given_values())?;

@@ -12,6 +12,14 @@ use crate::units::{MIB, format_bytes};
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
 /// Ids are held as f32, which is exact up to here.
 const MAX_COUNT: u64 = 1 << 24;
+/// The fields that set a model's size, and what to call them when a config leaves one out.
+const SIZES: [(&str, &str); 5] = [
+    ("hidden", "width"),
+    ("layers", "depth"),
+    ("heads", "heads"),
+    ("ffn", "FFN width"),
+    ("vocab", "vocabulary"),
+];
 const EXPERT_KEYS: [&str; 4] = ["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"];
 
 /// `name` is what the model is called in messages and results.
@@ -61,6 +69,7 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
     Ok(Model {
         name: name.into(),
         family: model_type.into(),
+        notes: assumed_sizes(name, &config, family).into_iter().collect(),
         scales_rotary: [&config["rope_scaling"], &config["rope_parameters"]].iter().any(|rope| {
             rope["rope_type"].as_str().or(rope["type"].as_str()).is_some_and(|kind| kind != "default")
         }),
@@ -69,6 +78,19 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
         head_dim: model.head_dim.filter(|&head_dim| head_dim * model.heads != model.hidden),
         embedding_width: model.embedding_width.filter(|&width| width != model.hidden),
         ..model
+    })
+}
+
+/// A config with its sizes under other keys would otherwise pass in silence for its family's default model.
+fn assumed_sizes(name: &str, config: &Value, family: &Family) -> Option<String> {
+    let assumed = |&(field, what): &(&str, &str)| {
+        let (keys, default) = family.reads.get(field).filter(|(_, default)| !default.is_null())?;
+        let is_absent = keys.split(' ').all(|key| config[key].is_null());
+        is_absent.then(|| format!("{what} {default} ({})", keys.replace(' ', " or ")))
+    };
+    let assumed: Vec<_> = SIZES.iter().filter_map(assumed).collect();
+    (!assumed.is_empty()).then(|| {
+        format!("not every size was found in {name}, so it has its family's defaults: {}", assumed.join(", "))
     })
 }
 

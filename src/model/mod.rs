@@ -1,6 +1,8 @@
 //! Models as data: from a name or a `config.json` to a description that one builder can make a graph of.
 
 mod config;
+#[cfg(feature = "hub")]
+mod download;
 mod family;
 mod hub;
 mod source;
@@ -15,6 +17,7 @@ pub use family::{Family, Habits, Softmax};
 pub use source::{BLOCKS, PRESETS, from_path, load};
 
 use crate::graph::Function;
+use crate::text::fingerprint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +34,10 @@ pub struct Model {
     /// For results: a preset, a hub id, or a file's name without its folder.
     pub name: String,
     pub family: String,
+    /// For a config from a file, whose name alone does not identify it.
+    pub config_hash: Option<String>,
+    /// What was assumed in finding and reading it, for the user to know.
+    pub notes: Vec<String>,
 
     pub hidden: u64,
     pub layers: u64,
@@ -103,6 +110,8 @@ impl Default for Model {
         Self {
             name: String::new(),
             family: String::new(),
+            config_hash: None,
+            notes: Vec::new(),
             hidden: 768,
             layers: 1,
             heads: 12,
@@ -150,6 +159,17 @@ impl Default for Model {
 }
 
 impl Model {
+    /// Covers only the settings that differ from their defaults, so that a new setting changes no earlier hash.
+    fn hash_of_settings(&self) -> String {
+        let unnamed = Self { name: String::new(), config_hash: None, notes: Vec::new(), ..self.clone() };
+        let [own, default] = [unnamed, Self::default()].map(|model| serde_json::json!(model));
+        let changed = own.as_object().into_iter().flatten().filter(|&(name, value)| default[name] != *value);
+        let mut settings: Vec<_> = changed.map(|(name, value)| format!("{name}={value};")).collect();
+        settings.sort();
+        // The letter keeps a spreadsheet from reading the digits as a number.
+        format!("c{:08x}", fingerprint(settings) as u32)
+    }
+
     pub fn last_position(&self) -> u64 {
         (self.positions + self.extra_positions).saturating_sub(self.position_offset)
     }

@@ -1,7 +1,7 @@
 //! From what a user calls a model to its config.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::config::{self, MAX_CONFIG_BYTES};
 use super::{Model, hub};
@@ -34,33 +34,66 @@ pub const PRESETS: &[(&str, &str)] = presets![
 
 pub const BLOCKS: [&str; 5] = ["memory", "gelu", "ffn", "attention", "layer"];
 const CONFIG_NAMES: [&str; 3] = ["config.json", "bert_config.json", "hparams.json"];
+/// A name that ends in one of these is a file, and no hub id.
+const FILE_EXTENSIONS: [&str; 10] =
+    ["gguf", "safetensors", "bin", "pt", "pth", "ckpt", "yaml", "yml", "toml", "txt"];
+/// From 0 to 1, how alike a mistyped name and a preset must be for that to be suggested.
+const SIMILARITY: f64 = 0.7;
 
 /// A preset, else a file or a folder, else a hub id.
 pub fn load(name: &str) -> Result<Model, Error> {
-    if let Some((preset, config)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
-        return config::parse(preset, config.as_bytes());
-    }
     let path = Path::new(name);
+    if let Some((preset, config)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
+        let mut model = config::parse(preset, config.as_bytes())?;
+        if path.is_file() || config_in(path).is_some() {
+            let kind = if path.is_dir() { "folder" } else { "file" };
+            model.notes.push(format!(
+                "{name} is taken to be the preset; write ./{name} for the {kind} of that name"
+            ));
+        }
+        return Ok(model);
+    }
     if path.exists() {
         return from_path(path);
     }
-    if !hub::is_id(name) {
+    if !hub::is_id(name) || is_named_like_a_file(path) {
+        return Err(Error::input(format_args!("{name}: no such file, preset or workload"), choices(name)));
+    }
+    if let Some(cached) = hub::cached(name) {
+        return config::parse(name, &cached);
+    }
+    // A mistyped path must not be sent to the hub.
+    if let Some(folder) = path.parent().filter(|folder| folder.is_dir()) {
         return Err(Error::input(
-            format_args!("there is no workload, preset or file {name:?}"),
-            choices(name),
+            format_args!("{name}: no such file or folder in ./{}", folder.display()),
+            "check the path; to ask the hub for a model of that name, run this from another folder",
         ));
     }
     config::parse(name, &hub::config(name)?)
 }
 
+fn is_named_like_a_file(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    CONFIG_NAMES.iter().any(|name| Path::new(name).file_stem() == path.file_stem())
+        || strsim::osa_distance(&extension, "json") <= 1
+        || FILE_EXTENSIONS.contains(&extension.as_str())
+}
+
+fn config_in(folder: &Path) -> Option<PathBuf> {
+    CONFIG_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
 /// What to give in place of `name`.
 pub(super) fn choices(name: &str) -> String {
     let presets: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
-    let name = name.to_lowercase();
+    let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
     let is_near = |known: &&str| {
-        (name.len() > 2 && known.starts_with(&name)) || strsim::osa_distance(known, &name) <= 1
+        (name.len() > 2 && known.starts_with(&name))
+            || strsim::osa_distance(known, &name) <= 1
+            || strsim::normalized_damerau_levenshtein(known, &name) >= SIMILARITY
     };
-    let near: Vec<_> = BLOCKS.into_iter().chain(presets.iter().copied()).filter(is_near).collect();
+    let mut near: Vec<_> = BLOCKS.into_iter().chain(presets.iter().copied()).filter(is_near).collect();
+    near.sort_by_key(|known| strsim::osa_distance(known, &name));
     if !near.is_empty() {
         return format!("try {}", near.join(" or "));
     }
@@ -76,8 +109,8 @@ pub fn from_path(path: &Path) -> Result<Model, Error> {
         |cause| Error::input(format_args!("{}: {cause}", path.display()), "give the model's config.json");
     let mut file = path.to_path_buf();
     if path.is_dir() {
-        let found = CONFIG_NAMES.iter().map(|name| path.join(name)).find(|file| file.is_file());
-        file = found.ok_or_else(|| refuse(format!("the folder has none of {}", CONFIG_NAMES.join(", "))))?;
+        file = config_in(path)
+            .ok_or_else(|| refuse(format!("the folder has none of {}", CONFIG_NAMES.join(", "))))?;
     }
     let bytes =
         std::fs::File::open(&file).and_then(read_bounded).map_err(|error| refuse(error.to_string()))?;
@@ -91,7 +124,8 @@ pub fn from_path(path: &Path) -> Result<Model, Error> {
     let name = name.map_or("model".into(), |name| name.to_string_lossy().into_owned());
     // A config of one's own must not pass for a preset or a block.
     let is_taken = PRESETS.iter().map(|(preset, _)| *preset).chain(BLOCKS).any(|taken| taken == name);
-    config::parse(&if is_taken { format!("{name} (file)") } else { name }, &bytes)
+    let model = config::parse(&if is_taken { format!("{name} (file)") } else { name }, &bytes)?;
+    Ok(Model { config_hash: Some(model.hash_of_settings()), ..model })
 }
 
 /// Enough to tell that a file is too large, and no more.

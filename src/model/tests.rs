@@ -132,3 +132,24 @@ fn the_roles_add_up_to_the_peak() {
         assert_eq!(roles.into_iter().sum::<Option<u64>>(), at.live_bytes);
     }
 }
+
+/// Rows are matched by this hash, so a config's must stay the same in every release.
+#[test]
+fn a_configs_hash_follows_its_settings_and_nothing_else() {
+    let hash = |config| read(config).unwrap().hash_of_settings();
+    let tied = hash(json!({"model_type": "gpt2", "n_layer": 1}));
+    assert_eq!(tied, "c0c90f61f");
+    assert_eq!(hash(json!({"n_layer": 1, "model_type": "gpt2", "transformers_version": "5"})), tied);
+    assert_ne!(hash(json!({"model_type": "gpt2", "n_layer": 1, "tie_word_embeddings": false})), tied);
+}
+
+#[test]
+fn a_size_that_a_config_leaves_out_is_noted_and_no_preset_leaves_one_out() {
+    let notes =
+        read(json!({"model_type": "gpt2", "n_layers": 48, "d_model": 1600, "n_head": 12})).unwrap().notes;
+    assert!(notes[0].contains("width 768 (n_embd") && notes[0].contains("depth 12 (n_layer"), "{notes:?}");
+    assert!(!notes[0].contains("n_head"), "{notes:?}");
+    for (name, config) in PRESETS {
+        assert_eq!(parse(name, config.as_bytes()).unwrap().notes, [""; 0]);
+    }
+}

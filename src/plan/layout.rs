@@ -6,13 +6,16 @@ use std::collections::BTreeSet;
 use super::Shards;
 use crate::Error;
 use crate::adapter::Adapter;
-use crate::graph::{Dtype, Graph, Life, TensorId, VEC4_BYTES};
+use crate::graph::{Dtype, Graph, Life, Loop, TensorId, VEC4_BYTES};
+use crate::kernels::{Family, MAX_LLVMPIPE_COLS};
 use crate::units::{GIB, MIB, format_bytes};
 
 /// Smaller buffers share blocks of this size, the least that wgpu's allocator allows.
 pub const BLOCK_BYTES: u64 = 4 * MIB;
 /// Enough for 8 TiB at the smallest binding limit, and few enough to plan at once.
-const MAX_SHARDS: u64 = 65_536;
+const MAX_BUFFERS: u64 = 65_536;
+/// A model's layers reuse each other's buffers, so there can be many more shards than buffers.
+const MAX_SHARDS: u64 = 4 * MAX_BUFFERS;
 /// The partial sums of enough tiles to fill the largest card.
 const MAX_CARRY_BYTES: u64 = 16 * MIB;
 
@@ -22,17 +25,20 @@ pub struct BufferLimits {
     pub shard_bytes: u64,
     /// The size that no buffer may pass.
     pub max_bytes: u64,
+    /// The longest row that a workgroup may reduce.
+    pub max_reduced_cols: u64,
 }
 
 impl BufferLimits {
     /// Past 1 GiB nothing is gained, and below it every index fits a shader's 32 bits with room to spare.
-    pub const LARGEST: Self = Self { shard_bytes: GIB, max_bytes: GIB };
+    pub const LARGEST: Self = Self { shard_bytes: GIB, max_bytes: GIB, max_reduced_cols: u64::MAX };
 
     pub fn new(adapter: &Adapter, shard_bytes: Option<u64>) -> Self {
         // SwiftShader refuses a buffer of exactly its stated maximum.
         let max_bytes =
             adapter.max_binding_bytes.min(adapter.max_buffer_bytes.div_ceil(2)).min(Self::LARGEST.max_bytes);
-        Self { shard_bytes: max_bytes, max_bytes }.with_shards(shard_bytes)
+        let max_reduced_cols = if adapter.is_llvmpipe() { MAX_LLVMPIPE_COLS } else { u64::MAX };
+        Self { shard_bytes: max_bytes, max_bytes, max_reduced_cols }.with_shards(shard_bytes)
     }
 
     pub fn with_shards(self, shard_bytes: Option<u64>) -> Self {
@@ -63,19 +69,16 @@ impl Layout {
     pub fn new(graph: &Graph, limits: BufferLimits) -> Result<Self, Error> {
         let shards: Vec<_> = graph.tensors.iter().map(|t| Shards::new(t, limits.shard_bytes)).collect();
         if shards.iter().fold(0_u64, |count, shards| count.saturating_add(shards.count())) > MAX_SHARDS {
-            let bytes = graph.tensors.iter().fold(0_u64, |sum, tensor| sum.saturating_add(tensor.bytes()));
+            return Err(too_many(&format!("{MAX_SHARDS} shards"), limits));
+        }
+        let reduced = graph.nodes.iter().filter(|node| Family::of(node.op) == Family::Rows);
+        let cols = reduced.map(|node| node.space[Loop::Col].len()).max();
+        if let Some(cols) = cols.filter(|&cols| cols > limits.max_reduced_cols) {
             return Err(Error::input(
                 format_args!(
-                    "this shape needs {}{}, which is over {MAX_SHARDS} buffers of {}",
-                    format_bytes(bytes),
-                    if bytes == u64::MAX { " or more" } else { "" },
-                    format_bytes(limits.shard_bytes)
+                    "a row of {cols} values is past vramceil's limit on llvmpipe, which cuts long loops short"
                 ),
-                if limits.shard_bytes < limits.max_bytes {
-                    "raise --shard-size, or make the shape smaller"
-                } else {
-                    "make the shape smaller, starting with --batch and --seq"
-                },
+                format_args!("keep the vocabulary and the widths at or below {}", limits.max_reduced_cols),
             ));
         }
         for (tensor, shards) in graph.tensors.iter().zip(&shards) {
@@ -91,6 +94,9 @@ impl Layout {
             }
         }
         let (mut buffers, homes) = assign_buffers(graph, &shards);
+        if buffers.len() as u64 > MAX_BUFFERS {
+            return Err(too_many(&format!("{MAX_BUFFERS} buffers"), limits));
+        }
         let carried = graph.nodes.iter().map(|node| node.carry_bytes(&node.space).min(MAX_CARRY_BYTES));
         let carry = carried.max().filter(|&bytes| bytes > 0).map(|bytes| {
             buffers.push(PlannedBuffer { bytes, dtype: Dtype::F32, owner: None });
@@ -126,6 +132,20 @@ impl Layout {
     pub fn buffer_of(&self, tensor: TensorId, shard: usize) -> usize {
         self.homes[tensor.0][shard]
     }
+}
+
+fn too_many(limit: &str, limits: BufferLimits) -> Error {
+    Error::input(
+        format_args!(
+            "this shape is past vramceil's limit of {limit} of {}",
+            format_bytes(limits.shard_bytes)
+        ),
+        if limits.shard_bytes < limits.max_bytes {
+            "raise --shard-size, or make the shape smaller"
+        } else {
+            "make the shape smaller, starting with --batch and --seq"
+        },
+    )
 }
 
 /// Places shards largest first, each in the first buffer that is free for its whole life. Whole buffers

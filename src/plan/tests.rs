@@ -38,7 +38,7 @@ fn plan(graph: Graph, shard_bytes: u64, pick: usize, work_per_second: f64) -> Pl
         let variants: Vec<_> = variant::ALL.iter().filter(|variant| variant.computes(node)).collect();
         Choice { variant: *variants[pick % variants.len()], work_per_second }
     };
-    Plan::new(graph, BufferLimits { shard_bytes, max_bytes: GIB }, choose).unwrap()
+    Plan::new(graph, BufferLimits { shard_bytes, ..BufferLimits::LARGEST }, choose).unwrap()
 }
 
 fn plans() -> impl Strategy<Value = Plan> {
@@ -121,7 +121,7 @@ proptest! {
         graph in prop_oneof![workloads().prop_map(|workload| workload.graph()), branching_graphs()],
         shard_bytes in 1024..20_000_u64,
     ) {
-        let layout = Layout::new(&graph, BufferLimits { shard_bytes, max_bytes: GIB }).unwrap();
+        let layout = Layout::new(&graph, BufferLimits { shard_bytes, ..BufferLimits::LARGEST }).unwrap();
         let touches = |nodes: &[Node], id| nodes.iter().any(|node| node.operands().any(|o| o.tensor == id));
         for now in 0..graph.nodes.len() {
             let mut taken = HashSet::new();

@@ -41,7 +41,7 @@ impl Ladder {
         ladder.first = large_enough.max(least).min(ladder.last).max(1);
         if !adapter.is_software() {
             let memory = adapter.memory;
-            let marks = [(memory.stated_bytes(), BELOW_BUDGET), (memory.heap_bytes, PAST_HEAP)];
+            let marks = [(memory.stated_bytes(), BELOW_BUDGET), (memory.reachable_bytes(), PAST_HEAP)];
             let size = |(bytes, share): (Option<u64>, f64)| {
                 Some(ladder.largest_within((bytes? as f64 * share) as u64))
             };

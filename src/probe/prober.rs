@@ -1,58 +1,82 @@
 //! Probing one adapter through workers, with a fresh one after any failure.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use super::clock::AwakeClock;
 use super::process::{Patience, Worker};
 use super::protocol::{Request, Task};
 use crate::adapter::{Adapter, DriverMemory};
-use crate::host;
 use crate::interrupt::Interrupted;
 use crate::kernels::Variant;
 use crate::measure::{self, Deviation, Job, Measurement, Policy, Roofline, Tuned};
 use crate::status::{Fault, Stage, Status};
-use crate::units::GIB;
 use crate::workload::Workload;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(3);
+/// A probe that was paused is measured again, but not for ever, as some schedulers pause jobs by turns.
+const MAX_REMEASUREMENTS: usize = 3;
 
 /// The worker's answer or its fault, unless the user interrupted.
 pub type Answer<T> = Result<Result<T, Fault>, Interrupted>;
 
+/// Who is told what a worker is doing.
+pub trait Listener {
+    fn stage(&self, stage: Stage);
+    fn warn(&self, message: &str);
+}
+
 /// Lists the adapters from a worker, so that the parent never loads a driver.
 pub fn adapters(program: &Path) -> Answer<Vec<Adapter>> {
-    let patience = Patience { silence: Duration::ZERO, deadline: None, host_floor_bytes: 0 };
-    match Worker::start(program) {
-        Ok(mut worker) => worker.ask(&Request::Adapters, patience, &|_| ()),
+    let patience = Patience { silence: Duration::ZERO, time_left: None, host_floor_bytes: 0 };
+    despite_stray_signals(|| match Worker::start(program) {
+        Ok(mut worker) => worker.ask(&Request::Adapters, patience, &mut AwakeClock::start(), &|_| ()),
         Err(fault) => Ok(Err(fault)),
+    })
+}
+
+/// Asks again if the worker dies, until that has repeated. A search does this itself, with a row for each try.
+fn despite_stray_signals<T>(mut ask: impl FnMut() -> Answer<T>) -> Answer<T> {
+    let mut deaths = 1;
+    loop {
+        match ask()? {
+            Err(Fault { status: status @ (Status::Killed | Status::Crashed), .. })
+                if deaths < status.tries_to_confirm() =>
+            {
+                deaths += 1;
+            }
+            answer => return Ok(answer),
+        }
     }
 }
 
 pub struct Prober<'a> {
     program: PathBuf,
     adapter: Adapter,
-    silence: Duration,
-    on_stage: Box<dyn Fn(Stage) + 'a>,
+    patience: Patience,
+    listener: &'a dyn Listener,
     worker: Option<Worker>,
-    host_floor_bytes: u64,
 }
 
 impl<'a> Prober<'a> {
-    /// `program` is the `vramceil` binary. A worker silent for `silence` is hung.
-    pub fn new(program: &Path, adapter: &Adapter, silence: Duration, on_stage: impl Fn(Stage) + 'a) -> Self {
-        let on_stage = Box::new(on_stage);
-        // Half of what the guard leaves free, so this trips only if memory goes that was not planned for.
-        let host_floor_bytes = (host::free_bytes() / 100 * 15).min(4 * GIB);
-        Self {
-            program: program.into(),
-            adapter: adapter.clone(),
-            silence,
-            on_stage,
-            worker: None,
-            host_floor_bytes,
-        }
+    /// `program` is the `vramceil` binary. A worker is stopped if it is silent for `silence`, or if the
+    /// host's free memory falls below `host_floor_bytes`.
+    pub fn new(
+        program: &Path,
+        adapter: &Adapter,
+        silence: Duration,
+        host_floor_bytes: u64,
+        listener: &'a dyn Listener,
+    ) -> Self {
+        let patience = Patience { silence, time_left: None, host_floor_bytes };
+        Self { program: program.into(), adapter: adapter.clone(), patience, listener, worker: None }
+    }
+
+    /// From now on, the calls of [`Prober::measure`] may take this long together.
+    pub fn limit_time(&mut self, limit: Duration) {
+        self.patience.time_left = Some(limit);
     }
 
     /// What the driver said of its memory before the latest probe.
@@ -75,45 +99,74 @@ impl<'a> Prober<'a> {
         if choices.cover(&workload.graph()) {
             return Ok(Ok(Tuned { choices, warnings: Vec::new() }));
         }
-        let tuned = self.ask(Task::Tune(workload.clone(), policy.clone(), max_bytes), None);
+        let tuned = self.ask(&Task::Tune(workload.clone(), policy.clone(), max_bytes));
         // The losers' pipelines would take memory from the probes.
         self.retire_worker();
         tuned
     }
 
     pub fn roofline(&mut self, max_bytes: Option<u64>) -> Answer<Roofline> {
-        self.ask(Task::Roofline(max_bytes), None)
+        self.ask(&Task::Roofline(max_bytes))
     }
 
-    pub fn measure(&mut self, job: Job, deadline: Option<Instant>) -> Answer<Measurement> {
-        match self.ask(Task::Measure(job.clone()), deadline)? {
+    pub fn measure(&mut self, job: Job) -> Answer<Measurement> {
+        let task = Task::Measure(job);
+        match self.measure_unpaused(&task)? {
             // A card may still be recovering from the last worker's end.
             Err(fault) if fault.stage == Some(Stage::Open) && fault.status == Status::DeviceLost => {
                 std::thread::sleep(REOPEN_PAUSE);
-                self.ask(Task::Measure(job), deadline)
+                self.measure_unpaused(&task)
             }
             answer => Ok(answer),
         }
     }
 
     pub fn verify(&mut self, case: usize, variant: Variant) -> Answer<f64> {
-        self.ask(Task::Verify(case, variant), None)
+        self.ask(&Task::Verify(case, variant))
     }
 
     pub fn compare(&mut self, case: &Path, variants: &[Variant]) -> Answer<Vec<Deviation>> {
-        self.ask(Task::Compare(case.into(), variants.into()), None)
+        self.ask(&Task::Compare(case.into(), variants.into()))
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, task: Task, deadline: Option<Instant>) -> Answer<T> {
+    /// A pause would pass for slowness, so timings with one in them are thrown away, and cost the search no time.
+    fn measure_unpaused(&mut self, task: &Task) -> Answer<Measurement> {
+        let mut remeasurements = 0;
+        loop {
+            let mut clock = AwakeClock::start();
+            let answer = self.ask_once(task, self.patience, &mut clock)?;
+            let rests_on_timing = answer.as_ref().err().is_none_or(|fault| fault.status == Status::Spill);
+            if clock.was_paused && rests_on_timing {
+                if remeasurements < MAX_REMEASUREMENTS {
+                    remeasurements += 1;
+                    continue;
+                }
+                self.listener.warn("this run keeps being paused, so the next row's speed may be too low");
+            }
+            self.patience.time_left = self.patience.time_left.map(|left| left.saturating_sub(clock.elapsed));
+            return Ok(answer);
+        }
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, task: &Task) -> Answer<T> {
+        let patience = Patience { time_left: None, ..self.patience };
+        despite_stray_signals(|| self.ask_once(task, patience, &mut AwakeClock::start()))
+    }
+
+    fn ask_once<T: DeserializeOwned>(
+        &mut self,
+        task: &Task,
+        patience: Patience,
+        clock: &mut AwakeClock,
+    ) -> Answer<T> {
         let mut worker = match self.worker.take().map_or_else(|| Worker::start(&self.program), Ok) {
             Ok(worker) => worker,
             Err(fault) => return Ok(Err(fault)),
         };
-        let patience = Patience { silence: self.silence, deadline, host_floor_bytes: self.host_floor_bytes };
-        let request = Request::On(Box::new(self.adapter.clone()), Box::new(task));
-        let answer = worker.ask(&request, patience, &self.on_stage)?;
+        let request = Request::On(Box::new(self.adapter.clone()), Box::new(task.clone()));
+        let answer = worker.ask(&request, patience, clock, &|stage| self.listener.stage(stage))?;
         self.adapter.memory = worker.driver_memory.unwrap_or(self.adapter.memory);
         self.worker = answer.is_ok().then_some(worker);
-        Ok(answer)
+        Ok(answer.map_err(|fault| self.adapter.interpret(fault)))
     }
 }

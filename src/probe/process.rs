@@ -8,26 +8,29 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
+use super::clock::{AwakeClock, TICK};
 use super::protocol::{MARK, Message, Request};
+use super::stderr::DriverOutput;
 use crate::adapter::DriverMemory;
 use crate::host;
 use crate::interrupt::{self, Interrupted};
 use crate::status::{Fault, Stage, Status};
 use crate::units::format_bytes;
 
-/// How often the parent looks at the clock, the host's memory and Ctrl-C.
-const TICK: Duration = Duration::from_millis(25);
 /// A driver's compiler gives no sign of life, so it gets at least this long.
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(120);
 /// A process that is stuck inside a kernel driver can outlast SIGKILL. It is not waited for for ever.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A helper process of the driver's can keep a dead worker's standard error open.
+const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// When the parent gives up on a request.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     /// A worker silent for this long is hung.
     pub silence: Duration,
-    pub deadline: Option<Instant>,
+    /// What is left of the search's time limit.
+    pub time_left: Option<Duration>,
     /// The worker is stopped if the host's free memory falls below this.
     pub host_floor_bytes: u64,
 }
@@ -36,8 +39,10 @@ pub struct Patience {
 pub struct Worker {
     child: Child,
     messages: Receiver<Message>,
-    /// The last line of standard error, once that has closed.
-    last_words: Receiver<String>,
+    /// Arrives when standard error closes.
+    driver_output: Receiver<DriverOutput>,
+    /// Whether a signal has stopped the worker, and none has continued it.
+    is_stopped: bool,
     /// What the driver said before the latest probe.
     pub driver_memory: Option<DriverMemory>,
 }
@@ -63,28 +68,29 @@ impl Worker {
                 lines(stdout).filter_map(|line| serde_json::from_str(line.split_once(MARK)?.1).ok());
             parsed.try_for_each(|message| message_sender.send(message).ok())
         });
-        let (words_sender, last_words) = mpsc::channel();
-        std::thread::spawn(move || {
-            words_sender.send(lines(stderr).filter(|line| is_telling(line)).last()?).ok()
-        });
-        Ok(Self { child, messages, last_words, driver_memory: None })
+        let (output_sender, driver_output) = mpsc::channel();
+        std::thread::spawn(move || output_sender.send(DriverOutput::of(lines(stderr))).ok());
+        Ok(Self { child, messages, driver_output, is_stopped: false, driver_memory: None })
     }
 
-    /// After a fault the worker must not be asked again.
+    /// `clock` times the request. After a fault the worker must not be asked again.
     pub fn ask<T: DeserializeOwned>(
         &mut self,
         request: &Request,
         patience: Patience,
+        clock: &mut AwakeClock,
         on_stage: &dyn Fn(Stage),
     ) -> Result<Result<T, Fault>, Interrupted> {
         // If the worker is already dead, that shows below with its cause.
         let line = format!("{}\n", serde_json::json!(request));
         let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(line.as_bytes()));
 
-        let (mut stage, mut heard) = (Stage::Open, Instant::now());
+        let (mut stage, mut heard_at) = (Stage::Open, Duration::ZERO);
         let fault = loop {
             interrupt::check()?;
-            match self.messages.recv_timeout(TICK) {
+            let message = self.messages.recv_timeout(TICK);
+            clock.tick(Instant::now(), self.was_stopped());
+            match message {
                 Ok(Message::Done(Ok(answer))) => match serde_json::from_value(answer) {
                     Ok(answer) => return Ok(Ok(answer)),
                     Err(error) => break Fault::new(Status::Crashed, error.to_string()),
@@ -92,44 +98,65 @@ impl Worker {
                 Ok(Message::Done(Err(fault))) => break fault,
                 Ok(Message::Memory(memory)) => self.driver_memory = Some(memory),
                 Ok(Message::Stage(announced)) => {
-                    (stage, heard) = (announced, Instant::now());
+                    (stage, heard_at) = (announced, clock.elapsed);
                     on_stage(stage);
                 }
                 Err(RecvTimeoutError::Disconnected) => break self.cause_of_death(),
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            if let Some(fault) = patience.run_out(stage, heard.elapsed()) {
+            if let Some(fault) = patience.run_out(stage, clock.elapsed - heard_at, clock.elapsed) {
                 break fault;
             }
         };
         // A signal to a whole job or service reaches the worker too, and is no fault of the adapter's.
         interrupt::check()?;
-        Ok(Err(Fault { stage: fault.stage.or(Some(stage)), ..fault }))
+        let _ = self.child.kill();
+        let output = poll(STDERR_TIMEOUT, || self.driver_output.try_recv().ok()).unwrap_or_default();
+        Ok(Err(output.explain(Fault { stage: fault.stage.or(Some(stage)), ..fault })))
+    }
+
+    /// Whether a signal has held the worker at any time since the last call.
+    #[cfg(unix)]
+    fn was_stopped(&mut self) -> bool {
+        use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::CONTINUED | WaitIdOptions::NOHANG;
+        match waitid(WaitId::Pid(Pid::from_child(&self.child)), changes) {
+            Ok(Some(change)) => {
+                self.is_stopped = change.stopped();
+                true
+            }
+            _ => self.is_stopped,
+        }
+    }
+
+    #[cfg(not(unix))]
+    fn was_stopped(&mut self) -> bool {
+        self.is_stopped
     }
 
     fn cause_of_death(&mut self) -> Fault {
         let exit = self.wait();
         if exit.is_some_and(was_killed) {
-            return Fault::new(Status::Killed, "the worker got SIGKILL, most likely for want of host memory");
+            return Fault::new(Status::Killed, "the worker got SIGKILL, which the OOM killer sends");
         }
         let how = exit.map_or("it stopped answering".into(), |exit| exit.to_string());
-        let said = self.last_words.recv_timeout(Duration::from_secs(1)).map(|line| format!(": {line}"));
-        Fault::new(
-            Status::Crashed,
-            format!("the driver's process crashed ({how}){}", said.unwrap_or_default()),
-        )
+        Fault::new(Status::Crashed, format!("the driver's process crashed ({how})"))
     }
 
     fn wait(&mut self) -> Option<ExitStatus> {
-        let start = Instant::now();
-        while start.elapsed() < EXIT_TIMEOUT {
-            if let Some(exit) = self.child.try_wait().ok()? {
-                return Some(exit);
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        None
+        poll(EXIT_TIMEOUT, || self.child.try_wait().transpose())?.ok()
     }
+}
+
+/// Asks `ready` until it gives something, for about `timeout`. It counts its sleeps, so a pause costs only one.
+fn poll<T>(timeout: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    const SLEEP: Duration = Duration::from_millis(2);
+    (0..timeout.as_millis() / SLEEP.as_millis()).find_map(|_| {
+        ready().or_else(|| {
+            std::thread::sleep(SLEEP);
+            None
+        })
+    })
 }
 
 impl Drop for Worker {
@@ -141,12 +168,12 @@ impl Drop for Worker {
 }
 
 impl Patience {
-    fn run_out(&self, stage: Stage, silent_for: Duration) -> Option<Fault> {
+    fn run_out(&self, stage: Stage, silent_for: Duration, elapsed: Duration) -> Option<Fault> {
         let allowed = if stage.is_preparation() { self.silence.max(COMPILE_TIMEOUT) } else { self.silence };
         if silent_for > allowed {
             return Some(Fault::new(Status::Hung, format!("the driver did not answer for {allowed:?}")));
         }
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if self.time_left.is_some_and(|left| elapsed >= left) {
             return Some(Fault::new(Status::TimeLimit, "the search reached its --time-limit"));
         }
         let free_bytes = host::free_bytes();
@@ -166,11 +193,6 @@ fn lines(stream: impl Read) -> impl Iterator<Item = String> {
         .map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
-/// Leaves out the remarks that Mesa and Rust make in any headless process.
-fn is_telling(line: &str) -> bool {
-    !line.trim().is_empty() && !line.contains("XDG_RUNTIME_DIR") && !line.contains("RUST_BACKTRACE")
-}
-
 #[cfg(unix)]
 fn was_killed(exit: ExitStatus) -> bool {
     std::os::unix::process::ExitStatusExt::signal(&exit) == Some(signal_hook::consts::SIGKILL)
@@ -186,10 +208,11 @@ mod tests {
     use super::*;
 
     const PATIENT: Patience =
-        Patience { silence: Duration::from_secs(3), deadline: None, host_floor_bytes: 0 };
+        Patience { silence: Duration::from_secs(3), time_left: None, host_floor_bytes: 0 };
 
     fn stop(patience: Patience, stage: Stage, silent_seconds: u64) -> Option<Status> {
-        patience.run_out(stage, Duration::from_secs(silent_seconds)).map(|fault| fault.status)
+        let silent_for = Duration::from_secs(silent_seconds);
+        patience.run_out(stage, silent_for, silent_for).map(|fault| fault.status)
     }
 
     #[test]
@@ -202,7 +225,7 @@ mod tests {
 
     #[test]
     fn a_live_worker_is_stopped_by_the_deadline_and_by_the_hosts_memory() {
-        let late = Patience { deadline: Some(Instant::now()), ..PATIENT };
+        let late = Patience { time_left: Some(Duration::ZERO), ..PATIENT };
         assert_eq!(stop(late, Stage::Time, 0), Some(Status::TimeLimit));
         let short = Patience { host_floor_bytes: u64::MAX, ..PATIENT };
         assert_eq!(stop(short, Stage::Fill, 0), Some(Status::HostGuard));

@@ -21,7 +21,7 @@ pub enum Request {
     On(Box<Adapter>, Box<Task>),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     /// Tunes within a number of bytes, if one is given. Answered by `Tuned`.
     Tune(Workload, Policy, Option<u64>),

@@ -2,41 +2,29 @@
 //! cut short can go on from its rows.
 
 use super::Ladder;
-use crate::status::{Stage, Status};
+use super::stops::{Attempt, Stop, stops};
+use crate::status::Status;
 
 /// A search ends when the first failure is within one part in this many of the ceiling.
 const FAILURE_PRECISION: u64 = 200;
-/// The same for a spill, which has no sharp edge and is slow to probe.
-const SPILL_PRECISION: u64 = 10;
+/// The same for a spill, which is slower to probe.
+const SPILL_PRECISION: u64 = 100;
 /// After this many failures the driver's refusals are plainly no guide, and the search bisects.
 const GUIDED_FAILURES: usize = 4;
 
-/// What the search needs to know of a probe.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Attempt {
-    pub steps: u64,
-    pub status: Status,
-    pub stage: Option<Stage>,
-    pub may_be_reset: bool,
-    pub granted_bytes: Option<u64>,
-    pub read_gbps: Option<f64>,
+/// The largest size that ran and lies below every stop; 0 if there is none.
+fn largest_safe(history: &[Attempt], stops: &[Stop]) -> u64 {
+    let limit = stops.first().map_or(u64::MAX, |stop| history[stop.index].steps);
+    let ran = history.iter().filter(|attempt| attempt.status == Status::Ok).map(|attempt| attempt.steps);
+    ran.filter(|&steps| steps < limit).max().unwrap_or(0)
 }
 
-impl Attempt {
-    /// Whether trying again nearby would be useless, or could reset the card once more.
-    fn is_final(&self) -> bool {
-        self.may_be_reset || self.status.is_our_limit() || self.stage.is_some_and(Stage::is_preparation)
-    }
-}
-
-fn smallest_stop(history: &[Attempt]) -> Option<&Attempt> {
-    history.iter().filter(|attempt| attempt.status != Status::Ok).min_by_key(|attempt| attempt.steps)
-}
-
-/// The largest size that ran at full speed every time, as last measured.
-pub fn largest_safe(history: &[Attempt]) -> Option<&Attempt> {
-    let limit = smallest_stop(history).map_or(u64::MAX, |stop| stop.steps);
-    history.iter().filter(|attempt| attempt.steps < limit).max_by_key(|attempt| attempt.steps)
+/// How fast memory should read at `steps`: as at the largest safe size, if that is a smaller one. The
+/// slower of that size's last two figures counts, because the machine may have become busy.
+pub fn safe_gbps(history: &[Attempt], steps: u64) -> Option<f64> {
+    let safe = Some(largest_safe(history, &stops(history))).filter(|&safe| safe < steps)?;
+    let at_safe = history.iter().rev().filter(|attempt| attempt.steps == safe);
+    at_safe.filter_map(|attempt| attempt.read_gbps).take(2).reduce(f64::min)
 }
 
 /// Whether a search ends with a size of `low` steps that ran, and one of `high` that stopped so.
@@ -48,23 +36,51 @@ pub fn is_narrow(low: u64, high: u64, stop: Status) -> bool {
 /// The next size, or `None` when the search is over. The size after `ladder.last` is for our own limit
 /// to turn down, so that the stop is on record.
 pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
-    if history.iter().any(Attempt::is_final) {
+    let stops = stops(history);
+    // After these, trying again nearby would be useless, or could reset the card once more.
+    let is_final = |stop: &Stop| {
+        stop.is_confirmed && (history[stop.index].may_be_reset || !history[stop.index].is_about_size())
+    };
+    if stops.iter().any(is_final) || history.iter().any(|attempt| attempt.status.is_our_limit()) {
         return None;
     }
-    let low = largest_safe(history).map_or(0, |attempt| attempt.steps);
-    let Some(stop) = smallest_stop(history) else { return Some(climb(ladder, low)) };
+    let low = largest_safe(history, &stops);
+    let Some(stop) = stops.first() else { return Some(climb(ladder, low)) };
+    let Attempt { steps: high, status, .. } = history[stop.index];
+    let is_narrow = is_narrow(low, high, status);
+    let is_confirmed_spill = |stop: &Stop| stop.is_confirmed && history[stop.index].status == Status::Spill;
 
-    let high = stop.steps;
-    if is_narrow(low, high, stop.status) {
-        return None;
+    match (stop.is_confirmed, status) {
+        (true, _) if is_narrow => return None,
+        (true, _) => {}
+        // The refusals on the way to the ceiling usually confirm each other.
+        (false, Status::DriverOom) if !is_narrow => {}
+        // Once the card is known to spill, only the spill that ends the search is worth the time to repeat.
+        (false, Status::Spill) if !is_narrow && stops.iter().any(is_confirmed_spill) => {}
+        // The safe size is measured again before the spill is, to see whether the whole machine has slowed.
+        (false, Status::Spill) if low > 0 && stop.index + 1 == history.len() => return Some(low),
+        (false, _) => return Some(high),
     }
-    let guess = match stop.status {
+    let path = without_repeats(history, &stops);
+    let guess = match status {
         Status::Spill => None,
         // With nothing to go by, see whether anything works at all. If not, the size is not the trouble.
-        _ if low == 0 => Some(guided(ladder, history, low, high).unwrap_or(1)),
-        _ => guided(ladder, history, low, high),
+        _ if low == 0 => Some(guided(ladder, &path, low, high).unwrap_or(1)),
+        _ => guided(ladder, &path, low, high),
     };
     Some(guess.unwrap_or(low.midpoint(high)).clamp(low + 1, high - 1))
+}
+
+/// One attempt for each size, so that a search that was disturbed takes the path of one that was not.
+fn without_repeats(history: &[Attempt], stops: &[Stop]) -> Vec<Attempt> {
+    let mut by_size = indexmap::IndexMap::new();
+    for attempt in history.iter().filter(|attempt| attempt.status == Status::Ok) {
+        by_size.entry(attempt.steps).or_insert(*attempt);
+    }
+    by_size.extend(stops.iter().map(|stop| (history[stop.index].steps, history[stop.index])));
+    let first_try = |steps: u64| history.iter().position(|attempt| attempt.steps == steps);
+    by_size.sort_by_cached_key(|&steps, _| first_try(steps));
+    by_size.into_values().collect()
 }
 
 fn climb(ladder: &Ladder, low: u64) -> u64 {

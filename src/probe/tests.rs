@@ -1,14 +1,17 @@
 //! The search, on cards that exist only as functions.
 
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 
 use super::*;
+use crate::adapter::cards::{h100, m2, rtx_4090_on_windows, strix_halo};
 use crate::adapter::tests::described;
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
 use crate::guard::Guard;
 use crate::measure::{Measurement, ReadSpeed};
 use crate::plan::{BufferLimits, Layout};
-use crate::results::{Bound, Capacity, Finding, Row, Shape};
+use crate::results::{Bound, Capacity, Conditions, Device, Finding, Row, Shape};
 use crate::status::{Fault, Stage, Status};
 use crate::survey::suite;
 use crate::units::{GIB, MIB};
@@ -20,6 +23,8 @@ type Behaviour<'a> = Box<dyn FnMut(u64) -> Result<f64, Fault> + 'a>;
 struct Card<'a> {
     behaviour: Behaviour<'a>,
     axis: Axis,
+    /// What every row has.
+    template: Row,
     rows: Vec<Row>,
 }
 
@@ -29,23 +34,22 @@ impl Subject for Card<'_> {
     fn probe(
         &mut self,
         workload: &Workload,
-        _: Option<f64>,
+        safe_gbps: Option<f64>,
         _: bool,
     ) -> Result<Result<Measurement, Fault>, ()> {
         let layout = Layout::new(&workload.graph(), BufferLimits::new(&adapter(None), None)).unwrap();
-        Ok((self.behaviour)(layout.planned_bytes()).map(|gbps| Measurement {
-            kernels: String::new(),
-            step_ns: 1e6,
-            timing: None,
-            ops: Vec::new(),
-            read_speed: Some(ReadSpeed { median_gbps: gbps, slowest_gbps: gbps }),
+        Ok((self.behaviour)(layout.planned_bytes()).and_then(|gbps| {
+            let speed = ReadSpeed { median_gbps: gbps, slowest_gbps: gbps };
+            speed.deny_spill(safe_gbps)?;
+            let (kernels, ops) = (String::new(), Vec::new());
+            Ok(Measurement { kernels, step_ns: 1e6, timing: None, ops, read_speed: Some(speed) })
         }))
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), ()> {
         let (shape, finding) =
             (Shape::new(&outcome.workload, Some(self.axis)), Finding::new(outcome, &Default::default()));
-        self.rows.push(Row { shape, finding, ..Row::default() });
+        self.rows.push(Row { shape, finding, ..self.template.clone() });
         if self.rows.len() < 200 { Ok(()) } else { Err(()) }
     }
 }
@@ -57,8 +61,12 @@ fn adapter(heap_bytes: Option<u64>) -> Adapter {
 
 fn ladder(growth: &Growth, heap_bytes: Option<u64>, max_memory_bytes: Option<u64>) -> Ladder {
     let adapter = adapter(heap_bytes);
-    Ladder::new(growth.clone(), &adapter, None, Guard::new(&adapter, max_memory_bytes))
+    Ladder::new(growth.clone(), &adapter, None, Guard { max_memory_bytes, ..Guard::new(&adapter) })
 }
+
+/// The suite's first searches with no cap, whose last sizes are slow to find.
+static UNCAPPED: LazyLock<Vec<Ladder>> =
+    LazyLock::new(|| suite::searches(false)[..5].iter().map(|growth| ladder(growth, None, None)).collect());
 
 fn memory() -> Growth {
     suite::searches(false).remove(0)
@@ -70,7 +78,8 @@ fn search_from(
     behaviour: impl FnMut(u64) -> Result<f64, Fault>,
 ) -> Vec<Row> {
     let history = earlier.iter().filter_map(Row::attempt).collect();
-    let mut card = Card { behaviour: Box::new(behaviour), axis: ladder.growth.axis, rows: earlier.to_vec() };
+    let (axis, template) = (ladder.growth.axis, Row::default());
+    let mut card = Card { behaviour: Box::new(behaviour), axis, template, rows: earlier.to_vec() };
     find_ceiling(ladder, history, &mut card).expect("the search ends");
     card.rows
 }
@@ -82,6 +91,10 @@ fn search(ladder: &Ladder, behaviour: impl FnMut(u64) -> Result<f64, Fault>) -> 
 
 fn fails_past(bytes: u64, fault: Fault) -> impl FnMut(u64) -> Result<f64, Fault> {
     move |planned| if planned <= bytes { Ok(80.0) } else { Err(fault.clone()) }
+}
+
+fn spills_past(bytes: u64) -> impl FnMut(u64) -> Result<f64, Fault> {
+    move |planned| Ok(if planned <= bytes { 80.0 } else { 10.0 })
 }
 
 fn refusal(granted_bytes: u64) -> Fault {
@@ -103,11 +116,11 @@ proptest! {
     fn clean_refusals_give_a_tight_ceiling_in_four_failures(
         which in 0..5_usize, bytes in 700 * MIB..80 * GIB, errors in prop::array::uniform8(0..8 * MIB),
     ) {
-        let ladder = ladder(&suite::searches(false)[which], None, None);
+        let ladder = &UNCAPPED[which];
         let mut errors = errors.into_iter().cycle();
         let behaviour = |planned| fails_past(bytes, refusal(bytes + 2 * MIB - errors.next().unwrap()))(planned);
-        let (capacity, failures) = search(&ladder, behaviour);
-        assert_tight(&ladder, &capacity, bytes);
+        let (capacity, failures) = search(ladder, behaviour);
+        assert_tight(ladder, &capacity, bytes);
         prop_assert!(failures <= 4, "{} failures", failures);
     }
 
@@ -115,26 +128,66 @@ proptest! {
     fn misleading_refusals_and_kills_still_give_a_tight_ceiling(
         which in 0..5_usize, bytes in 0..4 * GIB, claimed in prop::option::of(0..8 * GIB),
     ) {
-        let ladder = ladder(&suite::searches(false)[which], None, None);
+        let ladder = &UNCAPPED[which];
         let fault = claimed.map_or(Fault::new(Status::Killed, ""), refusal);
-        assert_tight(&ladder, &search(&ladder, fails_past(bytes, fault)).0, bytes);
+        assert_tight(ladder, &search(ladder, fails_past(bytes, fault)).0, bytes);
     }
 
     #[test]
-    fn a_spill_is_placed_to_a_tenth_and_ends_the_growth(bytes in 64 * MIB..40 * GIB) {
-        let behaviour = |planned| Ok(if planned <= bytes { 80.0 } else { 10.0 });
-        let (capacity, _) = search(&ladder(&memory(), None, None), behaviour);
-        let full_speed = capacity.full_speed_ceiling.unwrap();
-        prop_assert_eq!(capacity.stopped_by, Some(Status::Spill));
-        prop_assert!(full_speed <= bytes && bytes <= full_speed + full_speed / 10);
-        prop_assert!(capacity.ceiling.unwrap() <= 2 * bytes);
+    fn a_spill_is_placed_to_a_hundredth_and_is_no_part_of_the_ceiling(bytes in 100 * MIB..40 * GIB) {
+        let (capacity, _) = search(&UNCAPPED[0], spills_past(bytes));
+        let ceiling = capacity.ceiling.unwrap();
+        prop_assert_eq!((capacity.stopped_by, capacity.bound), (Some(Status::Spill), Some(Bound::Exact)));
+        prop_assert!(ceiling <= bytes && bytes <= ceiling + ceiling / 100);
+        prop_assert!(capacity.full_speed_ceiling == Some(ceiling) && capacity.first_spilled > Some(bytes));
+    }
+
+    /// Each stray is one failure, with at least three undisturbed probes before the next.
+    #[test]
+    fn stray_failures_leave_the_ceiling_of_an_undisturbed_search(
+        bytes in 100 * MIB..4 * GIB, way in 0..3_usize, gaps in prop::array::uniform10(3..6_usize), first in 0..3_usize,
+        stray in prop::sample::select(&[Status::Killed, Status::Crashed, Status::WrongResult, Status::Spill][..]),
+        stage in prop::sample::select(&[Stage::Compile, Stage::Fill][..]),
+    ) {
+        let card = || -> Behaviour {
+            match way {
+                0 => Box::new(fails_past(bytes, refusal(bytes))),
+                1 => Box::new(fails_past(bytes, Fault::new(Status::Killed, "").at(Stage::Fill))),
+                _ => Box::new(spills_past(bytes)),
+            }
+        };
+        let ladder = &UNCAPPED[0];
+        let moments = gaps.into_iter().flat_map(|gap| [true].into_iter().chain(vec![false; gap]));
+        let (mut moments, mut behaviour) = (vec![false; first].into_iter().chain(moments), card());
+        let stage = if stray == Status::Spill { Stage::Check } else { stage };
+        let disturbed = |planned| match moments.next() {
+            Some(true) => Err(Fault::new(stray, "").at(stage)),
+            _ => behaviour(planned),
+        };
+        let (found, expected) = (search(ladder, disturbed).0, search(ladder, card()).0);
+        prop_assert_eq!(found.bound, Some(Bound::Exact));
+        if (way, stray) == (2, Status::Spill) {
+            // A false spill among true ones leads the search by other sizes.
+            prop_assert!((bytes - bytes / 100..=bytes).contains(&found.ceiling.unwrap()));
+        } else {
+            prop_assert_eq!(found.ceiling, expected.ceiling);
+        }
+    }
+
+    #[test]
+    fn neither_the_order_of_the_rows_nor_copies_of_them_confirm_a_failure(bytes in 100 * MIB..4 * GIB, cut: usize) {
+        let rows = search_from(&UNCAPPED[0], &[], fails_past(bytes, Fault::new(Status::Killed, "")));
+        let rows = &rows[..=cut % rows.len()];
+        let copied: Vec<_> = [rows; 3].concat().into_iter().rev().collect();
+        let verdict = |rows| Capacity::of_rows(rows).into_iter().map(|found| (found.ceiling, found.bound)).next();
+        prop_assert_eq!(verdict(&copied), verdict(rows));
     }
 
     #[test]
     fn a_search_resumed_after_any_row_ends_as_it_would_have(which in 0..5_usize, bytes in 0..4 * GIB, cut: usize) {
-        let ladder = ladder(&suite::searches(false)[which], None, None);
-        let whole = search_from(&ladder, &[], fails_past(bytes, refusal(bytes)));
-        let resumed = search_from(&ladder, &whole[..cut % (whole.len() + 1)], fails_past(bytes, refusal(bytes)));
+        let ladder = &UNCAPPED[which];
+        let whole = search_from(ladder, &[], fails_past(bytes, refusal(bytes)));
+        let resumed = search_from(ladder, &whole[..cut % (whole.len() + 1)], fails_past(bytes, refusal(bytes)));
         prop_assert_eq!(resumed, whole);
     }
 }
@@ -180,8 +233,90 @@ fn our_own_limits_give_at_least() {
 
 #[test]
 fn a_result_that_is_wrong_at_every_size_is_no_ceiling() {
-    let (capacity, failures) =
-        search(&ladder(&memory(), None, None), fails_past(0, Fault::new(Status::WrongResult, "")));
+    let (capacity, failures) = search(&UNCAPPED[0], fails_past(0, Fault::new(Status::WrongResult, "")));
     assert!(capacity.is_broken());
-    assert_eq!(failures, 2);
+    assert_eq!(failures, 4, "the first size and the smallest, twice each");
+}
+
+#[test]
+fn a_refusal_that_does_not_repeat_sets_no_ceiling() {
+    let mut probes = 0;
+    let behaviour = |planned| {
+        probes += 1;
+        fails_past(
+            if probes == 3 { 40 * MIB } else { GIB },
+            refusal(if probes == 3 { 40 * MIB } else { GIB }),
+        )(planned)
+    };
+    let ladder = &UNCAPPED[0];
+    assert_tight(ladder, &search(ladder, behaviour).0, GIB);
+}
+
+/// The `memory` search on a described card, whose host has `free_gib`. Also gives the most that it tried.
+fn search_on(
+    adapter: &Adapter,
+    free_gib: u64,
+    behaviour: impl FnMut(u64) -> Result<f64, Fault>,
+) -> (Capacity, u64) {
+    let guard = Guard::on_host(adapter, free_gib * GIB, None);
+    let conditions = Conditions { budget_guard_bytes: guard.budget_guard_bytes, ..Conditions::default() };
+    let template = Row { device: Device::new(adapter), memory: adapter.memory, conditions, ..Row::default() };
+    let mut card = Card { behaviour: Box::new(behaviour), axis: Axis::Bytes, template, rows: Vec::new() };
+    find_ceiling(&Ladder::new(memory(), adapter, None, guard), Vec::new(), &mut card).unwrap();
+    let tried = card.rows.iter().filter(|row| !row.finding.status.is_our_limit());
+    (
+        Capacity::of_rows(&card.rows).remove(0),
+        tried.filter_map(|row| row.finding.planned_bytes).max().unwrap(),
+    )
+}
+
+#[track_caller]
+fn assert_finds(capacity: &Capacity, bytes: u64, stopped_by: Status) {
+    assert_eq!((capacity.bound, capacity.stopped_by), (Some(Bound::Exact), Some(stopped_by)));
+    assert!((bytes - bytes / 100..=bytes).contains(&capacity.ceiling.unwrap()), "{capacity:?}");
+}
+
+#[test]
+fn an_m2_has_its_working_set_as_a_ceiling_unless_the_host_is_too_full() {
+    assert_finds(&search_on(&m2(), 19, |_| Ok(80.0)).0, 16 * GIB, Status::Budget);
+    let (crowded, _) = search_on(&m2(), 12, |_| Ok(80.0));
+    assert_eq!((crowded.bound, crowded.stopped_by), (Some(Bound::AtLeast), Some(Status::HostGuard)));
+}
+
+#[test]
+fn a_dropped_submit_is_a_watchdog_on_metal_alone() {
+    let dropped = Fault { is_dropped_submit: true, ..Fault::new(Status::WrongResult, "").at(Stage::Verify) };
+    assert_eq!(h100().interpret(dropped.clone()), dropped);
+    let mut resets = 0;
+    let (capacity, _) = search_on(&m2(), 19, |planned| {
+        resets += u32::from(planned > 10 * GIB);
+        fails_past(10 * GIB, m2().interpret(dropped.clone()))(planned)
+    });
+    assert_eq!((capacity.stopped_by, resets), (Some(Status::DeviceLost), 1));
+}
+
+#[test]
+fn a_strix_halo_is_measured_past_its_heap_to_the_end_of_its_gtt() {
+    let lost = Fault::new(Status::DeviceLost, "Device is lost").at(Stage::Fill);
+    let said = ["radv/amdgpu: Not enough memory for command submission.".to_string()];
+    let lost = stderr::DriverOutput::of(said.into_iter()).explain(lost);
+    let (capacity, most_tried) = search_on(&strix_halo(), 120, fails_past(62 * GIB, lost));
+    assert_finds(&capacity, 62 * GIB, Status::DeviceLost);
+    assert!(most_tried < 65 * GIB);
+}
+
+#[test]
+fn a_4090_on_windows_follows_the_desktops_use_and_no_more() {
+    for desktop_mib in [400, 900, 1400, 2600] {
+        let bytes = (24_142 - desktop_mib) * MIB;
+        let (capacity, most_tried) = search_on(&rtx_4090_on_windows(), 20, spills_past(bytes));
+        assert_finds(&capacity, bytes, Status::Spill);
+        assert!(most_tried < 25 * GIB);
+    }
+}
+
+#[test]
+fn an_h100_is_filled_even_from_a_small_host() {
+    let bytes = 80_900 * MIB;
+    assert_finds(&search_on(&h100(), 8, fails_past(bytes, refusal(bytes))).0, bytes, Status::DriverOom);
 }

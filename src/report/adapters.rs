@@ -22,7 +22,7 @@ pub struct AdapterRow {
 
 impl AdapterRow {
     pub fn new(adapter: &Adapter) -> Self {
-        let guard = Guard::new(adapter, None);
+        let guard = Guard::new(adapter);
         Self {
             device: Device::new(adapter),
             limits: Limits::new(adapter),

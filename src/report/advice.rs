@@ -2,7 +2,7 @@
 
 use super::{Sheet, heads};
 use crate::explain::{Explanation, Framework};
-use crate::fit::{Advice, Fit, Runtime, Verdict};
+use crate::fit::{Advice, BatchLimit, Fit, Runtime, Verdict};
 use crate::graph::ROLE_NAMES;
 use crate::status::word;
 use crate::units::{format_bytes, format_count};
@@ -29,13 +29,24 @@ fn verdict(fit: &Fit) -> Sheet {
     };
     let roles = ROLE_NAMES.into_iter().zip(fit.estimate.by_role).filter(|&(_, bytes)| bytes > needed / 2000);
     let totals = [("overhead", fit.overhead_bytes), ("needed", needed), ("available", fit.capacity_bytes)];
-    let limit = if fit.max_seq == fit.setup.max_seq() { ", the model's limit" } else { "" };
-    let count = |size| if size == 0 { "none".into() } else { format_count(size) };
+    let count = |size, limit: &Option<String>| match limit {
+        Some(limit) => format!("at least {}. At one more, {limit}", format_count(size)),
+        None if size == 0 => "none".into(),
+        None => format_count(size),
+    };
+    let longest = match fit.max_seq == fit.setup.max_seq() && fit.setup.workload.model.is_some() {
+        true => format!("{}, the model's limit", format_count(fit.max_seq)),
+        false => count(fit.max_seq, &fit.seq_limit),
+    };
     let mut notes = vec![
         format!("The tensors peak at {}, {}.", format_bytes(fit.peak_bytes), fit.peak_moment),
         format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.room.overhead),
-        format!("Largest batch at {} tokens: {}.", format_count(fit.seq), count(fit.max_batch)),
-        format!("Longest sequence at batch {}: {}{limit}.", format_count(fit.batch), count(fit.max_seq)),
+        format!(
+            "Largest batch at {} tokens: {}.",
+            format_count(fit.seq),
+            count(fit.max_batch, &fit.batch_limit)
+        ),
+        format!("Longest sequence at batch {}: {longest}.", format_count(fit.batch)),
     ];
     notes.extend(
         fit.room
@@ -92,13 +103,20 @@ fn advice(fit: &Fit) -> Option<Sheet> {
 fn table(fit: &Fit) -> Option<Sheet> {
     // The first length at which nothing fits speaks for the rest.
     let shown = fit.table.iter().take(fit.table.iter().rposition(|limit| limit.max_batch > 0)? + 2);
+    let row = |limit: &BatchLimit| {
+        let mark = if limit.batch_limit.is_some() { "≥ " } else { "" };
+        vec![format_count(limit.seq), format!("{mark}{}", format_count(limit.max_batch))]
+    };
+    let mut notes = vec!["A batch is padded to its longest text, so go by that length.".into()];
+    let own_limit = fit.table.iter().find_map(|limit| limit.batch_limit.as_ref());
+    notes.extend(own_limit.map(|limit| format!("≥ More may fit. At one more, {limit}.")));
     Some(Sheet {
         title: "With the other settings as they are:".into(),
         header: heads(&["seq", "largest batch"]),
         figures: vec![0, 1],
         by_card: false,
-        rows: shown.map(|limit| [limit.seq, limit.max_batch].map(format_count).into()).collect(),
-        notes: vec!["A batch is padded to its longest text, so go by that length.".into()],
+        rows: shown.map(row).collect(),
+        notes,
     })
 }
 

@@ -50,6 +50,9 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
         sheet.notes.push("( ) Even the smallest size did not run, and would need this much.".into());
     }
     sheet.notes.extend(stop_notes(searches, &labels));
+    let bracket =
+        |search: &Capacity| Some(format!("{}: {}.", labels.label(&search.shape), words::bracket(search)?));
+    sheet.notes.extend(searches.iter().filter_map(bracket));
     sheet
 }
 
@@ -122,8 +125,5 @@ fn stop_note(search: &Capacity) -> Option<String> {
     if matches!(stop.status, Status::ShapeLimit | Status::Unsupported) {
         return Some(format!("{}: {}.", word(&stop.status), stop.detail.as_ref()?));
     }
-    let unnarrowed = search.first_failed.filter(|_| stop.may_be_reset());
-    let bracket =
-        unnarrowed.map(|size| format!(" {name} failed at {}.", words::size(search.shape.axis, size)));
-    Some(format!("{}: {}{}", word(&stop.status), words::advice(stop.status), bracket.unwrap_or_default()))
+    Some(format!("{}: {}", word(&stop.status), words::advice(stop, search.bound)))
 }

@@ -2,17 +2,28 @@
 
 use super::matrix::description;
 use super::{Labels, Sheet, heads, words};
-use crate::results::{Card, Change, Comparison, Pair};
+use crate::results::{Card, Change, Comparison, Pair, RatioBound};
+use crate::stats::six_digits;
 use crate::status::word;
 
 pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sheet {
     let labels = Labels::new(comparisons.iter().map(|comparison| &comparison.shape));
-    let change = |ratio: Option<f64>, change: Option<Change>| {
+    let change = |ratio: Option<f64>, bound: Option<RatioBound>, change: Option<Change>| {
         let said = match change {
             Some(Change::Regressed) => "REGRESSED".into(),
             other => word(&other).replace('_', " "),
         };
-        ratio.map(|ratio| format!("{ratio:.2} ")).unwrap_or_default() + &said
+        // A bound is rounded away from the side that it rules out.
+        match (ratio, bound) {
+            (None, _) | (_, Some(RatioBound::Unknown)) => said,
+            (Some(ratio), Some(RatioBound::AtLeast)) => {
+                format!("≥ {:.2} {said}", hundredths(ratio).floor() / 100.0)
+            }
+            (Some(ratio), Some(RatioBound::AtMost)) => {
+                format!("≤ {:.2} {said}", hundredths(ratio).ceil() / 100.0)
+            }
+            (Some(ratio), _) => format!("{ratio:.2} {said}"),
+        }
     };
     let cells = |row: &Comparison| {
         let [base, new] = pair.cells(&row.shape).map(|cell| match cell.map(|cell| &cell.capacity) {
@@ -22,8 +33,10 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
             }
             Some(capacity) => words::ceiling(capacity),
         });
-        let ratios =
-            [change(row.ceiling_ratio, row.ceiling_change), change(row.speed_ratio, row.speed_change)];
+        let ratios = [
+            change(row.ceiling_ratio, row.ceiling_ratio_bound, row.ceiling_change),
+            change(row.speed_ratio, None, row.speed_change),
+        ];
         let axis = row.shape.axis.filter(|_| is_repeated(row, comparisons));
         let by = axis.map(|axis| format!(" by {}", word(&axis))).unwrap_or_default();
         [labels.label(&row.shape) + &by, base, new].into_iter().chain(ratios).collect()
@@ -37,8 +50,7 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
         "Ratios are new over base. same: within {}%. unclear: the brackets or the noise allow both a change and none.",
         (1e4 * threshold).round() / 100.0
     ));
-    let regressed = comparisons.iter().filter(|row| row.has_regressed()).count();
-    notes.push(format!("{regressed} of {} regressed.", comparisons.len()));
+    notes.push(summary(comparisons));
     Sheet {
         title: match (name(pair.base), name(pair.new)) {
             (base, new) if base == new => base,
@@ -50,6 +62,22 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
         rows: comparisons.iter().map(cells).collect(),
         notes,
     }
+}
+
+fn hundredths(ratio: f64) -> f64 {
+    six_digits(100.0 * ratio)
+}
+
+fn summary(comparisons: &[Comparison]) -> String {
+    let count = |has: fn(&Comparison) -> bool| comparisons.iter().filter(|row| has(row)).count();
+    let regressed = format!("{} of {} regressed.", count(Comparison::has_regressed), comparisons.len());
+    let gaps = [(count(Comparison::is_missing), "missing"), (count(|row| row.is_unfinished), "unfinished")];
+    let gaps: Vec<_> =
+        gaps.iter().filter(|gap| gap.0 > 0).map(|(count, how)| format!("{count} {how}")).collect();
+    if gaps.is_empty() {
+        return regressed;
+    }
+    format!("{regressed} The new side has {}, which --fail-on-missing counts as failing.", gaps.join(" and "))
 }
 
 /// Whether the same workload was also grown along another axis.

@@ -87,7 +87,8 @@ fn settings(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> {
     let is_grouped = shape.kv_heads != shape.heads;
     let unless_usual =
         move |(name, value)| (name, if name == "kv-heads" && !is_grouped { USUAL.into() } else { value });
-    words::lengths(shape).map(unless_usual).chain(own.into_iter().flatten())
+    let config = shape.family.as_ref().map(|_| ("config", shape.config_hash.clone().unwrap_or(USUAL.into())));
+    words::lengths(shape).map(unless_usual).chain(own.into_iter().flatten()).chain(config)
 }
 
 /// Each card's name without its brackets, and whatever else is needed to tell it from the others.
@@ -95,7 +96,7 @@ pub fn card_names(cards: &[&Card]) -> Vec<String> {
     let details: [fn(&Card) -> String; 6] = [
         |card| word(&card.row.device.backend),
         |card| version(&card.row.device.driver),
-        |card| card.row.memory.heap_bytes.map(format_bytes).unwrap_or_default(),
+        |card| card.memory_bytes().map(format_bytes).unwrap_or_default(),
         |card| {
             card.row
                 .conditions

@@ -76,9 +76,7 @@ impl<'a> Matrix<'a> {
             sheet.header.push("safe on all".into());
             for (row, &shape) in sheet.rows.iter_mut().zip(&self.shapes) {
                 let least = safe.iter().find(|least| least.shape == *shape);
-                row.push(least.map_or("–".into(), |least| {
-                    words::size(shape.axis, least.full_speed_ceiling.unwrap_or(0))
-                }));
+                row.push(least.map_or("–".into(), |least| words::held(least)));
             }
         }
         for (card, name) in self.cards.iter().zip(&self.names) {
@@ -88,15 +86,18 @@ impl<'a> Matrix<'a> {
         sheet
     }
 
-    fn caveat(&self, card: &str, Cell { capacity, most, search }: &Cell) -> Option<String> {
+    fn caveat(&self, card: &str, Cell { capacity, most, reset_at, search }: &Cell) -> Option<String> {
         let (size, held) = (|size| words::size(capacity.shape.axis, size), capacity.full_speed_ceiling?);
-        let caveat = match capacity.ceiling? {
-            _ if search.first.conditions.shared_adapter => "another run was using the adapter".into(),
-            _ if *most > held => format!("another run held {}", size(*most)),
-            slow if slow > held => format!("up to {} runs, but spills to slower memory", size(slow)),
-            _ => return None,
-        };
-        Some(format!("{card}, {}: {caveat}.", self.labels.label(&capacity.shape)))
+        let caveats = [
+            search.first.conditions.shared_adapter.then(|| "another run was using the adapter".into()),
+            (*most > held).then(|| format!("another run held {}", size(*most))),
+            (reset_at.filter(|_| !capacity.ends_in_reset()))
+                .map(|at| format!("another run hung or was reset at {}", size(at))),
+            words::bracket(capacity),
+        ];
+        let caveats: Vec<String> = caveats.into_iter().flatten().collect();
+        (!caveats.is_empty())
+            .then(|| format!("{card}, {}: {}.", self.labels.label(&capacity.shape), caveats.join("; ")))
     }
 
     fn speeds(&self) -> Sheet {
@@ -142,8 +143,9 @@ pub fn description(card: &Card) -> String {
         (&card.row.device, || card.cells.values().map(|cell| &cell.search.first.conditions));
     let mut parts = vec![device.label(), format!("driver {}", device.driver)];
     // A software adapter's heap is made up.
-    let heap = card.row.memory.heap_bytes.filter(|_| !card.is_software());
-    parts.extend(heap.map(|bytes| format!("heap {}", format_bytes(bytes))));
+    let memory = card.memory_bytes().filter(|_| !card.is_software());
+    let kind = if card.row.memory.heap_bytes.is_some() { "heap" } else { "working set" };
+    parts.extend(memory.map(|bytes| format!("{kind} {}", format_bytes(bytes))));
     let caps: BTreeSet<_> = conditions().filter_map(|conditions| conditions.max_memory_bytes).collect();
     let caps: Vec<_> = caps.into_iter().map(format_bytes).collect();
     parts.extend((!caps.is_empty()).then(|| format!("capped at {}", caps.join(" or "))));

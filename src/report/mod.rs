@@ -23,7 +23,7 @@ pub use comparison::comparison;
 use labels::Labels;
 pub use matrix::matrix;
 pub use ops::{OpRow, ops};
-pub use page::{chart_files, page};
+pub use page::{chart_files, is_ours, page};
 use sheet::{Sheet, heads};
 pub use verdicts::{Verdict, verdicts};
 

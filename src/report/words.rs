@@ -61,13 +61,39 @@ pub fn lengths(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> + 
 
 /// The size that a card holds, marked if it may hold more.
 pub fn ceiling(capacity: &Capacity) -> String {
-    let is_open = capacity.bound == Some(Bound::AtLeast);
+    let is_open = capacity.bound == Some(Bound::AtLeast) && capacity.full_speed_ceiling > Some(0);
+    format!("{}{}", if is_open { "≥ " } else { "" }, held(capacity))
+}
+
+/// The size that a card holds, or the word for why there is none.
+pub fn held(capacity: &Capacity) -> String {
     match capacity.full_speed_ceiling {
         None => "wrong".into(),
         Some(_) if capacity.is_unsupported() => "n/a".into(),
         Some(_) if capacity.is_untried() => "untried".into(),
-        Some(held) => format!("{}{}", if is_open { "≥ " } else { "" }, size(capacity.shape.axis, held)),
+        Some(held) => size(capacity.shape.axis, held),
     }
+}
+
+/// Where the card gave out, if the ceiling alone does not say so.
+pub fn bracket(capacity: &Capacity) -> Option<String> {
+    let (size, held) = (|at| size(capacity.shape.axis, at), capacity.full_speed_ceiling?);
+    let is_open = capacity.bound == Some(Bound::AtLeast);
+    let between = |beyond| format!("the ceiling lies between {} and {}", size(held), size(beyond));
+    Some(match (capacity.first_spilled, capacity.first_failed) {
+        (Some(spilled), _) if is_open => {
+            format!("{} spills, and the search ended early, so {}", size(spilled), between(spilled))
+        }
+        (Some(spilled), _) => format!("{} is granted, but spills to slower memory", size(spilled)),
+        (_, Some(failed)) if capacity.ends_in_reset() => {
+            format!("{} hung or reset the card, so no nearer size was tried", size(failed))
+        }
+        (_, Some(failed)) if capacity.first_beyond.is_none() => {
+            format!("{} failed, but that was not confirmed", size(failed))
+        }
+        _ if is_open => format!("the search ended early, and {}", between(capacity.first_beyond?)),
+        _ => return None,
+    })
 }
 
 pub fn size(axis: Option<Axis>, size: u64) -> String {
@@ -113,20 +139,28 @@ pub fn verdict(finding: &Finding) -> String {
     format!("{}{}{}", word(&finding.status), stage.unwrap_or_default(), detail.unwrap_or_default())
 }
 
-/// What a stop means, and what to do about it.
-pub fn advice(status: Status) -> &'static str {
-    match status {
+/// What the stop of a search means, and what to do about it.
+pub fn advice(stop: &Finding, bound: Option<Bound>) -> &'static str {
+    match stop.status {
+        Status::Budget if bound == Some(Bound::Exact) => {
+            "more is beyond the working set that Metal recommends."
+        }
+        Status::DeviceLost if !stop.may_be_reset() => {
+            "the driver gave up the device when its memory ran out."
+        }
         Status::Ok => "it ran and was verified.",
         Status::Unsupported => "this adapter cannot run the workload.",
         Status::DriverOom => "the driver refused more memory.",
         Status::DeviceLost => "the driver lost the device. Keep well below this size.",
-        Status::Killed => "the system killed the worker, most likely for want of host memory.",
+        Status::Killed => "the worker was killed, most likely for want of host memory.",
         Status::Crashed => "the driver crashed instead of refusing. Keep below this size.",
-        Status::Hung => "the driver stopped answering, so no size nearer was tried.",
+        Status::Hung => "the driver stopped answering. If the machine was only slow, raise --probe-timeout.",
         Status::WrongResult => "larger sizes gave wrong results, with no error from the driver.",
-        Status::Spill => "larger sizes run, but the driver moves part of them to slower memory.",
+        Status::Spill => "the driver grants larger sizes, but keeps part of them in slower memory.",
         Status::Budget => "more is beyond the memory that the card has, or that it has safely held.",
-        Status::HostGuard => "more would have put the host at risk. Free some host memory to go further.",
+        Status::HostGuard => {
+            "more would have put the host at risk. Free some host memory, or raise --host-share."
+        }
         Status::MaxMemory => "the cap was reached. Raise --max-memory to go further.",
         Status::TimeLimit => "the search ran out of time. Raise --time-limit to go further.",
         Status::ShapeLimit => "no larger shape is supported along this axis.",

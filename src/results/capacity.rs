@@ -1,13 +1,11 @@
 //! What the probes of a search add up to.
 
-use std::cmp::Reverse;
-
 use serde::Serialize;
 
+use super::bracket::{Bracket, by_size};
 use super::{Device, Evidence, Finding, Probe, Row, Search, Searches, Shape};
 use crate::measure::Roofline;
-use crate::probe::is_narrow;
-use crate::status::{Stage, Status};
+use crate::status::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,12 +35,14 @@ pub struct Capacity {
     pub roofline_share: Option<f64>,
     pub heap_bytes: Option<u64>,
     pub run_id: String,
+    pub first_spilled: Option<u64>,
+    pub budget_bytes: Option<u64>,
     #[serde(skip)]
     pub roofline: Roofline,
     /// The probe at `full_speed_ceiling`, which is the one that tables show.
     #[serde(skip)]
     pub at_full_speed: Option<Probe>,
-    /// The smallest size that failed or spilled.
+    /// The smallest size that is known to be beyond the card.
     #[serde(skip)]
     pub first_beyond: Option<u64>,
     /// The probe that ended the search.
@@ -57,45 +57,29 @@ impl Capacity {
     }
 
     /// Neither the order of the probes nor repeats of them matter, as files get sorted and copied.
-    pub fn of(Search { first, probes }: &Search) -> Self {
-        let those = |keep: fn(Status) -> bool| probes.iter().filter(move |probe| keep(probe.finding.status));
-        // Of two probes at one size, the slower counts.
-        let size = |probe: &&Probe| (probe.size, Reverse(probe.finding.rate().map(f64::to_bits)));
-        let is_about_size = |probe: &&Probe| !probe.finding.stage.is_some_and(Stage::is_preparation);
-        let failure = those(Status::is_failure).filter(is_about_size).min_by_key(size);
-        let adapter_stop = those(|status| status == Status::Spill).chain(failure).min_by_key(size);
-        // A size that ran once and failed another time is not one to rely on.
-        let largest_below = |keep, limit: Option<&Probe>| {
-            those(keep).filter(|probe| limit.is_none_or(|limit| probe.size < limit.size)).max_by_key(size)
-        };
-        let top = largest_below(Status::is_verified, failure);
-        let full_speed = largest_below(|status| status == Status::Ok, adapter_stop);
-        let reached = full_speed.map_or(0, |probe| probe.size);
-
-        // A stop of ours outside the adapter's bracket does not count: the search was resumed past it.
-        let our_stop = probes
-            .iter()
-            .filter(|probe| probe.finding.status.is_our_limit() || !is_about_size(probe))
-            .filter(|ours| {
-                adapter_stop.map_or(ours.size >= reached, |stop| reached < ours.size && ours.size < stop.size)
-            })
-            .max_by_key(size);
-        let stop = our_stop.or(adapter_stop);
-        let broken = top.is_none() && stop.is_some_and(|stop| stop.finding.status == Status::WrongResult);
+    pub fn of(search: &Search) -> Self {
+        let (Search { first, probes }, bracket) = (search, Bracket::of(search));
+        let is_below =
+            |probe: &Probe, limit: Option<&Probe>| limit.is_none_or(|limit| probe.size < limit.size);
+        let top =
+            probes.iter().filter(|probe| probe.finding.is_verified() && is_below(probe, bracket.failure));
+        let top = top.max_by_key(by_size);
+        let (stop, bound) = bracket.ending();
+        let is_wrong = |stop: &Probe| stop.finding.status == Status::WrongResult;
+        let broken = top.is_none() && stop.is_some_and(is_wrong);
         let ceiling = |probe: Option<&Probe>| (!broken).then(|| probe.map_or(0, |probe| probe.size));
-        let bound = if our_stop.is_none() && adapter_stop.is_some() { Bound::Exact } else { Bound::AtLeast };
         let at_top = top.map(|probe| probe.finding.clone()).unwrap_or_default();
-        let mut capacity = Self {
+        Self {
             device: first.device.clone(),
             shape: first.shape.clone(),
             ceiling: ceiling(top),
-            first_failed: failure.map(|probe| probe.size),
-            full_speed_ceiling: ceiling(full_speed),
+            first_failed: bracket.failure.map(|probe| probe.size),
+            full_speed_ceiling: ceiling(bracket.full_speed),
             bound: (!broken).then_some(bound),
             stopped_by: stop.map(|stop| stop.finding.status),
             // With nothing that fits, the bytes that the smallest size would need.
             planned_bytes: top
-                .or(probes.iter().min_by_key(size))
+                .or(probes.iter().min_by_key(by_size))
                 .and_then(|probe| probe.finding.planned_bytes),
             evidence: at_top.evidence,
             gflops: at_top.gflops,
@@ -104,25 +88,16 @@ impl Capacity {
             roofline_share: at_top.roofline_share,
             heap_bytes: first.memory.heap_bytes,
             run_id: first.stamp.run_id.clone(),
+            first_spilled: bracket.spill().map(|probe| probe.size),
+            budget_bytes: first.memory.budget_bytes,
             roofline: first.roofline,
-            at_full_speed: full_speed.cloned(),
-            first_beyond: adapter_stop.map(|probe| probe.size),
+            at_full_speed: bracket.full_speed.cloned(),
+            first_beyond: bracket
+                .beyond
+                .or(stop.filter(|stop| stop.is_past_working_set))
+                .map(|probe| probe.size),
             stop: stop.map(|stop| stop.finding.clone()),
-        };
-        let step = first.shape.step();
-        let is_settled = |stop: &Probe| is_narrow(reached / step, stop.size / step, stop.finding.status);
-        let may_be_reset = probes.iter().any(|probe| probe.finding.may_be_reset());
-        if our_stop.is_none() && !may_be_reset && adapter_stop.is_some_and(|stop| !is_settled(stop)) {
-            capacity.mark_unfinished();
         }
-        capacity
-    }
-
-    /// Marks a search that has more to do: whatever failed so far, the ceiling may lie higher.
-    pub fn mark_unfinished(&mut self) {
-        (self.bound, self.stopped_by, self.stop) = (Some(Bound::AtLeast), None, None);
-        self.ceiling.get_or_insert(0);
-        self.full_speed_ceiling.get_or_insert(0);
     }
 
     pub fn is_unsupported(&self) -> bool {
@@ -137,6 +112,11 @@ impl Capacity {
     pub fn is_broken(&self) -> bool {
         self.ceiling.is_none()
     }
+
+    /// Whether a hang or a reset ended the search. Those are never repeated or narrowed.
+    pub fn ends_in_reset(&self) -> bool {
+        self.stop.as_ref().is_some_and(Finding::may_be_reset)
+    }
 }
 
 #[cfg(test)]
@@ -145,10 +125,16 @@ mod tests {
     use crate::status::Status::*;
     use crate::workload::{Axis, Block, Workload};
 
+    /// Of rows as method version 1 wrote them, with no `attempt` and with spills verified.
     fn capacity(probes: &[(u64, Status)]) -> Capacity {
         let row = |&(batch, status)| Row {
             shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),
-            finding: Finding { status, planned_bytes: Some(100 * batch), ..Finding::default() },
+            finding: Finding {
+                status,
+                evidence: (status == Spill).then_some(Evidence::Full),
+                planned_bytes: Some(100 * batch),
+                ..Finding::default()
+            },
             ..Row::default()
         };
         let mut capacities = Capacity::of_rows(&probes.iter().map(row).collect::<Vec<_>>());
@@ -198,6 +184,23 @@ mod tests {
         let found = capacity(&[(10, Ok), (20, Spill), (15, Ok), (16, Spill)]);
         assert_eq!((found.full_speed_ceiling, found.ceiling, found.first_failed), (Some(15), Some(20), None));
         assert_eq!((found.bound, found.stopped_by), (Some(Bound::Exact), Some(Spill)));
+    }
+
+    #[test]
+    fn a_spill_is_named_even_if_the_search_ended_before_it_was_narrowed() {
+        for ending in [&[(150, TimeLimit)][..], &[(200, TimeLimit)], &[]] {
+            let found = capacity(&[&[(100, Ok), (200, Spill), (200, Spill)], ending].concat());
+            assert_eq!((found.full_speed_ceiling, found.first_spilled), (Some(100), Some(200)));
+            assert_eq!((found.bound, found.stopped_by), (Some(Bound::AtLeast), Some(Spill)));
+        }
+    }
+
+    #[test]
+    fn a_lone_kill_and_a_hang_before_any_size_ran_are_not_exact() {
+        let found = capacity(&[(16, Ok), (32, Killed), (24, Ok), (31, Ok)]);
+        assert_eq!((found.bound, found.first_beyond), (Some(Bound::AtLeast), None));
+        assert_eq!(capacity(&[(16, Ok), (32, Killed), (24, Killed), (23, Ok)]).bound, Some(Bound::Exact));
+        assert!(capacity(&[(16, Hung)]).is_untried());
     }
 
     #[test]

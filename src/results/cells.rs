@@ -21,11 +21,21 @@ pub fn csv_header(record: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn csv_record(record: &impl Serialize) -> Vec<u8> {
-    csv_line(fields(record).into_iter().map(|(_, value)| match value {
+    csv_line(fields(record).values().map(csv_cell))
+}
+
+/// The record under a header that has all of its fields, in any order and among others.
+pub fn csv_record_under(columns: &[String], record: &impl Serialize) -> Vec<u8> {
+    let fields = fields(record);
+    csv_line(columns.iter().map(|name| fields.get(name).map(csv_cell).unwrap_or_default()))
+}
+
+fn csv_cell(value: &Value) -> String {
+    match value {
         Value::Null => String::new(),
-        Value::String(text) => protect(printable(&text)),
+        Value::String(text) => protect(printable(text)),
         other => other.to_string(),
-    }))
+    }
 }
 
 fn csv_line(cells: impl Iterator<Item = String>) -> Vec<u8> {

@@ -1,10 +1,10 @@
 //! Two sets of results, cell by cell.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::{Capacity, Card, Cell, Finding, Row, Shape};
+use super::{Bound, Capacity, Card, Cell, Finding, Row, Shape};
 use crate::stats::six_digits;
 use crate::status::Status;
 
@@ -26,6 +26,17 @@ pub enum Change {
     OnlyNew,
 }
 
+/// How the true ratio of two ceilings stands to that of the sizes that were reached.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RatioBound {
+    Exact,
+    AtLeast,
+    AtMost,
+    /// Both sides are lower bounds.
+    Unknown,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Comparison {
     pub base_adapter: Option<String>,
@@ -40,6 +51,10 @@ pub struct Comparison {
     pub ceiling_change: Option<Change>,
     pub speed_ratio: Option<f64>,
     pub speed_change: Option<Change>,
+    pub ceiling_ratio_bound: Option<RatioBound>,
+    /// The new side's search was interrupted.
+    #[serde(skip)]
+    pub is_unfinished: bool,
 }
 
 /// Two cards that are compared, or one that has no counterpart.
@@ -64,7 +79,26 @@ impl Change {
     }
 }
 
+impl RatioBound {
+    fn of(base: &Capacity, new: &Capacity) -> Self {
+        // A workload that the adapter cannot run holds exactly nothing.
+        let is_open =
+            |capacity: &Capacity| capacity.bound == Some(Bound::AtLeast) && !capacity.is_unsupported();
+        match (is_open(base), is_open(new)) {
+            (false, false) => Self::Exact,
+            (false, true) => Self::AtLeast,
+            (true, false) => Self::AtMost,
+            (true, true) => Self::Unknown,
+        }
+    }
+}
+
 impl Comparison {
+    /// Whether the base has the cell and the new side does not.
+    pub fn is_missing(&self) -> bool {
+        self.ceiling_change == Some(Change::OnlyBase)
+    }
+
     pub fn has_regressed(&self) -> bool {
         [self.ceiling_change, self.speed_change].contains(&Some(Change::Regressed))
     }
@@ -75,37 +109,19 @@ impl Comparison {
 }
 
 impl<'a> Pair<'a> {
-    /// A new card meets itself, or else itself under another driver, or else the cards that met none.
-    pub fn all(base: &'a [Card], new: &'a [Card]) -> Vec<Self> {
-        let kin = |new: &Card| -> Vec<&'a Card> {
-            let is_model = |card: &&Card| card.row.device.label() == new.row.device.label();
-            let itself = base.iter().find(|card| card.is_same_as(new));
-            itself.map_or_else(|| base.iter().filter(is_model).collect(), |card| vec![card])
-        };
-        let met: Vec<_> = new.iter().flat_map(kin).collect();
-        let mut unmet: Vec<_> =
-            base.iter().filter(|card| !met.iter().any(|other| other.is_same_as(card))).collect();
-        // A software adapter's name changes with its driver, so one card left on each side is a pair too.
-        let strangers = new.iter().filter(|card| kin(card).is_empty()).count();
-        let meet_anyway = strangers > 0 && (met.is_empty() || (strangers, unmet.len()) == (1, 1));
-        let others = if meet_anyway { std::mem::take(&mut unmet) } else { Vec::new() };
-        let mut pairs = Vec::new();
-        for card in new {
-            let bases = Some(kin(card)).filter(|kin| !kin.is_empty()).unwrap_or_else(|| others.clone());
-            pairs.extend(bases.is_empty().then_some(Self { base: None, new: Some(card) }));
-            pairs.extend(bases.into_iter().map(|base| Self { base: Some(base), new: Some(card) }));
-        }
-        pairs.extend(unmet.into_iter().map(|card| Self { base: Some(card), new: None }));
-        pairs
-    }
-
+    /// A row of method version 1 has no `config_hash`, and stands for any config of its name.
     pub fn cells(&self, shape: &Shape) -> [Option<&'a Cell>; 2] {
-        [self.base, self.new].map(|card| card?.cells.get(shape))
+        let cell = |card: &'a Card| card.cells.get(shape).or_else(|| card.cells.get(&shape.of_any_config()));
+        [self.base, self.new].map(|card| cell(card?))
     }
 
     fn shapes(&self) -> Vec<&'a Shape> {
         let mut shapes: Vec<_> =
             self.base.into_iter().chain(self.new).flat_map(|card| card.cells.keys()).collect();
+        let hashed = shapes.iter().filter(|shape| shape.config_hash.is_some());
+        let stand_ins: HashSet<_> = hashed.map(|shape| shape.of_any_config()).collect();
+        let is_on_both = |shape: &Shape| self.cells(shape).iter().all(Option::is_some);
+        shapes.retain(|shape| !stand_ins.contains(shape) || is_on_both(shape));
         shapes.sort_by_cached_key(|shape| shape.order());
         shapes.dedup();
         shapes
@@ -140,6 +156,9 @@ impl<'a> Pair<'a> {
                 ceiling_change: (shape.axis.is_some() || speed.is_none()).then_some(ceiling_change),
                 speed_ratio: speed.map(|(ratio, _)| six_digits(ratio)),
                 speed_change: speed.map(|(_, change)| change),
+                ceiling_ratio_bound: (ratio.and(cells[0].zip(cells[1])))
+                    .map(|(base, new)| RatioBound::of(&base.capacity, &new.capacity)),
+                is_unfinished: shape.axis.and(cells[1]).is_some_and(|new| new.capacity.stopped_by.is_none()),
             }
         };
         self.shapes().into_iter().map(compare).collect()

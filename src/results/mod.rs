@@ -1,9 +1,11 @@
 //! Result rows, the files that hold them, and the capacities and comparisons that follow from them.
 
+mod bracket;
 mod capacity;
 pub mod cells;
 mod compare;
 mod file;
+mod pairing;
 mod pool;
 mod read;
 mod row;
@@ -13,8 +15,9 @@ mod shape;
 mod tests;
 
 pub use capacity::{Bound, Capacity};
-pub use compare::{Change, Comparison, Pair};
+pub use compare::{Change, Comparison, Pair, RatioBound};
 pub use file::ResultFile;
+pub use pairing::pairs;
 pub use pool::{Card, Cell, safe_on_all};
 pub use read::{is_named_like_results, read_all, read_rows};
 pub use row::{Conditions, Device, Evidence, Finding, Limits, METHOD_VERSION, Row, SCHEMA_VERSION, Stamp};

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::{Bound, Capacity, Row, Search, Searches, Shape, read_all};
 use crate::Error;
-use crate::adapter::AdapterKind;
+use crate::adapter::{AdapterKind, Backend};
 use crate::workload::Axis;
 
 /// One workload on one card.
@@ -17,9 +17,11 @@ pub struct Cell {
     pub capacity: Capacity,
     /// The largest size that any run held at full speed.
     pub most: u64,
+    /// The smallest size at which any run hung or was reset.
+    pub reset_at: Option<u64>,
 }
 
-/// Adapters with one name, backend, driver and heap, under one process limit. A fleet's are one card.
+/// Adapters with one name, backend, driver and size of memory, under one process limit. A fleet's are one card.
 pub struct Card {
     /// A row of it, for the columns that describe the card.
     pub row: Row,
@@ -29,14 +31,15 @@ pub struct Card {
 impl Cell {
     fn new(search: Search) -> Self {
         let capacity = Capacity::of(&search);
-        Self { most: capacity.full_speed_ceiling.unwrap_or(0), capacity, search }
+        let reset_at = capacity.first_failed.filter(|_| capacity.ends_in_reset());
+        Self { most: capacity.full_speed_ceiling.unwrap_or(0), reset_at, capacity, search }
     }
 
-    /// The least is the search that counts: one that had the adapter to itself, then the lowest limit
-    /// that the adapter set, or else the furthest that any got.
+    /// Orders searches so that the one to report sorts first: one that had the adapter to itself, then the
+    /// lowest confirmed ceiling, or else the furthest that any got. A reset happens once, and confirms nothing.
     fn precedence(&self) -> impl Ord + use<'_> {
         let size = i128::from(self.capacity.full_speed_ceiling.unwrap_or(0));
-        let is_open = self.capacity.bound == Some(Bound::AtLeast);
+        let is_open = self.capacity.bound == Some(Bound::AtLeast) || self.capacity.ends_in_reset();
         let first = &self.search.first;
         let newest = Reverse((&first.stamp.run_id, first.device.adapter_index));
         (first.conditions.shared_adapter, is_open, if is_open { -size } else { size }, newest)
@@ -44,10 +47,11 @@ impl Cell {
 
     fn merge(&mut self, other: Self) {
         let most = self.most.max(other.most);
+        let reset_at = self.reset_at.into_iter().chain(other.reset_at).min();
         if other.precedence() < self.precedence() {
             *self = other;
         }
-        self.most = most;
+        (self.most, self.reset_at) = (most, reset_at);
     }
 }
 
@@ -64,7 +68,7 @@ impl Card {
         let mut cards = IndexMap::new();
         for search in searches.into_values() {
             let new = || Self { row: search.first.clone(), cells: IndexMap::new() };
-            let card = cards.entry(identity(&search.first)).or_insert_with(new);
+            let card = cards.entry(Identity::of(&search.first)).or_insert_with(new);
             match card.cells.get_mut(&search.first.shape) {
                 Some(cell) => cell.merge(Cell::new(search)),
                 None => drop(card.cells.insert(search.first.shape.clone(), Cell::new(search))),
@@ -82,8 +86,13 @@ impl Card {
         self.row.device.adapter_kind == AdapterKind::Software
     }
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        identity(&self.row) == identity(&other.row)
+    pub fn identity(&self) -> Identity {
+        Identity::of(&self.row)
+    }
+
+    /// The heap, or on Metal, which names none, the recommended working set.
+    pub fn memory_bytes(&self) -> Option<u64> {
+        self.identity().sizes.0.0
     }
 
     /// The ceiling of `memory`, or else the most bytes that any search held at full speed.
@@ -103,9 +112,36 @@ impl Card {
     }
 }
 
-fn identity(Row { device, memory, conditions, .. }: &Row) -> impl Ord + std::hash::Hash + use<> {
-    let sizes = Reverse((memory.heap_bytes, conditions.process_limit_bytes));
-    (device.adapter_kind, device.backend, device.adapter.clone(), device.driver.clone(), sizes)
+/// What tells one card from another, in the order that tables list them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identity {
+    kind: AdapterKind,
+    backend: Backend,
+    name: String,
+    driver: String,
+    /// The card's memory and the process limit.
+    sizes: Reverse<(Option<u64>, Option<u64>)>,
+}
+
+impl Identity {
+    fn of(Row { device, memory, conditions, .. }: &Row) -> Self {
+        let working_set = memory.budget_bytes.filter(|_| device.backend == Backend::Metal);
+        Self {
+            kind: device.adapter_kind,
+            backend: device.backend,
+            name: device.adapter.clone(),
+            driver: device.driver.clone(),
+            sizes: Reverse((memory.heap_bytes.or(working_set), conditions.process_limit_bytes)),
+        }
+    }
+
+    pub fn under_any_driver(self) -> Self {
+        Self { driver: String::new(), ..self }
+    }
+
+    pub fn of_any_size(self) -> Self {
+        Self { kind: AdapterKind::default(), sizes: Reverse((None, None)), ..self }
+    }
 }
 
 /// For each workload that all `cards` have searched, the capacity of the one that holds least.
@@ -114,9 +150,9 @@ pub fn safe_on_all<'a>(cards: &[&'a Card]) -> Vec<&'a Capacity> {
         let on_each =
             cards.iter().map(|card| card.cells.get(&cell.capacity.shape).map(|cell| &cell.capacity));
         let on_each: Vec<&Capacity> = on_each.collect::<Option<_>>()?;
-        on_each
-            .into_iter()
-            .min_by_key(|found| (found.full_speed_ceiling, found.bound == Some(Bound::AtLeast)))
+        on_each.into_iter().min_by_key(|found| {
+            (found.full_speed_ceiling, found.is_untried(), found.bound == Some(Bound::AtLeast))
+        })
     };
     cards.first().into_iter().flat_map(|card| card.grown()).filter_map(least).collect()
 }

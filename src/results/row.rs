@@ -1,5 +1,7 @@
 //! One probe as a row. The fields of these structs are the CSV's columns, in order.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
@@ -13,7 +15,7 @@ use crate::status::{Stage, Status, may_be_reset, word};
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
 pub const SCHEMA_VERSION: u32 = 1;
 /// Changes when the same adapter and shaders would give other figures.
-pub const METHOD_VERSION: u32 = 1;
+pub const METHOD_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Row {
@@ -40,16 +42,20 @@ pub struct Row {
 impl Row {
     /// This probe as its search knows it, for one that is resumed.
     pub fn attempt(&self) -> Option<Attempt> {
-        let Finding { status, stage, granted_bytes, read_gbps, .. } = self.finding;
-        let may_be_reset = self.finding.may_be_reset();
-        Some(Attempt {
-            steps: self.shape.split().1? / self.shape.step(),
-            status,
-            stage,
-            may_be_reset,
-            granted_bytes,
-            read_gbps,
-        })
+        Some(self.finding.as_attempt(self.shape.split().1? / self.shape.step()))
+    }
+
+    /// Whether this probe counts as a possible reset to a run with `probe_timeout`. A hang under a shorter
+    /// timeout does not, since by raising it the user says that the machine was only slow.
+    pub fn may_be_reset(&self, probe_timeout: Duration) -> bool {
+        let was_impatient = self.conditions.probe_timeout_s < probe_timeout.as_secs_f64();
+        self.finding.may_be_reset() && !(self.finding.status == Status::Hung && was_impatient)
+    }
+
+    /// Whether Metal's working set turned this size down. Metal refuses nothing, so that is a Mac's ceiling.
+    pub fn is_past_working_set(&self) -> bool {
+        (self.device.backend, self.finding.status) == (Backend::Metal, Status::Budget)
+            && self.conditions.budget_guard_bytes == self.memory.budget_bytes
     }
 }
 
@@ -105,6 +111,7 @@ pub enum Evidence {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub status: Status,
+    pub attempt: Option<u32>,
     pub evidence: Option<Evidence>,
     pub planned_bytes: Option<u64>,
     pub median_ns: Option<u64>,
@@ -131,6 +138,17 @@ impl Finding {
         self.gflops.or(self.gbps)
     }
 
+    /// Method version 1 went on to verify a size that had spilled.
+    pub fn is_verified(&self) -> bool {
+        self.status == Status::Ok || self.evidence.is_some()
+    }
+
+    pub fn as_attempt(&self, steps: u64) -> Attempt {
+        let Self { status, stage, planned_bytes, granted_bytes, read_gbps, attempt: number, .. } = *self;
+        let may_be_reset = self.may_be_reset();
+        Attempt { steps, number, status, stage, may_be_reset, planned_bytes, granted_bytes, read_gbps }
+    }
+
     pub fn may_be_reset(&self) -> bool {
         may_be_reset(self.status, self.stage, self.detail.as_deref().unwrap_or_default())
     }
@@ -139,6 +157,7 @@ impl Finding {
         let workload = &outcome.workload;
         let planned = Self {
             status: outcome.status(),
+            attempt: outcome.number,
             planned_bytes: outcome.planned_bytes,
             flops: workload.flops().and_then(|flops| flops.try_into().ok()),
             ..Self::default()
@@ -146,8 +165,13 @@ impl Finding {
         let measurement = match &outcome.result {
             Ok(measurement) => measurement,
             Err(fault) => {
-                let detail = Some(publishable(&fault.detail));
-                return Self { stage: fault.stage, granted_bytes: fault.granted_bytes, detail, ..planned };
+                return Self {
+                    stage: fault.stage,
+                    granted_bytes: fault.granted_bytes,
+                    slowest_read_gbps: fault.slowest_read_gbps.map(six_digits),
+                    detail: Some(publishable(&fault.detail)),
+                    ..planned
+                };
             }
         };
         let (timing, read_speed) = (measurement.timing, measurement.read_speed);
@@ -205,6 +229,7 @@ pub struct Conditions {
     pub shard_bytes: u64,
     pub tuned: bool,
     pub max_memory_bytes: Option<u64>,
+    pub host_share: Option<f64>,
     pub host_guard_bytes: Option<u64>,
     pub budget_guard_bytes: Option<u64>,
     pub process_limit_bytes: Option<u64>,

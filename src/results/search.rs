@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Device, Finding, Row, Shape};
+use super::{Conditions, Device, Finding, Row, Shape};
 use crate::graph::Footprint;
 
 /// One size of a search, and what was found there.
@@ -11,6 +11,7 @@ pub struct Probe {
     pub size: u64,
     pub finding: Finding,
     pub footprint: Footprint,
+    pub is_past_working_set: bool,
 }
 
 /// What one run found for one workload on one device. A `bench` is a search with no axis and one size.
@@ -22,10 +23,12 @@ pub struct Search {
 }
 
 impl Search {
-    /// A search that was resumed under a higher cap ends under that one.
-    fn add(&mut self, probe: Probe, max_memory_bytes: Option<u64>) {
-        let cap = &mut self.first.conditions.max_memory_bytes;
-        *cap = cap.zip(max_memory_bytes).map(|(earlier, later)| earlier.max(later));
+    /// A search that was resumed under a higher cap ends under that one. One that shared its adapter for any
+    /// probe counts as shared.
+    fn add(&mut self, probe: Probe, conditions: &Conditions) {
+        let Conditions { max_memory_bytes: cap, shared_adapter, .. } = &mut self.first.conditions;
+        *cap = cap.zip(conditions.max_memory_bytes).map(|(earlier, later)| earlier.max(later));
+        *shared_adapter |= conditions.shared_adapter;
         self.probes.push(probe);
     }
 }
@@ -37,18 +40,20 @@ pub struct Searches(IndexMap<(String, Device, Shape), Search>);
 impl Searches {
     pub fn add(&mut self, mut row: Row) {
         let size = row.shape.take_size().unwrap_or(1);
-        let probe = Probe { size, finding: std::mem::take(&mut row.finding), footprint: row.footprint };
-        let cap = row.conditions.max_memory_bytes;
+        let is_past_working_set = row.is_past_working_set();
+        let finding = std::mem::take(&mut row.finding);
+        let probe = Probe { size, finding, footprint: row.footprint, is_past_working_set };
         let is_its_own = |first: &Row| {
             (&first.stamp.run_id, &first.device, &first.shape) == (&row.stamp.run_id, &row.device, &row.shape)
         };
         // Most rows follow another of their search.
         if let Some((_, search)) = self.0.last_mut().filter(|(_, search)| is_its_own(&search.first)) {
-            return search.add(probe, cap);
+            return search.add(probe, &row.conditions);
         }
         self.0.last_mut().into_iter().for_each(|(_, search)| search.probes.shrink_to_fit());
         let key = (row.stamp.run_id.clone(), row.device.clone(), row.shape.clone());
-        self.0.entry(key).or_insert_with(|| Search { first: row, probes: Vec::new() }).add(probe, cap);
+        let new = || Search { first: row.clone(), probes: Vec::new() };
+        self.0.entry(key).or_insert_with(new).add(probe, &row.conditions);
     }
 
     pub fn into_values(self) -> impl Iterator<Item = Search> {

@@ -11,6 +11,8 @@ use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
 pub struct Shape {
     pub workload: String,
     pub family: Option<String>,
+    /// Tells apart the configs in files of one name.
+    pub config_hash: Option<String>,
     pub pass: String,
     pub optimizer: Option<Optimizer>,
     pub checkpoint: Option<bool>,
@@ -39,6 +41,7 @@ impl Shape {
         Self {
             workload: workload.name(),
             family: model.map(|model| model.family.clone()),
+            config_hash: model.and_then(|model| model.config_hash.clone()),
             pass: word(&workload.pass),
             optimizer: (trains && workload.has_weights()).then_some(workload.optimizer),
             checkpoint: trains.then_some(workload.checkpoint),
@@ -65,6 +68,10 @@ impl Shape {
         let mut fixed = self.clone();
         let size = fixed.take_size();
         (fixed, size)
+    }
+
+    pub fn of_any_config(&self) -> Self {
+        Self { config_hash: None, ..self.clone() }
     }
 
     pub fn take_size(&mut self) -> Option<u64> {

@@ -68,6 +68,83 @@ fn many_writers_leave_one_header_and_every_row() {
     assert_eq!(batches, (0..80).collect::<Vec<_>>());
 }
 
+const RELEASED: &str = include_str!("../../tests/fixtures/results/schema-1.csv");
+
+/// A folder whose one file has these bytes.
+fn saved(bytes: impl AsRef<[u8]>) -> (tempfile::TempDir, std::path::PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("rows.csv");
+    std::fs::write(&path, bytes).unwrap();
+    (folder, path)
+}
+
+fn cells(path: &Path) -> Vec<std::collections::HashMap<String, String>> {
+    csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
+}
+
+#[test]
+fn a_released_file_gains_the_new_columns_and_keeps_every_cell() {
+    let (folder, path) = saved(RELEASED);
+    let before = cells(&path);
+    append(&path, 3);
+    let after = cells(&path);
+    assert_eq!((after.len(), read_rows(&path).unwrap().pop()), (before.len() + 1, Some(row(3))));
+    for (before, after) in before.iter().zip(&after) {
+        assert!(after.iter().all(|(column, cell)| before.get(column).map_or("", String::as_str) == cell));
+        assert!(before.keys().all(|column| after.contains_key(column)));
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_released_file_cut_anywhere_can_be_added_to() {
+    for length in (0..3000).step_by(7) {
+        let (_folder, path) = saved(&RELEASED[..length]);
+        append(&path, 3);
+        let whole_rows = RELEASED[..length].matches('\n').count().saturating_sub(1);
+        assert!((1..=2).contains(&(read_rows(&path).unwrap().len() - whole_rows)), "cut at {length}");
+    }
+}
+
+#[test]
+fn writers_that_start_at_once_on_a_released_file_lose_no_row() {
+    let (_folder, path) = saved(RELEASED);
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| append(&path, 3)))));
+    assert_eq!(cells(&path).len(), RELEASED.lines().count() - 1 + 8);
+}
+
+#[test]
+fn a_run_follows_its_file_when_a_later_version_gives_it_more_columns() {
+    let (folder, path) = saved("");
+    let file = ResultFile::open(&path).unwrap();
+    let wider = String::from_utf8(csv_header(&row(1))).unwrap().replace(",run_id,", ",later,run_id,");
+    std::fs::write(folder.path().join("wider"), wider).unwrap();
+    std::fs::rename(folder.path().join("wider"), &path).unwrap();
+    file.append(&row(1)).unwrap();
+    assert_eq!((read_rows(&path).unwrap(), cells(&path)[0]["later"].as_str()), (vec![row(1)], ""));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_rewritten_file_keeps_its_permissions_and_a_link_stays_a_link() {
+    use std::os::unix::fs::PermissionsExt;
+    let (folder, path) = saved(RELEASED);
+    let link = folder.path().join("latest.csv");
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o664)).unwrap();
+    std::os::unix::fs::symlink(&path, &link).unwrap();
+    append(&link, 3);
+    assert!(link.is_symlink() && read_rows(&path).unwrap().contains(&row(3)));
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o664);
+}
+
+#[test]
+fn a_column_of_the_users_own_is_never_dropped() {
+    let with_notes = RELEASED.replace('\n', ",notes\n");
+    let (_folder, path) = saved(&with_notes);
+    assert!(matches!(ResultFile::open(&path), Err(Error::Input(cause)) if cause.contains("notes")));
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), with_notes);
+}
+
 #[test]
 fn a_bad_cell_is_named_by_line_and_column() {
     let file = tempfile::NamedTempFile::new().unwrap();

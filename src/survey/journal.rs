@@ -1,5 +1,7 @@
 //! The rows of one run, and the file that they go to.
 
+use std::time::Duration;
+
 use crate::Error;
 use crate::measure::Roofline;
 use crate::results::{Device, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
@@ -44,12 +46,11 @@ impl Journal {
 
     /// If a probe may have reset the device, the most that it held below that, which is all that the
     /// searches after it may try.
-    pub fn safe_bytes_after_reset(&self, device: &Device) -> Option<u64> {
-        let findings = || self.rows.iter().filter(|row| row.device == *device).map(|row| &row.finding);
-        let reset_at =
-            findings().filter(|found| found.may_be_reset()).filter_map(|found| found.planned_bytes).min()?;
-        let held =
-            findings().filter(|found| found.status.is_verified()).filter_map(|found| found.planned_bytes);
+    pub fn safe_bytes_after_reset(&self, device: &Device, probe_timeout: Duration) -> Option<u64> {
+        let rows = || self.rows.iter().filter(|row| row.device == *device);
+        let bytes = |row: &Row| row.finding.planned_bytes;
+        let reset_at = rows().filter(|row| row.may_be_reset(probe_timeout)).filter_map(bytes).min()?;
+        let held = rows().filter(|row| row.finding.is_verified()).filter_map(bytes);
         Some(held.filter(|&bytes| bytes < reset_at).max().unwrap_or(0))
     }
 

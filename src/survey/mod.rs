@@ -6,26 +6,27 @@ mod subject;
 pub mod suite;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use journal::Journal;
 
-use crate::Error;
 use crate::adapter::Adapter;
-use crate::guard::Guard;
+use crate::guard::{self, Guard};
 use crate::interrupt::Interrupted;
 use crate::measure::{Choices, OpTime, Policy};
 use crate::plan::{BufferLimits, Layout};
-use crate::probe::{self, Claim, Ladder, Outcome, Prober, Subject};
+use crate::probe::{self, Attempt, Claim, Ladder, Listener, Outcome, Prober, Subject};
 use crate::results::{Capacity, Device, Row, Shape};
-use crate::status::{Stage, Status};
+use crate::status::Status;
 use crate::workload::{Axis, Growth, Workload};
+use crate::{Error, host};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The `vramceil` binary, for workers.
     pub program: PathBuf,
     pub max_memory_bytes: Option<u64>,
+    pub host_share: Option<f64>,
     pub time_limit: Duration,
     pub step_limit: Duration,
     pub probe_timeout: Duration,
@@ -52,13 +53,11 @@ impl From<Error> for Halt {
 }
 
 /// Who is told how things are going.
-pub trait Observer {
+pub trait Observer: Listener {
     fn tuning(&self, shape: &Shape);
     fn roofline(&self);
     fn probing(&self, shape: &Shape);
-    fn stage(&self, stage: Stage);
     fn found(&self, row: &Row);
-    fn warn(&self, message: &str);
 }
 
 /// One search or one bench on one adapter.
@@ -72,8 +71,10 @@ pub struct Survey<'a> {
     guard: Guard,
     claim: &'a Claim,
     choices: Choices,
-    /// The axis and the deadline, during a search.
-    search: Option<(Axis, Instant)>,
+    /// The axis that is grown, during a search.
+    axis: Option<Axis>,
+    /// Whether another run was using the adapter when the latest probe began.
+    began_shared: bool,
     per_op: bool,
 }
 
@@ -86,14 +87,18 @@ impl<'a> Survey<'a> {
         observer: &'a dyn Observer,
     ) -> Self {
         let adapter = &claim.adapter;
+        let free_bytes = guard::host_free_for_search(adapter, claim.host_free_bytes, host::free_bytes());
+        let guard = Guard {
+            max_memory_bytes: settings.max_memory_bytes,
+            ..Guard::on_host(adapter, free_bytes, settings.host_share)
+        };
+        let silence = settings.probe_timeout;
         Self {
-            prober: Prober::new(&settings.program, adapter, settings.probe_timeout, |stage| {
-                observer.stage(stage)
-            }),
-            guard: Guard::new(adapter, settings.max_memory_bytes)
-                .within(journal.safe_bytes_after_reset(&Device::new(adapter))),
+            prober: Prober::new(&settings.program, adapter, silence, guard.host_floor_bytes, observer),
+            guard: guard.within(journal.safe_bytes_after_reset(&Device::new(adapter), silence)),
             choices: Choices::default(),
-            search: None,
+            axis: None,
+            began_shared: false,
             per_op: false,
             adapter,
             settings,
@@ -117,12 +122,8 @@ impl<'a> Survey<'a> {
             self.observer
                 .warn("part of the memory reads far more slowly than the rest, as it does after a spill");
         }
-        let outcome = Outcome {
-            workload: workload.clone(),
-            planned_bytes: Some(planned_bytes),
-            result,
-            spilled: false,
-        };
+        let outcome =
+            Outcome { workload: workload.clone(), planned_bytes: Some(planned_bytes), result, number: None };
         self.record(&outcome)?;
         Ok(outcome.result.map(|measurement| measurement.ops).unwrap_or_default())
     }
@@ -132,23 +133,29 @@ impl<'a> Survey<'a> {
     pub fn ceiling(mut self, growth: &Growth, capacities: &mut Vec<Capacity>) -> Result<(), Halt> {
         let ladder = Ladder::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
         let (device, fixed) = (self.device(), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
-        // A stop by a limit that has since been raised is no reason to stop again.
-        let still_holds = |row: &Row, steps| match row.finding.status {
-            Status::TimeLimit => row.conditions.time_limit_s >= Some(self.settings.time_limit.as_secs_f64()),
-            status if status.is_our_limit() => ladder.admit(steps).is_err(),
-            _ => (1..=growth.max_steps()).contains(&steps),
-        };
-        let attempt = |row: &Row| row.attempt().filter(|attempt| still_holds(row, attempt.steps));
-        let history = self.journal.search(&device, &fixed).iter().filter_map(attempt).collect();
+        let rows = self.journal.search(&device, &fixed);
+        let history = rows.iter().filter_map(|row| self.earlier_attempt(row, &ladder)).collect();
 
-        self.search = Some((growth.axis, Instant::now() + self.settings.time_limit));
+        self.axis = Some(growth.axis);
+        self.prober.limit_time(self.settings.time_limit);
         let result = probe::find_ceiling(&ladder, history, &mut self);
-        let mut capacity = Capacity::of_rows(&self.journal.search(&device, &fixed)).pop();
-        if let (Some(capacity), Err(_)) = (&mut capacity, &result) {
-            capacity.mark_unfinished();
-        }
-        capacities.extend(capacity);
+        capacities.extend(Capacity::of_rows(&self.journal.search(&device, &fixed)).pop());
         result
+    }
+
+    /// What a row still says to a search that is resumed. A limit that has since been raised stops nothing.
+    fn earlier_attempt(&self, row: &Row, ladder: &Ladder) -> Option<Attempt> {
+        let attempt = row.attempt()?;
+        let still_holds = match attempt.status {
+            Status::TimeLimit => row.conditions.time_limit_s >= Some(self.settings.time_limit.as_secs_f64()),
+            Status::Unsupported => self.adapter.admit(ladder.growth.at(1).dtype).is_err(),
+            status if status.is_our_limit() => {
+                ladder.admit(attempt.steps).is_err_and(|limit| limit.status == status)
+            }
+            _ => (1..=ladder.growth.max_steps()).contains(&attempt.steps),
+        };
+        still_holds
+            .then(|| Attempt { may_be_reset: row.may_be_reset(self.settings.probe_timeout), ..attempt })
     }
 
     pub fn device(&self) -> Device {
@@ -160,6 +167,6 @@ impl<'a> Survey<'a> {
     }
 
     fn shape(&self, workload: &Workload) -> Shape {
-        Shape::new(workload, self.search.map(|(axis, _)| axis))
+        Shape::new(workload, self.axis)
     }
 }

@@ -1,11 +1,9 @@
 //! What has to be known before a probe: the kernels to use, and the adapter's own limits.
 
-use std::time::Instant;
-
 use super::Survey;
 use crate::interrupt::Interrupted;
 use crate::measure::Policy;
-use crate::status::{Fault, Stage, Status, may_be_reset};
+use crate::status::{Fault, Stage, Status};
 use crate::workload::Workload;
 
 impl Survey<'_> {
@@ -52,7 +50,7 @@ impl Survey<'_> {
         let measured = self.prober.roofline(self.guard.cap_bytes())?;
         self.journal.rooflines.push((device, measured.clone().unwrap_or_default()));
         Ok(measured.map(drop).or_else(|fault| {
-            if may_be_reset(fault.status, fault.stage, &fault.detail) {
+            if fault.may_be_reset() {
                 return Err(fault);
             }
             self.observer.warn(&format!(
@@ -64,14 +62,9 @@ impl Survey<'_> {
 
     /// The time that this takes is not the search's.
     pub(super) fn prepare(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
-        let start = Instant::now();
-        let prepared = match self.tune(workload)? {
-            Ok(()) => self.find_roofline()?,
-            failed => failed,
-        };
-        if let Some((_, deadline)) = &mut self.search {
-            *deadline += start.elapsed();
+        match self.tune(workload)? {
+            Ok(()) => self.find_roofline(),
+            failed => Ok(failed),
         }
-        Ok(prepared)
     }
 }

@@ -35,16 +35,18 @@ impl Subject for Survey<'_> {
             self.prober.retire_worker();
         }
         self.observer.probing(&self.shape(workload));
+        self.began_shared = self.claim.is_shared(self.observer);
         let job = Job {
             workload: workload.clone(),
             shard_bytes: self.settings.shard_bytes,
             choices: self.choices.clone(),
-            step_limit: self.search.map(|_| self.settings.step_limit),
-            timing_cap: if self.search.is_some() { SEARCH_TIMING } else { BENCH_TIMING },
+            step_limit: self.axis.map(|_| self.settings.step_limit),
+            timing_cap: if self.axis.is_some() { SEARCH_TIMING } else { BENCH_TIMING },
+            stops_at_spill: self.axis.is_some(),
             safe_gbps,
             per_op: self.per_op,
         };
-        Ok(self.prober.measure(job, self.search.map(|(_, deadline)| deadline))?)
+        Ok(self.prober.measure(job)?)
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
@@ -71,18 +73,19 @@ impl Subject for Survey<'_> {
 
 impl Survey<'_> {
     fn conditions(&self) -> Conditions {
-        let in_search = |limit: Duration| self.search.map(|_| limit.as_secs_f64());
+        let in_search = |limit: Duration| self.axis.map(|_| limit.as_secs_f64());
         Conditions {
             shard_bytes: self.limits().shard_bytes,
             tuned: self.policy == Policy::Tune,
             max_memory_bytes: self.guard.max_memory_bytes,
+            host_share: self.settings.host_share,
             host_guard_bytes: self.guard.host_guard_bytes,
             budget_guard_bytes: self.guard.budget_guard_bytes,
             process_limit_bytes: host::process_limit_bytes(),
             time_limit_s: in_search(self.settings.time_limit),
             step_limit_s: in_search(self.settings.step_limit),
             probe_timeout_s: self.settings.probe_timeout.as_secs_f64(),
-            shared_adapter: self.claim.is_shared(),
+            shared_adapter: self.claim.is_shared(self.observer) || self.began_shared,
             tool_version: env!("CARGO_PKG_VERSION").into(),
             wgpu_version: gpu::WGPU_VERSION.into(),
             method_version: METHOD_VERSION,

@@ -4,7 +4,7 @@ use super::Settings;
 use crate::adapter::Adapter;
 use crate::graph::Dtype;
 use crate::results::{Device, METHOD_VERSION, Row};
-use crate::units::GIB;
+use crate::units::{GIB, parse_host_share, parse_seconds};
 use crate::workload::{Attention, Axis, Block, Growth, Pass, Workload};
 use crate::{Error, kernels};
 
@@ -13,6 +13,8 @@ pub const FULL_COMMAND: &str = "run --full";
 /// What `run` gives a software adapter, whose only ceiling is the host's.
 pub const SOFTWARE_CAP_BYTES: u64 = GIB;
 
+/// Each default search ends at the card's memory on any card from 8 to 192 GiB. Those that can end at a
+/// model's last position are in the full suite.
 pub fn searches(full: bool) -> Vec<Growth> {
     let train = |base: Workload| Workload { pass: Pass::Train, ..base };
     let naive = |base: Workload| Workload { attention: Attention::Naive, ..base };
@@ -31,8 +33,8 @@ pub fn searches(full: bool) -> Vec<Growth> {
     searches.push((half(Workload::new(Block::Ffn)), Axis::Batch));
     searches.extend(blocks.map(|(block, axis)| (train(block), axis)));
     searches.push((train(Workload::new(Block::Layer)), Axis::Batch));
-    for (workload, axis) in [(&bert, Axis::Batch), (&gpt2, Axis::Seq)] {
-        searches.extend([(naive(workload.clone()), axis), (workload.clone(), axis)]);
+    for workload in [&bert, &gpt2] {
+        searches.extend([(naive(workload.clone()), Axis::Batch), (workload.clone(), Axis::Batch)]);
     }
     searches.push((half(bert.clone()), Axis::Batch));
     if full {
@@ -41,7 +43,8 @@ pub fn searches(full: bool) -> Vec<Growth> {
             (model("bert-base", 128), Axis::Batch),
             (Workload { checkpoint: true, ..bert }, Axis::Batch),
             (train(model("bert-large", 128)), Axis::Batch),
-            (gpt2, Axis::Batch),
+            (naive(gpt2.clone()), Axis::Seq),
+            (gpt2, Axis::Seq),
             (train(model("qwen2.5-0.5b", 1024)), Axis::Seq),
             (model("llama-3-8b", 1024), Axis::Seq),
             (half(model("llama-3-8b", 1024)), Axis::Seq),
@@ -66,8 +69,9 @@ pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Er
     let start_anew = "start a new run, without --resume";
     let mut adapters: Vec<Adapter> = Vec::new();
     for row in rows {
-        if (row.conditions.method_version, &row.conditions.shader_hash)
-            != (METHOD_VERSION, &kernels::shader_hash())
+        // A probe means the same in every method so far. They differ in which sizes they probe.
+        if row.conditions.method_version > METHOD_VERSION
+            || row.conditions.shader_hash != kernels::shader_hash()
         {
             return Err(Error::input("that run was made with other kernels or another method", start_anew));
         }
@@ -92,15 +96,52 @@ pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Er
 pub fn settings_of(row: &Row, settings: &Settings) -> Settings {
     let conditions = &row.conditions;
     let duration = |seconds: Option<f64>, otherwise| {
-        let seconds = seconds.and_then(|seconds| crate::units::parse_seconds(&seconds.to_string()).ok());
+        let seconds = seconds.and_then(|seconds| parse_seconds(&seconds.to_string()).ok());
         seconds.unwrap_or(otherwise)
     };
     Settings {
         program: settings.program.clone(),
         max_memory_bytes: conditions.max_memory_bytes,
+        host_share: conditions
+            .host_share
+            .and_then(|share| parse_host_share(&(100.0 * share).to_string()).ok()),
         time_limit: duration(conditions.time_limit_s, settings.time_limit),
         step_limit: duration(conditions.step_limit_s, settings.step_limit),
         probe_timeout: duration(Some(conditions.probe_timeout_s), settings.probe_timeout),
         shard_bytes: Some(conditions.shard_bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adapter::cards::h100;
+    use crate::guard::Guard;
+    use crate::probe::Ladder;
+
+    #[test]
+    fn every_default_search_tells_cards_from_8_to_192_gib_apart() {
+        for growth in searches(false) {
+            let ladder = Ladder::new(
+                growth.clone(),
+                &h100(),
+                None,
+                Guard { max_memory_bytes: Some(GIB), ..Guard::default() },
+            );
+            let ceilings =
+                [8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192].map(|gib| ladder.largest_within(gib * GIB));
+            let name = growth.at(1).name();
+            assert!(ceilings.is_sorted_by(|smaller, larger| smaller < larger), "{name}: {ceilings:?}");
+            assert!(
+                ceilings[0] > 0 && ladder.planned_bytes(ceilings[10] + 1).is_ok(),
+                "{name}: {ceilings:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_full_suite_keeps_gpt2_by_sequence() {
+        let by_seq = |growth: &Growth| growth.axis == Axis::Seq && growth.at(1).name() == "gpt2-medium";
+        assert_eq!(searches(true).into_iter().filter(by_seq).count(), 2);
     }
 }

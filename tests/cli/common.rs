@@ -3,14 +3,34 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
-pub const PROGRAM: &str = env!("CARGO_BIN_EXE_vramceil");
+/// The binary as users get it. The one that cargo builds for tests also has the features that the
+/// dev-dependencies turn on, and so can work where the installed one does not.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let features = if cfg!(feature = "hub") { "" } else { "--no-default-features" };
+    let installed = std::env::var_os("VRAMCEIL").map(PathBuf::from);
+    installed.unwrap_or_else(|| build("vramceil", &format!("--release --bin vramceil {features}")))
+});
+
+/// Runs `cargo build` with these words, and gives the file that it made for `target`.
+pub fn build(target: &str, words: &str) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--locked", "--message-format", "json"]).args(words.split_whitespace());
+    let built = cargo.output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let messages =
+        serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().map(Result::unwrap);
+    let artifact =
+        messages.filter(|message| message["target"]["name"] == target && message["filenames"].is_array());
+    artifact.last().unwrap()["filenames"][0].as_str().unwrap().into()
+}
 
 /// The binary with these words as arguments, and a tuning cache that the tests share.
 pub fn vramceil(words: &str) -> Command {
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(&*PROGRAM);
     command.args(words.split_whitespace());
     command.env("VRAMCEIL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("tuning"));
     command

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{read_csv, rows, run};
-use crate::linux::{Family, on_card};
+use crate::common::{read_csv, rows, run, unwrapped};
+use crate::linux::{Family, on_card, start, wait_until};
 
 const MIB: u64 = 1 << 20;
 const CARD_MIB: u64 = 100;
@@ -56,7 +56,10 @@ fn a_refusal_is_driver_oom() {
 
 #[test]
 fn a_kill_is_narrowed() {
-    narrows("kill", "killed", "fill");
+    let search = narrows("kill", "killed", "fill");
+    let first_failed = search.capacity["first_failed"].to_string();
+    let tries = search.failures().into_iter().filter(|row| row["bytes"] == first_failed);
+    assert_eq!(tries.map(|row| &row["attempt"]).collect::<Vec<_>>(), ["1", "2", "3"]);
 }
 
 #[test]
@@ -75,6 +78,36 @@ fn a_device_lost_in_allocating_is_narrowed() {
 }
 
 #[test]
+fn a_device_that_radv_loses_for_want_of_memory_is_narrowed_and_caps_no_later_search() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = on_card("run --no-tune --out", 600, "radv");
+    let mut suite = start(command.arg(file.path()).env("VIRTUAL_CARD_DISCRETE", "1"));
+    wait_until("the second search has begun", || std::fs::read_to_string(&file).unwrap().contains(",gelu,"));
+    suite.kill().and_then(|()| suite.wait()).unwrap();
+
+    let found = rows(on_card("table", 600, "radv").arg(file.path())).remove(0);
+    assert_eq!((&found["stopped_by"], &found["bound"]), (&json!("device_lost"), &json!("exact")));
+    assert!((588 * MIB..=600 * MIB).contains(&found["ceiling"].as_u64().unwrap()), "{found}");
+    assert!(read_csv(file.path()).iter().all(|row| row["budget_guard_bytes"] == (750 * MIB).to_string()));
+}
+
+#[test]
+fn a_refused_pipeline_leaves_the_later_kernels_to_be_verified() {
+    let words = "verify --kernel stream-256x16+stream-128x8 --format json";
+    let verdicts = run(&mut on_card(words, 0, "refuse-kernel"), 1).json();
+    let of_gelu = verdicts.iter().filter(|verdict| verdict["case"] == "gelu");
+    assert_eq!(of_gelu.map(|verdict| &verdict["status"]).collect::<Vec<_>>(), ["device_lost", "ok"]);
+}
+
+#[test]
+fn one_dropped_submit_costs_the_tuner_one_kernel() {
+    let cache = tempfile::tempdir().unwrap();
+    let mut bench = on_card("bench gelu --seq 8", 0, "drop-once");
+    let ran = run(bench.env("VRAMCEIL_CACHE_DIR", cache.path()), 1);
+    assert_eq!(unwrapped(&ran.stderr).matches("is not used").count(), 1, "{}", ran.stderr);
+}
+
+#[test]
 fn a_hang_and_a_device_lost_at_work_are_provoked_once() {
     for (failure, stopped_by) in [("hang", "hung"), ("lose", "device_lost")] {
         let search =
@@ -88,8 +121,14 @@ fn a_hang_and_a_device_lost_at_work_are_provoked_once() {
 
 fn spills(failure: &str) {
     let search = Search::run(on_card(SEARCH, CARD_MIB, failure), "spill");
-    assert!(search.mib("full_speed_ceiling") * 11 >= USABLE_MIB * 10, "{}", search.capacity);
-    assert_eq!((search.mib("ceiling"), &search.capacity["first_failed"]), (128, &json!(null)));
+    assert_eq!(["ceiling", "full_speed_ceiling"].map(|column| search.mib(column)), [USABLE_MIB; 2]);
+    assert_eq!(
+        (search.mib("first_spilled"), &search.capacity["first_failed"]),
+        (USABLE_MIB + 1, &json!(null))
+    );
+    assert!(
+        search.failures().iter().all(|row| row["stage"] == "check" && !row["slowest_read_gbps"].is_empty())
+    );
 }
 
 #[test]

@@ -65,6 +65,8 @@ fn bad_input_names_the_fix() {
         ("gpt2", "--memory 8GiB"),
         ("gpt2 --memory 8", "8GiB"),
         ("gpt2 --memory 8G --seq 512,4096", "try --seq 1024"),
+        ("llama-3-8b --memory 24G --seq 8,192", "write 8192"),
+        ("gpt2 --memory 8G --batch 1,128", "--batch 1128"),
         ("ffn --memory 8G", "--runtime wgpu"),
         ("gpt2 --memory 8G --runtime wgpu --lora 8", "--runtime pytorch"),
         ("gpt2 --memory 8G --pass infer --amp", "--pass train"),

@@ -28,6 +28,7 @@ fn bad_input_exits_with_2_names_the_fix_and_writes_nothing() {
         ("ceiling ffn --grow layers", "--grow seq"),
         ("ceiling memory --max-memory 8", "8GiB"),
         ("ceiling memory --time-limit 0", "above 0"),
+        ("ceiling memory --host-share 0.9", "from 1 to 95"),
         ("run --adapter 77", "matches no adapter"),
     ];
     let folder = tempfile::tempdir().unwrap();

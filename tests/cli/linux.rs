@@ -1,13 +1,14 @@
 //! Software adapters, virtual cards, process limits and a view of the workers.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use rustix::process::Pid;
 use serde_json::{Value, json};
 
-use crate::common::{rows, vramceil};
+use crate::common::{build, rows, vramceil};
 
 /// `--adapter` for each adapter that `wanted` accepts, of which there must be one.
 pub fn adapters(description: &str, wanted: impl Fn(&Value) -> bool) -> Vec<String> {
@@ -24,20 +25,14 @@ pub fn adapter(description: &str, wanted: impl Fn(&Value) -> bool) -> String {
 
 /// Builds the layer, which `cargo test --test cli` alone would not, and gives the folder of its manifest.
 static LAYER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--example", "virtual_card", "--message-format", "json"]);
-    let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().unwrap();
-    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    let mut messages =
-        serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().map(Result::unwrap);
-    let artifact = messages
-        .find(|message| message["target"]["name"] == "virtual_card" && message["filenames"].is_array());
+    let profile = if cfg!(debug_assertions) { "" } else { "--release" };
+    let library = build("virtual_card", &format!("--example virtual_card {profile}"));
     let manifest = json!({
         "file_format_version": "1.0.0",
         "layer": {
             "name": "VK_LAYER_VRAMCEIL_virtual_card",
             "type": "GLOBAL",
-            "library_path": artifact.unwrap()["filenames"][0],
+            "library_path": library,
             "api_version": "1.3.0",
             "implementation_version": "1",
             "description": "A card of a chosen size, for tests",
@@ -89,6 +84,11 @@ impl Family {
         Self(mark)
     }
 
+    pub fn pids(&self) -> Vec<Pid> {
+        let pid = |folder: &PathBuf| Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?);
+        self.members().iter().filter_map(pid).collect()
+    }
+
     /// The folders under /proc of those that live.
     pub fn members(&self) -> Vec<PathBuf> {
         let folders = Path::new("/proc").read_dir().unwrap().flatten().map(|entry| entry.path());
@@ -104,4 +104,12 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+pub fn start(command: &mut Command) -> Child {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+pub fn row_count(path: &Path) -> usize {
+    std::fs::read_to_string(path).unwrap().lines().count().saturating_sub(1)
 }

@@ -4,6 +4,8 @@
 mod cards;
 mod commands;
 mod common;
+#[cfg(target_os = "linux")]
+mod disturbed;
 mod explain;
 #[cfg(target_os = "linux")]
 mod failures;
@@ -16,6 +18,8 @@ mod imports;
 mod input;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod machines;
 mod manual;
 mod models;
 #[cfg(target_os = "linux")]

@@ -18,8 +18,8 @@ fn the_output_that_the_manual_shows_is_real() {
     let blocks = ["README.md", "docs/fit.md", "docs/explain.md"].map(console_blocks);
     assert!(blocks.iter().all(|blocks| !blocks.is_empty()));
     for (words, shown) in blocks.iter().flatten() {
-        let printed =
-            String::from_utf8(vramceil(words).current_dir(path("")).output().unwrap().stdout).unwrap();
+        let code = i32::from(words.starts_with("fit") && !shown.starts_with("Fits"));
+        let printed = run(vramceil(words).current_dir(path("")), code).stdout;
         shown.split("...\n").fold(printed.as_str(), |rest, part| {
             rest.split_once(part)
                 .unwrap_or_else(|| panic!("`{words}` prints\n{printed}\nwhich lacks\n{part}"))
@@ -28,7 +28,7 @@ fn the_output_that_the_manual_shows_is_real() {
     }
 }
 
-/// Those that measure are run with a small cap, so they may find nothing that fits.
+/// Those that measure are run with a small cap, and a model is cut down to fit under it.
 #[test]
 fn the_commands_of_the_readme_run() {
     let readme = std::fs::read_to_string(path("README.md")).unwrap();
@@ -43,16 +43,23 @@ fn the_commands_of_the_readme_run() {
     std::fs::copy(path("tests/fixtures/oom-logs/tf-gpt2-345m.log"), folder.path().join("train.log")).unwrap();
     for line in commands {
         let words = line.split(['#', '>']).next().unwrap();
-        let measures = ["run", "ceiling", "bench"].iter().any(|command| words.starts_with(command));
-        let words = words.replace("--adapter 1", "--adapter 0")
-            + if measures { " --max-memory 1MiB --no-tune" } else { "" };
-        let output = vramceil(&words).current_dir(&folder).output().unwrap();
-        assert!(
-            matches!(output.status.code(), Some(0 | 1)),
-            "{line}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        let (flags, code) = match words.split(' ').next().unwrap() {
+            "run" => ("--max-memory 1MiB --no-tune", 0),
+            "ceiling" => (
+                "--layers 1 --hidden 12 --ffn 12 --attention naive --max-memory 16MiB --step-limit 0.000001 --no-tune",
+                0,
+            ),
+            // The example is of a step that does not fit.
+            "fit" => ("", 1),
+            // On a busy machine, two runs can differ by any speed.
+            "compare" => ("--threshold 100%", 0),
+            _ => ("", 0),
+        };
+        let words = format!("{} {flags}", words.replace("--adapter 1", "--adapter 0"));
+        let ran = run(vramceil(&words).current_dir(&folder), code);
+        assert!(!ran.stdout.is_empty() || words.starts_with("report"), "{line}");
     }
+    assert!(folder.path().join("report.html").is_file() && folder.path().join("charts").is_dir());
 }
 
 #[test]

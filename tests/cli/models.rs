@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::common::{path, rows, run, vramceil};
+use crate::common::{path, rows, run, unwrapped, vramceil};
 
 fn golden(name: &str) -> PathBuf {
     path("tests/fixtures/golden").join(name)
@@ -55,6 +55,55 @@ fn a_model_that_does_not_fit_gives_zero_and_what_it_would_need() {
     assert!(found["planned_bytes"].as_u64() > Some(4 * 8_030_261_248));
     let table = run(&mut vramceil("ceiling llama-3-8b --max-memory 1GiB"), 1).stdout;
     assert!(table.contains("untried") && !table.contains('≥'), "{table}");
+}
+
+/// A folder with a one-layer GPT-2 in each of these subfolders, with these settings besides.
+fn configs(settings: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, more) in settings {
+        let config = format!(
+            r#"{{"model_type": "gpt2", "n_layer": 1, "n_embd": 4, "n_head": 1, "n_positions": 2, {more}}}"#
+        );
+        std::fs::create_dir_all(folder.path().join(name)).unwrap();
+        std::fs::write(folder.path().join(name).join("config.json"), config).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn two_configs_of_one_name_are_two_models_and_a_released_row_matches_either() {
+    let folder = configs(&[
+        ("a/final", r#""tie_word_embeddings": true"#),
+        ("b/final", r#""tie_word_embeddings": false"#),
+    ]);
+    let here = |words: &str, code| run(vramceil(words).current_dir(&folder), code);
+    for model in ["a/final", "b/final", "a/final"] {
+        here(&format!("ceiling {model} --max-memory 1KiB --out rows.csv"), 1);
+    }
+    assert_eq!(here("table rows.csv --format json", 0).json().len(), 2);
+    assert_eq!(unwrapped(&here("table rows.csv", 0).stdout).matches("final, config c").count(), 2);
+
+    let rows = std::fs::read_to_string(folder.path().join("rows.csv")).unwrap();
+    std::fs::write(folder.path().join("released.csv"), rows.replacen("config_hash", "unknown", 1)).unwrap();
+    assert_eq!(here("compare released.csv rows.csv --fail-on-missing --format json", 0).json().len(), 2);
+}
+
+#[test]
+fn what_was_assumed_about_a_model_is_said() {
+    let folder = configs(&[("gpt2", r#""vocabulary": 9"#)]);
+    let notes =
+        |model: &str| run(vramceil(&format!("fit {model} --memory 4G")).current_dir(&folder), 0).stderr;
+    assert!(notes("gpt2").contains("write ./gpt2 for the folder"));
+    assert!(notes("./gpt2").contains("vocabulary 50257 (vocab_size"));
+    assert_eq!(notes("bert-base"), "");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_vocabulary_that_no_kernel_keeps_within_llvmpipes_loop_limit_is_refused() {
+    let folder = configs(&[("large", r#""vocab_size": 8300000"#)]);
+    let mut bench = crate::linux::on_card("bench large --pass train --max-memory 1GiB", 0, "never");
+    assert!(run(bench.current_dir(&folder), 2).stderr.contains("past vramceil's limit"));
 }
 
 #[test]

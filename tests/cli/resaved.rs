@@ -1,6 +1,6 @@
 //! Result files as people really keep them.
 
-use crate::common::{run, vramceil};
+use crate::common::{read_csv, run, vramceil};
 use crate::sheet::{Sheet, on, saved};
 
 fn table(bytes: impl AsRef<[u8]>) -> [String; 2] {
@@ -52,6 +52,60 @@ fn a_file_that_was_saved_again_gives_the_same_table() {
     for (form, bytes) in forms {
         assert_eq!(table(bytes), expected, "{form}");
     }
+}
+
+#[test]
+fn each_row_is_read_by_its_own_decimal_mark() {
+    let points = Sheet::new().set("gbps", "303.463");
+    let commas =
+        points.clone().set("run_id", "commas").set("adapter", "Other").each_cell(with_decimal_commas);
+    let rows = |sheet: &Sheet| sheet.text().split_once('\n').unwrap().1.to_string();
+    for (first, later) in [(&commas, &points), (&points, &commas)] {
+        // The first rows fill the part of the file by which its form is judged.
+        let file = saved(first.text() + &rows(first).repeat(4) + &rows(later));
+        let found = run(&mut on("table --format json", &[&file]), 0).json();
+        let rates: Vec<_> = found.iter().filter_map(|row| row["gbps"].as_f64()).collect();
+        assert_eq!(rates, [303.463; 4]);
+    }
+}
+
+#[test]
+fn a_file_that_was_saved_again_can_be_added_to_and_its_original_is_kept() {
+    let plain = Sheet::new().text();
+    let forms = [
+        Sheet::new().each_cell(with_decimal_commas).text(),
+        Sheet::new().each_cell(with_decimal_commas).parted_by(b';'),
+        format!("\u{feff}{plain}"),
+        format!("Our cards\n{plain}"),
+    ];
+    for text in forms {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("rows.csv");
+        std::fs::write(&file, &text).unwrap();
+        let ran = run(vramceil("bench memory --bytes 2MiB --max-memory 1MiB --out").arg(&file), 1);
+        assert_eq!(table(std::fs::read(&file).unwrap())[1], table(&plain)[1]);
+        assert_eq!(read_csv(&file).len(), plain.lines().count());
+        let copy = ran.stderr.split_once("the original is ").unwrap().1.lines().next().unwrap();
+        assert_eq!(std::fs::read_to_string(copy).unwrap(), text);
+    }
+}
+
+#[test]
+fn a_run_is_resumed_past_a_byte_order_mark_and_other_rows_are_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let suite =
+        |words: &str, code| run(vramceil(&format!("run --adapter 0 {words}")).current_dir(&folder), code);
+    let (file, first) =
+        (folder.path().join("rows.csv"), suite("--max-memory 1KiB --no-tune --out rows.csv", 1));
+    let whole = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(&file, format!("\u{feff}{}", whole.split_inclusive('\n').take(4).collect::<String>()))
+        .unwrap();
+    assert_eq!(suite("--resume rows.csv", 1).stdout, first.stdout);
+    assert_eq!(read_csv(&file).len() + 1, whole.lines().count());
+
+    std::fs::write(&file, Sheet::new().text()).unwrap();
+    assert!(suite("--resume rows.csv", 2).stderr.contains("no run of the suite"));
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), Sheet::new().text());
 }
 
 #[test]

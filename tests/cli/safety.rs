@@ -1,23 +1,16 @@
 //! What a run may not do to the machine or to its results, however it ends.
 
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::{Ran, read_csv, rows, run, unwrapped, vramceil};
-use crate::linux::{Family, adapter, on_card, under_ulimit, wait_until};
+use crate::linux::{Family, adapter, on_card, row_count, start, under_ulimit, wait_until};
+use crate::sheet::Sheet;
 
 const SUITE: &str = "run --adapter 0 --max-memory 70MiB --step-limit 0.1 --no-tune";
-
-fn start(command: &mut Command) -> Child {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-}
-
-fn row_count(path: &Path) -> usize {
-    std::fs::read_to_string(path).unwrap().lines().count().saturating_sub(1)
-}
 
 /// Starts a run that hangs in its third probe, and waits for the two before it.
 fn start_hanging(command: &mut Command, file: &Path) -> Child {
@@ -100,6 +93,60 @@ fn a_suite_killed_at_random_moments_resumes_to_the_same_rows() {
     assert_eq!(raised[0]["ceiling"], 31 << 20);
     let table = unwrapped(&run(vramceil("table").arg(killed.path()), 0).stdout);
     assert!(table.contains("capped at 30.0 MiB or 31.0 MiB"), "{table}");
+}
+
+#[test]
+fn a_run_that_is_joined_midway_warns_and_marks_its_rows() {
+    let (folder, file) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let mut search = on_card("ceiling memory --max-memory 70MiB --out", 60, "kill");
+    let first = start(search.arg(file.path()).env("TMPDIR", folder.path()));
+    wait_until("a probe is done", || row_count(file.path()) > 0);
+    kill_process(Pid::from_child(&first), Signal::STOP).unwrap();
+
+    let other_rows = tempfile::NamedTempFile::new().unwrap();
+    let mut second =
+        start_hanging(on_card(SUITE, 60, "hang").env("TMPDIR", folder.path()), other_rows.path());
+    kill_process(Pid::from_child(&first), Signal::CONT).unwrap();
+    let ran = Ran::expect(first.wait_with_output().unwrap(), 0);
+    second.kill().and_then(|()| second.wait()).unwrap();
+    assert_eq!(ran.stderr.matches("another vramceil run").count(), 1, "{}", ran.stderr);
+    let rows = read_csv(file.path());
+    assert_eq!([&rows[0], &rows[rows.len() - 1]].map(|row| &row["shared_adapter"]), ["false", "true"]);
+}
+
+#[test]
+fn a_released_file_loses_no_row_when_its_rewriting_is_killed_or_finds_the_disk_full() {
+    let released = Sheet::new().text();
+    let long = released.clone() + &released.split_once('\n').unwrap().1.repeat(200);
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("rows.csv");
+    let mut add = vramceil("bench memory --bytes 2MiB --max-memory 1MiB --out");
+    std::fs::write(&file, &long).unwrap();
+
+    run(&mut under_ulimit("-f 100", add.arg(&file)), 3);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    let mut child = start(&mut add);
+    wait_until("the rewriting has begun", || {
+        folder.path().read_dir().unwrap().count() > 1 || child.try_wait().unwrap().is_some()
+    });
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let rows_after_kill = read_csv(&file).len();
+    assert!(rows_after_kill >= long.lines().count() - 1);
+
+    run(&mut add, 1);
+    assert_eq!(read_csv(&file).len(), rows_after_kill + 1);
+}
+
+#[test]
+fn a_host_share_sets_the_guard_and_is_recorded() {
+    let row = |share| {
+        run(&mut on_card(&format!("bench memory --bytes 7TiB --format json {share}"), 0, "never"), 1)
+            .json()
+            .remove(0)
+    };
+    let (small, usual) = (row("--host-share 20%"), row(""));
+    assert_eq!((small["host_share"].as_f64(), usual["host_share"].as_f64()), (Some(0.2), None));
+    assert!(2 * small["host_guard_bytes"].as_u64().unwrap() < usual["host_guard_bytes"].as_u64().unwrap());
 }
 
 #[test]

@@ -35,6 +35,13 @@ impl Sheet {
         self.change(name, |_| value.into())
     }
 
+    /// Like `set`, for the empty cells too.
+    pub fn fill(mut self, name: &str, value: &str) -> Self {
+        let column = self.column(name);
+        self.0[1..].iter_mut().for_each(|row| row[column] = value.into());
+        self
+    }
+
     pub fn keep(mut self, name: &str, keep: impl Fn(&str) -> bool) -> Self {
         let column = self.column(name);
         self.0.retain(|row| row[column] == name || keep(&row[column]));

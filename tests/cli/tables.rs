@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::common::{path, rows, run, unwrapped, vramceil};
-use crate::sheet::{Sheet, on};
+use crate::sheet::{Sheet, on, saved};
 
 fn gpu(name: &str) -> Sheet {
     Sheet::new()
@@ -90,7 +90,7 @@ fn a_slower_driver_regresses_unless_the_threshold_or_the_noise_covers_it() {
 
 #[test]
 fn a_new_driver_is_compared_even_beside_the_old_run() {
-    let both = crate::sheet::saved(gpu("Card").text() + &halved(gpu("Card")).set("driver", "next").text());
+    let both = saved(gpu("Card").text() + &halved(gpu("Card")).set("driver", "next").text());
     run(&mut on("compare", &[&gpu("Card").file(), &both]), 1);
 }
 
@@ -131,8 +131,136 @@ fn a_files_text_stays_text_in_every_output() {
 }
 
 #[test]
-fn a_report_never_replaces_results() {
-    let file = Sheet::new().file();
-    assert!(run(&mut on("report --out", &[&file, &file]), 2).stderr.contains(".html"));
-    assert_eq!(std::fs::read_to_string(&file).unwrap(), Sheet::new().text());
+fn a_report_replaces_only_a_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let report =
+        |words: &str, code| run(vramceil(&format!("report {words}")).current_dir(&folder), code).stderr;
+    let (write, read) = (
+        |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap(),
+        |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap(),
+    );
+    write("rows.txt", &Sheet::new().text());
+    write("index.html", "<!DOCTYPE html><p>Measured by vramceil.</p>");
+    for out in ["./rows.txt", "new.csv"] {
+        assert!(report(&format!("rows.txt --out {out}"), 2).contains("in the place of results"));
+    }
+    assert!(report("rows.txt --out index.html", 2).contains("did not make it"));
+    assert_eq!((read("rows.txt"), read("index.html").len()), (Sheet::new().text(), 43));
+
+    for _ in 0..2 {
+        report("rows.txt --svg charts", 0);
+    }
+    let chart = folder.path().join("charts").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::write(&chart, "<svg/>").unwrap();
+    report("rows.txt --svg charts", 2);
+    assert_eq!(std::fs::read_to_string(&chart).unwrap(), "<svg/>");
+
+    let suite = "run --adapter 0 --max-memory 1KiB --no-tune --out index.csv";
+    assert!(run(vramceil(suite).current_dir(&folder), 1).stderr.contains("The report is index.report.html"));
+    assert_eq!(read("index.html").len(), 43);
+}
+
+fn memory(sheet: Sheet) -> Sheet {
+    sheet.keep("workload", |name| name == "memory")
+}
+
+fn printed(words: &str, sheets: &[Sheet], code: i32) -> String {
+    let files: Vec<_> = sheets.iter().map(Sheet::file).collect();
+    unwrapped(&run(&mut on(words, &files.iter().collect::<Vec<_>>()), code).stdout)
+}
+
+#[test]
+fn a_run_that_shared_its_card_for_any_probe_gives_way_to_a_clean_one() {
+    let gelu = || gpu("Card").keep("workload", |name| name == "gelu");
+    let clean = printed("table --format csv", &[gelu()], 0);
+    for shared_row in 1..gelu().0.len() {
+        let mut shared = halved(gpu("Card")).set("run_id", "shared");
+        shared.0[shared_row] = shared.clone().set("shared_adapter", "true").0.remove(shared_row);
+        assert_eq!(printed("table --format csv", &[shared, gelu()], 0), clean, "row {shared_row}");
+    }
+}
+
+#[test]
+fn a_lone_kill_or_hang_does_not_outrank_a_run_that_went_past_it() {
+    let clean = printed("table --format csv", &[memory(gpu("Card"))], 0);
+    for (status, remark) in [("killed", "92 MiB"), ("hung", "another run hung or was reset at 32 MiB")] {
+        let mut stopped = memory(gpu("Card")).set("run_id", "stopped");
+        stopped.0.truncate(3);
+        stopped.0[2] = stopped.clone().set("status", status).set("evidence", "").0.remove(2);
+        let both = [stopped, memory(gpu("Card"))];
+        assert_eq!(printed("table --format csv", &both, 0), clean);
+        assert!(printed("table", &both, 0).contains(remark));
+    }
+}
+
+#[test]
+fn a_spill_that_was_not_narrowed_is_shown_with_its_bracket() {
+    let cut_short = gpu("Card")
+        .keep("workload", |name| name == "gelu")
+        .keep("planned_bytes", |bytes| !(49 << 20..96 << 20).contains(&bytes.parse::<u64>().unwrap()));
+    let found = rows(&mut on("table", &[&cut_short.file()])).remove(0);
+    assert_eq!([&found["stopped_by"], &found["bound"]], ["spill", "at_least"]);
+    let bracket = format!("lies between {} and {}", found["full_speed_ceiling"], found["first_spilled"]);
+    assert!(printed("table", &[cut_short], 0).contains(&bracket));
+}
+
+#[test]
+fn macs_of_one_chip_and_two_sizes_are_two_cards() {
+    let mac = |gib: u64| {
+        let sheet = memory(gpu("Apple M2")).set("backend", "metal").set("heap_bytes", "");
+        sheet.fill("budget_bytes", &(gib << 30).to_string()).set("run_id", &gib.to_string())
+    };
+    let table = printed("table --format markdown", &[mac(5), mac(16)], 0);
+    assert!(table.contains("| Apple M2 16.0 GiB | Apple M2 5.00 GiB |"), "{table}");
+}
+
+#[test]
+fn the_safe_column_says_why_it_has_no_size() {
+    let table =
+        unwrapped(&run(vramceil("table --safe --format markdown").arg(path("results/published")), 0).stdout);
+    assert!(
+        table.contains("| untried | untried | untried | untried | untried |")
+            && table.contains("| n/a | n/a |")
+    );
+    assert!(!table.contains("| 0 |"), "{table}");
+}
+
+#[test]
+fn a_gate_can_fail_on_cells_that_are_missing_or_unfinished() {
+    let mut died_early = memory(gpu("Card"));
+    died_early.0.truncate(3);
+    let sides = [gpu("Card"), died_early];
+    assert!(printed("compare", &sides, 0).contains("has 6 missing and 1 unfinished"));
+    printed("compare --fail-on-missing", &sides, 1);
+    printed("compare --fail-on-missing", &[memory(gpu("Card")), gpu("Card")], 0);
+}
+
+#[test]
+fn a_ratio_with_a_lower_bound_is_a_bound_too() {
+    let mut capped = memory(gpu("Card"));
+    capped.0.truncate(4);
+    let (exact, ratio) = (memory(gpu("Card")), |base: &Sheet, new: &Sheet| {
+        printed("compare", &[base.clone(), new.clone()], 0)
+    });
+    assert!(ratio(&exact, &capped).contains("≥ 64 MiB ≥ 0.69 unclear"));
+    assert!(ratio(&capped, &exact).contains("92 MiB ≤ 1.44 unclear"));
+    assert!(ratio(&capped, &capped).contains("≥ 64 MiB ≥ 64 MiB unclear"));
+}
+
+#[test]
+fn a_fleet_is_paired_card_by_card_or_refused() {
+    let fleet = |driver: &dyn Fn(usize) -> String, heap: &dyn Fn(usize) -> usize| {
+        let card = memory(gpu("Card"));
+        let nth = |at| {
+            card.clone()
+                .set("driver", &driver(at))
+                .set("heap_bytes", &heap(at).to_string())
+                .set("run_id", &format!("r{at}"))
+        };
+        saved((0..500).map(|at| nth(at).text()).collect::<String>())
+    };
+    let [base, new] = ["old", "new"].map(|driver| fleet(&|_| driver.into(), &|at| at + 1));
+    assert_eq!(rows(&mut on("compare", &[&base, &new])).len(), 500);
+    let [base, new] = ["old", "new"].map(|driver| fleet(&|at| format!("{driver} {at}"), &|_| 1));
+    assert!(run(&mut on("compare", &[&base, &new]), 2).stderr.contains("250000 pairs"));
 }

@@ -5,6 +5,7 @@
 //! | `VIRTUAL_CARD_MIB` | its size |
 //! | `VIRTUAL_CARD_FAILURE` | what happens past that size: a [`Failure`], in lower case with hyphens |
 //! | `VIRTUAL_CARD_DISCRETE` | if set, it reports itself as a discrete GPU with a heap of that size |
+//! | `VIRTUAL_CARD_VENDOR` | if set, the PCI vendor id that it reports, in hexadecimal |
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -13,6 +14,7 @@ use ash::vk;
 use serde::Deserialize;
 
 pub const SLOWDOWN: u32 = 8;
+const REFUSED_LANES: u32 = 256;
 /// The allocator's shared blocks, which hold the small buffers that every submit uses.
 const BLOCK_BYTES: u64 = 4 << 20;
 
@@ -23,6 +25,8 @@ pub enum Failure {
     Refuse,
     /// The device is lost at the next submit.
     Lose,
+    /// The same, with the line on standard error by which RADV says that it was for want of memory.
+    Radv,
     /// The allocation fails with an error that wgpu does not recover from.
     LoseAllocating,
     Kill,
@@ -30,6 +34,10 @@ pub enum Failure {
     Hang,
     /// Submits succeed and do nothing.
     Drop,
+    /// The first such submit of a process does nothing, as after a watchdog's kill on Metal.
+    DropOnce,
+    /// Shaders with workgroups of `REFUSED_LANES` do not compile.
+    RefuseKernel,
     /// All work is slower.
     Slow,
     /// Work on the newest allocations, those past the size, is slower.
@@ -43,6 +51,8 @@ pub struct Card {
     bytes: u64,
     failure: Failure,
     discrete: bool,
+    vendor_id: Option<u32>,
+    pub has_dropped: bool,
     /// Each with its size, oldest first.
     pub allocations: Vec<(u64, u64)>,
     pub memory_of_buffer: HashMap<u64, u64>,
@@ -57,6 +67,10 @@ pub fn card() -> MutexGuard<'static, Card> {
             bytes: setting("VIRTUAL_CARD_MIB").parse::<u64>().unwrap() << 20,
             failure: serde_json::from_value(setting("VIRTUAL_CARD_FAILURE").into()).unwrap(),
             discrete: std::env::var_os("VIRTUAL_CARD_DISCRETE").is_some(),
+            vendor_id: std::env::var("VIRTUAL_CARD_VENDOR")
+                .ok()
+                .map(|id| u32::from_str_radix(&id, 16).unwrap()),
+            has_dropped: false,
             allocations: Vec::new(),
             memory_of_buffer: HashMap::new(),
             buffers_of_set: HashMap::new(),
@@ -71,6 +85,7 @@ impl Card {
         if self.discrete {
             properties.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
         }
+        properties.vendor_id = self.vendor_id.unwrap_or(properties.vendor_id);
     }
 
     pub fn resize<'a>(&self, heap_sizes: impl Iterator<Item = &'a mut u64>) {
@@ -80,6 +95,12 @@ impl Card {
     /// How the card fails, if it would be over its size with `more_bytes`.
     pub fn failure_with(&self, more_bytes: u64) -> Option<Failure> {
         (self.held_bytes() + more_bytes > self.bytes).then_some(self.failure)
+    }
+
+    pub fn refuses_shader(&self, spirv: &[u32]) -> bool {
+        // `OpExecutionMode`, six words long, and its mode `LocalSize`.
+        let is_refused = |words: &[u32]| matches!(words, [0x6_0010, _, 17, REFUSED_LANES]);
+        self.failure_with(0) == Some(Failure::RefuseKernel) && spirv.windows(4).any(is_refused)
     }
 
     pub fn is_slow(&self, commands: impl Iterator<Item = u64>) -> bool {

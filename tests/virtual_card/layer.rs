@@ -71,6 +71,7 @@ unsafe fn hook(name: *const c_char) -> vk::PFN_vkVoidFunction {
         b"vkGetPhysicalDeviceMemoryProperties2" | b"vkGetPhysicalDeviceMemoryProperties2KHR" => {
             memory_properties2 as _
         }
+        b"vkCreateShaderModule" => create_shader_module as _,
         b"vkAllocateMemory" => allocate_memory as _,
         b"vkFreeMemory" => free_memory as _,
         b"vkBindBufferMemory" => bind_buffer_memory as _,
@@ -168,6 +169,18 @@ unsafe extern "system" fn memory_properties2(
     }
 }
 
+unsafe extern "system" fn create_shader_module(
+    handle: vk::Device,
+    info: &vk::ShaderModuleCreateInfo,
+    allocator: *const vk::AllocationCallbacks,
+    out: *mut vk::ShaderModule,
+) -> vk::Result {
+    if card().refuses_shader(unsafe { slice(info.p_code, info.code_size as u32 / 4) }) {
+        return vk::Result::ERROR_UNKNOWN;
+    }
+    unsafe { (device().fp_v1_0().create_shader_module)(handle, info, allocator, out) }
+}
+
 unsafe extern "system" fn allocate_memory(
     handle: vk::Device,
     info: &vk::MemoryAllocateInfo,
@@ -257,13 +270,21 @@ unsafe extern "system" fn queue_submit(
     let failure = card().failure_with(0);
     match failure {
         Some(Failure::Lose) => return vk::Result::ERROR_DEVICE_LOST,
+        Some(Failure::Radv) => {
+            eprintln!("radv/amdgpu: Not enough memory for command submission.");
+            eprintln!("MESA: error: vkQueueSubmit() failed (VK_ERROR_DEVICE_LOST)");
+            return vk::Result::ERROR_DEVICE_LOST;
+        }
         Some(Failure::Kill) => card::raise(rustix::process::Signal::KILL),
         Some(Failure::Crash) => std::process::abort(),
         Some(Failure::Hang) => loop {
             std::thread::park();
         },
         // The semaphores and the fence are still signalled, so the work seems done.
-        Some(Failure::Drop) => submits.iter_mut().for_each(|submit| submit.command_buffer_count = 0),
+        Some(Failure::DropOnce) if std::mem::replace(&mut card().has_dropped, true) => {}
+        Some(Failure::Drop | Failure::DropOnce) => {
+            submits.iter_mut().for_each(|submit| submit.command_buffer_count = 0)
+        }
         _ => {}
     }
     let commands = submits

@@ -38,17 +38,17 @@ fn setup(row: &Row) -> Option<Setup> {
     }
 }
 
-/// Prints the errors that docs/fit.md gives.
-fn check(rows: impl Iterator<Item = Row>, count: usize) {
+/// Prints the errors that docs/fit.md gives. No row may be off by more than the share `most`, nor by more
+/// than 3% unless it is a variant.
+fn check(rows: impl Iterator<Item = Row>, count: usize, most: f64) {
     let (mut errors, mut misses) = (Vec::new(), Vec::new());
     for row in rows {
         let Some(setup) = setup(&row) else { continue };
         let estimate = setup.estimate().unwrap();
         assert_eq!(estimate.params.to_string(), row["params"], "{row:?}");
         let error = estimate.peak_bytes as f64 / row["peak_bytes"].parse::<f64>().unwrap() - 1.0;
-        if error.abs()
-            > if row.get("variant").is_some_and(|variant| !variant.is_empty()) { 0.05 } else { 0.03 }
-        {
+        let is_variant = row.get("variant").is_some_and(|variant| !variant.is_empty());
+        if error.abs() > if is_variant { most } else { most.min(0.03) } {
             misses.push(format!("{:+.1}% {}: {row:?}", 100.0 * error, estimate.moment));
         }
         errors.push(100.0 * error);
@@ -74,21 +74,21 @@ fn json_rows(text: &str) -> impl Iterator<Item = Row> {
 }
 
 #[test]
-fn the_presets_are_within_3_percent() {
-    check(csv_rows(include_str!("../../../tests/fixtures/pytorch/peak_memory.csv")), 159);
+fn the_presets_are_within_a_fifth_of_a_percent() {
+    check(csv_rows(include_str!("../../../tests/fixtures/pytorch/peak_memory.csv")), 159, 0.002);
 }
 
 #[test]
-fn lora_autocast_fused_adamw_and_accumulation_are_within_5_percent() {
-    check(csv_rows(include_str!("../../../tests/fixtures/pytorch/peak_memory_variants.csv")), 19);
+fn lora_autocast_fused_adamw_and_accumulation_are_within_a_hundredth_of_a_percent() {
+    check(csv_rows(include_str!("../../../tests/fixtures/pytorch/peak_memory_variants.csv")), 19, 0.0001);
 }
 
 #[test]
-fn so_are_models_of_other_sizes() {
-    check(json_rows(include_str!("../../../tests/fixtures/pytorch/other_sizes.jsonl")), 300);
+fn models_of_other_sizes_are_within_3_percent() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/other_sizes.jsonl")), 300, 0.03);
 }
 
 #[test]
-fn so_are_those_that_were_held_out() {
-    check(json_rows(include_str!("../../../tests/fixtures/pytorch/held_out.jsonl")), 120);
+fn those_that_were_held_out_are_within_the_documented_range() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/held_out.jsonl")), 120, 0.042);
 }

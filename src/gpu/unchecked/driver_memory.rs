@@ -60,7 +60,7 @@ fn vulkan(adapter: &wgpu::Adapter, info: &wgpu::AdapterInfo) -> Option<DriverMem
         (false, _) => None,
         (true, true) => has_host_heap.then(|| budget_bytes.unwrap_or(heap_bytes)),
         // On Linux a device-local heap can include host memory, so only the kernel's figure is trusted.
-        (true, false) => amdgpu_free_carve_out(&info.device_pci_bus_id),
+        (true, false) => amdgpu_free_bytes(&info.device_pci_bus_id, "vram"),
     };
     Some(DriverMemory {
         heap_bytes: Some(heap_bytes),
@@ -68,15 +68,18 @@ fn vulkan(adapter: &wgpu::Adapter, info: &wgpu::AdapterInfo) -> Option<DriverMem
         in_use_bytes: budget_bytes.map(|budget| heap_bytes.saturating_sub(budget)),
         unified_memory: Some(integrated),
         carve_out_bytes,
+        gtt_bytes: integrated.then(|| amdgpu_free_bytes(&info.device_pci_bus_id, "gtt")).flatten(),
     })
 }
 
+/// What the kernel has left of the pool `vram` or `gtt`.
 #[cfg(not(target_vendor = "apple"))]
-fn amdgpu_free_carve_out(pci_bus_id: &str) -> Option<u64> {
-    let read = |name| -> Option<u64> {
-        std::fs::read_to_string(format!("/sys/bus/pci/devices/{pci_bus_id}/{name}")).ok()?.trim().parse().ok()
+fn amdgpu_free_bytes(pci_bus_id: &str, pool: &str) -> Option<u64> {
+    let read = |figure| -> Option<u64> {
+        let path = format!("/sys/bus/pci/devices/{pci_bus_id}/mem_info_{pool}_{figure}");
+        std::fs::read_to_string(path).ok()?.trim().parse().ok()
     };
-    Some(read("mem_info_vram_total")?.saturating_sub(read("mem_info_vram_used")?))
+    Some(read("total")?.saturating_sub(read("used")?))
 }
 
 #[cfg(windows)]
@@ -103,6 +106,7 @@ fn dx12(adapter: &wgpu::Adapter, info: &wgpu::AdapterInfo) -> Option<DriverMemor
         in_use_bytes: budget_bytes.map(|budget| heap_bytes.saturating_sub(budget)),
         unified_memory: Some(unified),
         carve_out_bytes: unified.then_some(dedicated),
+        gtt_bytes: None,
     })
 }
 

@@ -1,8 +1,12 @@
 //! Every variant of each op against its f64 twin.
 
+use std::collections::BTreeSet;
+
+use strum::VariantNames;
+
 use super::sessions;
-use crate::graph::{Contents, Dtype, Graph, Matmul, Node};
-use crate::kernels::{Family, Kernel, MAX_DEPTH, Variant, variant};
+use crate::graph::{Contents, Dtype, Graph, Map, Matmul, Node, Norm, Op};
+use crate::kernels::{Family, Kernel, MAX_DEPTH, MAX_LLVMPIPE_COLS, Variant, variant};
 use crate::measure::Coverage;
 use crate::measure::cases::{self, Case, load_with};
 use crate::status::Status;
@@ -88,6 +92,18 @@ fn every_op_has_a_test() {
     for node in cases::all().iter().flat_map(|case| &case.graph.nodes) {
         assert!(OPS.contains(&op_of(node)), "add {} to the list above", op_of(node));
     }
+    let tested: Vec<Op> = OPS
+        .iter()
+        .flat_map(|op| cases_of(op))
+        .flat_map(|case| case.graph.nodes)
+        .map(|node| node.op)
+        .collect();
+    let ops: BTreeSet<&str> = tested.iter().map(Into::into).collect();
+    assert_eq!(ops, Op::VARIANTS.iter().copied().collect(), "measure/cases.rs needs a case for each op");
+    // The roofline verifies the copy, which no workload has.
+    let maps = tested.iter().filter_map(|op| if let Op::Map(map) = op { Some(map) } else { None });
+    let maps: BTreeSet<&str> = maps.chain([&Map::Copy]).map(Into::into).collect();
+    assert_eq!(maps, Map::VARIANTS.iter().copied().collect(), "measure/cases.rs needs a case for each map");
 }
 
 /// llvmpipe would end a single loop over this depth early, and say nothing.
@@ -96,6 +112,27 @@ fn a_reduction_longer_than_the_drivers_loop_limit_is_whole() {
     let workload = Workload { seq: 3, hidden: 5, ffn: 65 * MAX_DEPTH + 1, ..Workload::new(Block::Ffn) };
     for session in sessions() {
         let runner = load_with(&session, workload.graph(), &[Variant::MatmulRegisters], None).unwrap();
+        runner.verify(Coverage::Everything).unwrap();
+    }
+}
+
+/// A norm's gradient passes over its row four times, which is the most of any row kernel.
+#[test]
+fn a_row_too_long_for_a_kernels_lanes_gets_more_lanes() {
+    let mut norm = Graph::new(Dtype::F32);
+    let [x, weight, bias, d_out] =
+        [(); 4].map(|()| norm.input("input", &[1, MAX_LLVMPIPE_COLS], Contents::Random(1.0)));
+    let out = norm.norm(Norm { centered: true, eps: 1e-5, weight_offset: 0.0 }, x, &[weight, bias]);
+    norm.backward((out, d_out), &[x], &[]);
+
+    let mut loss = Graph::new(Dtype::F32);
+    let logits = loss.input("logits", &[1, 4_300_000], Contents::Random(1.0));
+    let labels = loss.integers("labels", 1, Contents::Random(4.3e6));
+    loss.cross_entropy([logits, labels], 1.0, 0);
+
+    for graph in [norm, loss] {
+        let runner = load_with(&sessions().next().unwrap(), graph, &[], None).unwrap();
+        assert_eq!(runner.plan.kernel_names(), "rows-128");
         runner.verify(Coverage::Everything).unwrap();
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::sessions;
-use crate::graph::Span;
+use crate::graph::{Function, Map, Op, Span};
 use crate::measure::cases::{self, load_with};
 use crate::measure::{Coverage, Runner};
 use crate::status::{Fault, Status};
@@ -72,5 +72,32 @@ fn a_sample_verifies_reductions_that_it_only_began() {
         let seconds =
             runner.verify_sample(Duration::from_millis(20)).unwrap_or_else(|f| panic!("{}: {f}", case.name));
         assert!(seconds > 0.0 && seconds.is_finite());
+    }
+}
+
+/// Each step is loaded as it should be, and then held to a reference or given a grid that is not its own.
+#[test]
+fn a_sampled_step_rejects_a_wrong_result() {
+    let session = sessions().next().unwrap();
+    let is_rejected = |workload: &Workload, spoil: &dyn Fn(&mut Runner)| {
+        let mut runner = load_with(&session, workload.graph(), &[], None).unwrap();
+        spoil(&mut runner);
+        runner.verify_sample(Duration::from_millis(20)).map_err(|fault| fault.status)
+            == Err(Status::WrongResult)
+    };
+    let gelu = Workload { seq: 300, ffn: 100, ..Workload::new(Block::Gelu) };
+    assert!(!is_rejected(&gelu, &|_| ()));
+    assert!(
+        is_rejected(&gelu, &|runner| runner.plan.graph.nodes[0].op = Op::Map(Map::Activate(Function::Relu)))
+    );
+
+    let attention = Workload { seq: 300, hidden: 20, heads: 2, ..Workload::new(Block::Attention) };
+    let naive = Workload { attention: Attention::Naive, ..attention.clone() };
+    for workload in [Workload { block: Block::Ffn, ..gelu }, attention, naive] {
+        assert!(!is_rejected(&workload, &|_| ()));
+        for position in 0..workload.graph().nodes.len() {
+            let halve_the_grid = |runner: &mut Runner| runner.plan.schedules[position].kernel.tile_rows *= 2;
+            assert!(is_rejected(&workload, &halve_the_grid), "node {position} of {workload:?}");
+        }
     }
 }

@@ -18,6 +18,15 @@ const PAGE_STYLE: &str = include_str!("page.css");
 /// Nothing in the page may run or be fetched, whatever a file's text holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
+/// Every page of every release says this.
+const SIGNATURE: &str = "Measured by vramceil.";
+
+/// Whether the start of a file is that of a page or a chart of ours.
+pub fn is_ours(start: &str) -> bool {
+    let is_page = start.contains(POLICY) && start.contains(&format!("<p>{SIGNATURE}"));
+    is_page || (start.starts_with("<svg class=\"chart\"") && start.contains("<rect class=\"paper\""))
+}
+
 pub fn page(cards: &[Card]) -> String {
     let cards_and_names = named(cards);
     let markup = html! {
@@ -33,7 +42,7 @@ pub fn page(cards: &[Card]) -> String {
             }
             body {
                 h1 { "GPU memory capacity for transformers" }
-                p { "Measured by vramceil. A size counts only if every byte of it was checked and its results matched f64." }
+                p { (SIGNATURE) " A size counts only if every byte of it was checked and its results matched f64." }
                 nav { @for (at, (_, name)) in cards_and_names.iter().enumerate() { a href={ "#adapter-" (at + 1) } { (name) } } }
                 h2 { "Capacity" }
                 @for sheet in matrix(cards, false) { (sheet.html()) }

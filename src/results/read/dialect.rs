@@ -53,13 +53,8 @@ impl Dialect {
 
     fn mark_in(&self, text: &[u8]) -> Option<char> {
         let mut records = self.reader(text).into_records().flatten();
-        let is_fractional = |name: &str| FRACTIONAL.iter().any(|end| column_name(name).ends_with(end));
-        let fractional: Vec<bool> = records.next()?.iter().map(is_fractional).collect();
-        let mut marks = Vec::new();
-        for record in records {
-            let cells = record.iter().zip(&fractional).filter(|(_, is)| **is);
-            marks.extend(cells.filter_map(|(cell, _)| decimal_mark(cell.trim())));
-        }
+        let fractional = fractional_places(&records.next()?);
+        let mut marks: Vec<_> = records.flat_map(|record| row_mark(&record, &fractional)).collect();
         marks.dedup();
         match marks[..] {
             [mark] => Some(mark),
@@ -67,6 +62,19 @@ impl Dialect {
             _ => None,
         }
     }
+}
+
+/// Where a header has the columns that hold fractions.
+pub fn fractional_places(header: &StringRecord) -> Vec<usize> {
+    let is_fractional = |&at: &usize| FRACTIONAL.iter().any(|end| column_name(&header[at]).ends_with(end));
+    (0..header.len()).filter(is_fractional).collect()
+}
+
+/// The decimal mark that a row shows by itself. Rows that were added or joined later can have another one
+/// than the first rows of their file.
+pub fn row_mark(record: &StringRecord, fractional: &[usize]) -> Option<char> {
+    let mut marks = fractional.iter().filter_map(|&at| decimal_mark(record.get(at)?.trim()));
+    marks.next().filter(|&first| marks.all(|mark| mark == first))
 }
 
 /// A header's cell as this program spells it.

@@ -6,10 +6,12 @@ mod record;
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
+use indexmap::IndexSet;
 
 use self::dialect::Dialect;
 use self::record::Columns;
@@ -23,6 +25,13 @@ const MAX_FILE_BYTES: u64 = GIB;
 /// The header must begin within this much.
 const PREVIEW_BYTES: u64 = 64 * KIB;
 const GIVE_RESULTS: &str = "give the CSV that `vramceil run` or --out wrote, which has a row for each probe";
+
+/// How a result file was saved.
+pub struct Form {
+    /// Each distinct header, as its columns.
+    pub headers: IndexSet<Vec<String>>,
+    pub has_decimal_points: bool,
+}
 
 /// Reads files, and the CSV files directly inside folders. Gives what the user should be warned of.
 pub fn read_all(paths: &[PathBuf], mut take: impl FnMut(Row)) -> Result<Vec<String>, Error> {
@@ -74,6 +83,17 @@ pub fn is_named_like_results(path: &Path) -> bool {
 
 /// Gives whether the file is a result file.
 fn read(path: &Path, take: &mut impl FnMut(Row), warnings: &mut Vec<String>) -> Result<bool, Error> {
+    let file = File::open(path).map_err(|error| unreadable(path, error))?;
+    Ok(read_open(path, &file, take, warnings)?.is_some())
+}
+
+/// Reads `file` from where it stands. `None` if it is no result file.
+pub fn read_open(
+    path: &Path,
+    file: &File,
+    take: &mut impl FnMut(Row),
+    warnings: &mut Vec<String>,
+) -> Result<Option<Form>, Error> {
     let too_large = || {
         Error::input(
             format_args!(
@@ -84,21 +104,21 @@ fn read(path: &Path, take: &mut impl FnMut(Row), warnings: &mut Vec<String>) -> 
             "split it, with the header at the top of each part",
         )
     };
-    let file = std::fs::File::open(path).map_err(|error| unreadable(path, error))?;
     if file.metadata().is_ok_and(|found| found.len() > MAX_FILE_BYTES) {
         return Err(too_large());
     }
     let (mut bounded, mut preview) = (file.take(MAX_FILE_BYTES + 1), Vec::new());
     let mut text = decoded(&mut bounded).map_err(|error| unreadable(path, error))?;
     text.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview).map_err(|error| unreadable(path, error))?;
-    let Some(dialect) = Dialect::of(&preview) else { return Ok(false) };
+    let Some(dialect) = Dialect::of(&preview) else { return Ok(None) };
 
     // With an end to the last line too, a record's line is always the one before the reader's.
     let rest =
         Cursor::new(&preview[dialect.header_start..]).chain(text).chain(Cursor::new([dialect.line_end]));
-    read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
+    let headers = read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
+    let form = Form { headers, has_decimal_points: dialect.decimal_mark == Some('.') };
     // A pipe has no length to refuse it by beforehand.
-    if bounded.limit() == 0 { Err(too_large()) } else { Ok(true) }
+    if bounded.limit() == 0 { Err(too_large()) } else { Ok(Some(form)) }
 }
 
 fn read_records(
@@ -107,10 +127,10 @@ fn read_records(
     mut reader: csv::Reader<impl Read>,
     take: &mut impl FnMut(Row),
     warnings: &mut Vec<String>,
-) -> Result<(), Error> {
+) -> Result<IndexSet<Vec<String>>, Error> {
     let place = |line: u64| format!("{}, line {line}", path.display());
     let (mut record, mut columns) = (StringRecord::new(), Columns::default());
-    let (mut short_line, mut lost_flops) = (None, None);
+    let (mut short_line, mut lost_flops, mut headers) = (None, None, IndexSet::new());
     while reader.read_record(&mut record).map_err(|error| unreadable(path, error))? {
         let line = dialect.line_before(reader.position());
         if record.iter().all(|cell| cell.trim().is_empty()) {
@@ -124,6 +144,7 @@ fn read_records(
         // Files that were joined end to end have several headers.
         if dialect::is_header(&record) {
             columns = Columns::new(&record).map_err(refuse)?;
+            headers.insert(record.iter().map(dialect::column_name).collect());
         } else if columns.is_short(&record) {
             short_line = Some(line);
         } else {
@@ -140,5 +161,5 @@ fn read_records(
             place(line)
         )
     }));
-    Ok(())
+    Ok(headers)
 }

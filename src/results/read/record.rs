@@ -6,7 +6,7 @@ use csv::StringRecord;
 use serde::de::value::Error as Complaint;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
-use super::dialect::column_name;
+use super::dialect::{column_name, fractional_places, row_mark};
 use super::number::{self, Flaw};
 use crate::Error;
 use crate::results::cells::{fields, unprotect};
@@ -43,6 +43,7 @@ impl Problem {
 #[derive(Default)]
 pub struct Columns {
     places: Vec<Option<usize>>,
+    fractional: Vec<usize>,
     missing: Option<&'static str>,
     least_cells: usize,
     most_cells: usize,
@@ -67,6 +68,7 @@ impl Columns {
             missing: REQUIRED.split_whitespace().find(|name| !given.iter().any(|given| given == name)),
             least_cells: places.iter().flatten().max().map_or(0, |last| last + 1),
             most_cells: given.len(),
+            fractional: fractional_places(header),
             places,
         })
     }
@@ -76,11 +78,12 @@ impl Columns {
     }
 
     /// The row, and whether its `flops` had lost digits. Spreadsheets do that to any number so long.
-    pub fn row(&self, record: &StringRecord, decimal_mark: Option<char>) -> Result<(Row, bool), Problem> {
+    pub fn row(&self, record: &StringRecord, file_mark: Option<char>) -> Result<(Row, bool), Problem> {
         if record.iter().skip(self.most_cells).any(|cell| !cell.trim().is_empty()) {
             let cause = "the row has more cells than the header".into();
             return Err(Problem { column: None, cause, fix: "mend or delete that line" });
         }
+        let decimal_mark = row_mark(record, &self.fractional).or(file_mark);
         let mut cells = Cells { record, places: &self.places, taken: 0, decimal_mark, lost_flops: false };
         let version: u32 = cells.next_group()?;
         if version > SCHEMA_VERSION {

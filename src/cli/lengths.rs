@@ -1,0 +1,94 @@
+//! Lengths on the command line, where a comma can separate a list or mark thousands.
+
+use indexmap::IndexSet;
+
+use crate::Error;
+use crate::workload::MAX_LENGTH;
+
+/// A list of sequence lengths hardly ever starts below this.
+const SHORT_SEQ: u64 = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lengths(pub Vec<u64>);
+
+/// For a flag that takes one number, which may have its thousands marked.
+pub fn parse_length(text: &str) -> Result<u64, String> {
+    let length =
+        with_thousands(text).or(text.parse().ok()).filter(|length| (1..=MAX_LENGTH).contains(length));
+    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}"))
+}
+
+pub fn parse_batches(text: &str) -> Result<Lengths, String> {
+    parse_list(text, 1)
+}
+
+pub fn parse_seqs(text: &str) -> Result<Lengths, String> {
+    parse_list(text, SHORT_SEQ)
+}
+
+/// `usual_least` is the smallest number that a list for this flag usually has.
+fn parse_list(text: &str, usual_least: u64) -> Result<Lengths, String> {
+    if text.contains(",0") {
+        let number = with_thousands(text).unwrap_or(1024);
+        return Err(format!("a comma separates the numbers of a list; write {number} without one"));
+    }
+    let items = text.strip_suffix(',').unwrap_or(text).split(',').map(|item| parse_length(item.trim()));
+    let items = items.collect::<Result<Vec<_>, _>>()?;
+    match with_thousands(text).filter(|&number| !is_plainly_a_list(&items, number, usual_least)) {
+        Some(number) => Err(format!(
+            "this is ambiguous, as a comma can mark thousands or separate a list; \
+             write {number} for one number, or end a list with a comma, as in `{text},`"
+        )),
+        None => Ok(Lengths(items.into_iter().collect::<IndexSet<_>>().into_iter().collect())),
+    }
+}
+
+/// The number, if the text is one with commas between its thousands.
+fn with_thousands(text: &str) -> Option<u64> {
+    let (first, rest) = text.trim().split_once(',')?;
+    let is_grouped = (1..=3).contains(&first.len()) && rest.split(',').all(|group| group.len() == 3);
+    text.trim().replace(',', "").parse().ok().filter(|_| is_grouped)
+}
+
+/// Whether `items`, which could also be read as `number`, are the round sizes that people list. So 128,512
+/// and 128,384 are lists, and 8,192 and 32,768 may be either.
+fn is_plainly_a_list(items: &[u64], number: u64, usual_least: u64) -> bool {
+    let is_round = |item: &u64| *item >= 32 && (item.is_multiple_of(16) || item.is_multiple_of(50));
+    let are_powers_of_two = items.iter().all(|item| item.is_power_of_two() && *item >= usual_least);
+    are_powers_of_two || (items.iter().all(is_round) && !number.is_multiple_of(1024))
+}
+
+/// Refuses a list for a flag that takes none here.
+pub fn at_most_one(flag: &str, lengths: &[u64]) -> Result<(), Error> {
+    let [first, _, ..] = lengths else { return Ok(()) };
+    let text = lengths.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+    let as_one =
+        with_thousands(&text).map(|number| format!(", or --{flag} {number} if the comma marks thousands"));
+    Err(Error::input(
+        format_args!("--{flag} takes one number here"),
+        format_args!("try --{flag} {first}{}", as_one.unwrap_or_default()),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_as_we_print_it_is_never_taken_for_a_list() {
+        for length in [1500, 4128, 8192, 16_384, 32_768, 65_536, 86_703, 131_072, 262_144, 524_288, 1 << 20] {
+            let text = crate::units::format_count(length);
+            assert!(parse_seqs(&text).unwrap_err().contains(&format!("write {length} ")), "{text}");
+            assert_eq!(parse_length(&text), Ok(length));
+        }
+    }
+
+    #[test]
+    fn a_list_stays_a_list() {
+        for text in ["64,128,256", "128,512", "128,384", "100,200", "512,1024", "8,16", "8,192,", "8, 192"] {
+            let expected = text.split_terminator(',').map(|item| item.trim().parse().unwrap()).collect();
+            assert_eq!(parse_seqs(text), Ok(Lengths(expected)), "{text}");
+        }
+        assert_eq!(parse_batches("1,128"), Ok(Lengths(vec![1, 128])));
+    }
+}

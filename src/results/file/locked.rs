@@ -1,0 +1,112 @@
+//! The bytes of a result file, with other runs kept out.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use same_file::Handle;
+
+/// No header or row is nearly this long.
+const LINE_BYTES: u64 = 16 * 1024;
+/// How every header that this program writes begins.
+const HEADER_START: &[u8] = b"schema_version,";
+/// A file system that gives its files no lasting identity would make every one seem replaced.
+const MAX_REOPENINGS: usize = 8;
+
+/// On a file system without locks, appending alone keeps rows apart.
+pub struct LockedFile<'a> {
+    pub path: &'a Path,
+    file: File,
+}
+
+impl<'a> LockedFile<'a> {
+    pub fn open(path: &'a Path) -> io::Result<Self> {
+        let mut reopenings = 0;
+        loop {
+            let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
+            let _ = file.lock();
+            // The run that held the lock may have put a rewritten file in this one's place.
+            if Handle::from_file(file.try_clone()?)? == Handle::from_path(path)?
+                || reopenings == MAX_REOPENINGS
+            {
+                return Ok(Self { path, file });
+            }
+            reopenings += 1;
+        }
+    }
+
+    /// Windows lets no other handle read a locked file.
+    pub fn rewound(&self) -> io::Result<&File> {
+        (&self.file).rewind().map(|()| &self.file)
+    }
+
+    fn first_line(&self) -> io::Result<Vec<u8>> {
+        let mut line = Vec::new();
+        BufReader::new(self.rewound()?.take(LINE_BYTES)).read_until(b'\n', &mut line).map(|_| line)
+    }
+
+    /// Whether the file is empty, or holds only the start of a header.
+    pub fn ends_within_header(&self) -> io::Result<bool> {
+        let line = self.first_line()?;
+        let is_whole_file = line.len() as u64 == self.file.metadata()?.len();
+        Ok(is_whole_file && (HEADER_START.starts_with(&line) || is_plain_header(&line)))
+    }
+
+    /// The columns, if the first line is a header as this program spells one.
+    pub fn plain_header(&self) -> io::Result<Option<Vec<String>>> {
+        let line = self.first_line()?;
+        let header =
+            line.strip_suffix(b"\n").map(<[u8]>::trim_ascii_end).filter(|line| is_plain_header(line));
+        Ok(header.map(|header| String::from_utf8_lossy(header).split(',').map(String::from).collect()))
+    }
+
+    /// Ends the last line if it is a whole row of `cell_count` cells. Otherwise removes it and gives it.
+    pub fn end_last_line(&self, cell_count: usize) -> io::Result<Option<String>> {
+        let (length, mut tail) = (self.file.metadata()?.len(), Vec::new());
+        (&self.file).seek(SeekFrom::Start(length.saturating_sub(LINE_BYTES)))?;
+        (&self.file).read_to_end(&mut tail)?;
+        let unended = tail.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        if unended.is_empty() {
+            return Ok(None);
+        }
+        let record =
+            csv::ReaderBuilder::new().has_headers(false).from_reader(unended).into_byte_records().next();
+        let is_whole = record.and_then(Result::ok).is_some_and(|cells| cells.len() == cell_count);
+        // An odd number of quotes would swallow the rows that follow.
+        if is_whole && unended.iter().filter(|&&byte| byte == b'"').count() % 2 == 0 {
+            return self.write_whole(b"\n").map(|()| None);
+        }
+        self.truncate(length - unended.len() as u64)?;
+        Ok(Some(String::from_utf8_lossy(unended).into_owned()))
+    }
+
+    pub fn write_whole(&self, bytes: &[u8]) -> io::Result<()> {
+        let length = self.file.metadata()?.len();
+        (&self.file).write_all(bytes).and_then(|()| self.file.sync_data()).inspect_err(|_| {
+            let _ = self.truncate(length);
+        })
+    }
+
+    pub fn truncate(&self, length: u64) -> io::Result<()> {
+        if self.file.metadata()?.len() == length {
+            return Ok(());
+        }
+        // Windows does not let a handle that appends shorten a file.
+        self.file.set_len(length).or_else(|_| {
+            self.file.unlock()?;
+            OpenOptions::new().write(true).open(self.path)?.set_len(length)
+        })
+    }
+}
+
+impl Drop for LockedFile<'_> {
+    /// Closing is not enough while a worker that is being started has a copy of the handle.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
+fn is_plain_header(line: &[u8]) -> bool {
+    line.starts_with(HEADER_START)
+        && line.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b','))
+}

@@ -1,0 +1,113 @@
+//! A result file that grows by whole rows, whoever wrote its earlier ones.
+
+mod locked;
+mod rewrite;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use self::locked::LockedFile;
+use super::Row;
+use super::cells::{csv_header, csv_record_under, fields};
+use super::read::read_open;
+use crate::Error;
+
+pub struct ResultFile {
+    pub path: PathBuf,
+    /// What opening it changed, for the user to know.
+    pub notices: Vec<String>,
+}
+
+impl ResultFile {
+    /// Creates the file, or makes one that holds results ready for more. Any other file is left untouched.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            return Err(Error::environment(
+                format_args!("{} cannot keep results, as it is not a regular file", path.display()),
+                "give --out a file's name, or print CSV with --format csv",
+            ));
+        }
+        let file = LockedFile::open(path).map_err(|error| unwritable(path, &error))?;
+        Ok(Self { path: path.into(), notices: prepare(&file)? })
+    }
+
+    /// Creates a file in `folder`, and the folder too, named after the run.
+    pub fn create_in(folder: &Path, run_id: &str) -> Result<Self, Error> {
+        std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
+        Self::open(&folder.join(format!("{run_id}.csv")))
+    }
+
+    /// The row is on the disk when this returns. If it does not fit there, none of it is. The file is opened
+    /// anew for each row, because a run of another version may have rewritten it with other columns.
+    pub fn append(&self, row: &Row) -> Result<(), Error> {
+        let unwritable = |error| unwritable(&self.path, &error);
+        loop {
+            let file = LockedFile::open(&self.path).map_err(unwritable)?;
+            match file.plain_header().map_err(unwritable)?.filter(|columns| has_every_column(columns)) {
+                Some(columns) => {
+                    return file.write_whole(&csv_record_under(&columns, row)).map_err(unwritable);
+                }
+                None => prepare(&file)?,
+            };
+        }
+    }
+}
+
+fn has_every_column(columns: &[String]) -> bool {
+    fields(&Row::default()).keys().all(|name| columns.contains(name))
+}
+
+/// Leaves the file with one header that has all of our columns, and ending in a whole line.
+fn prepare(file: &LockedFile) -> Result<Vec<String>, Error> {
+    let (path, mut notices) = (file.path, Vec::new());
+    let unwritable = |error| unwritable(path, &error);
+    if file.ends_within_header().map_err(unwritable)? {
+        file.truncate(0).and_then(|()| file.write_whole(&csv_header(&Row::default()))).map_err(unwritable)?;
+        return Ok(notices);
+    }
+    let refuse = |cause: &str| {
+        Error::input(format_args!("{} {cause}", path.display()), "nothing was changed; give --out a new file")
+    };
+    let form = read_open(path, file.rewound().map_err(unwritable)?, &mut drop, &mut Vec::new())?;
+    let form = form.ok_or_else(|| refuse("exists, and holds no results"))?;
+    let plain_header = file.plain_header().map_err(unwritable)?;
+    let plain_header = plain_header.filter(|_| form.headers.len() == 1 && form.has_decimal_points);
+
+    let takes_our_rows = plain_header.as_deref().is_some_and(has_every_column);
+    let known = fields(&Row::default());
+    let unknown = form.headers.iter().flatten().find(|name| !name.is_empty() && !known.contains_key(*name));
+    if let Some(name) = unknown.filter(|_| !takes_our_rows) {
+        return Err(refuse(&format!(
+            "lacks columns that this version writes, and has {name:?}, which it does not"
+        )));
+    }
+    if let Some(columns) = &plain_header
+        && let Some(part) = file.end_last_line(columns.len()).map_err(unwritable)?
+    {
+        notices.push(format!("{} ended in part of a row, which was removed: {part}", path.display()));
+    }
+    if !takes_our_rows {
+        // From a file of an earlier version every cell carries over. A spreadsheet's titles and formats do not.
+        let copy = rewrite::in_current_form(file, plain_header.is_none())?;
+        notices.push(match copy {
+            None => format!("{} is from an earlier version, so it was given the new columns", path.display()),
+            Some(copy) => format!(
+                "{} was saved by another program, so its rows were written again; the original is {}",
+                path.display(),
+                copy.display()
+            ),
+        });
+    }
+    Ok(notices)
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Error {
+    let fix = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            "the rows so far are intact; free some space, or give --out a file on another disk"
+        }
+        io::ErrorKind::NotFound => "create its folder first, or give --out a file in a folder that exists",
+        _ => "give --out the name of a file that you may write, in a folder that you may write",
+    };
+    Error::environment(format_args!("cannot write {}: {error}", path.display()), fix)
+}

@@ -1,0 +1,64 @@
+//! Writing a file's rows again with this version's columns. The new file takes the old one's place in one
+//! step, so a kill at any moment leaves one or the other, whole.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::{LockedFile, unwritable};
+use crate::Error;
+use crate::results::Row;
+use crate::results::cells::{csv_header, csv_record};
+use crate::results::read::read_open;
+
+/// With `keeps_original`, gives the path of a copy of the file as it was.
+pub fn in_current_form(file: &LockedFile, keeps_original: bool) -> Result<Option<PathBuf>, Error> {
+    let unwritable = |error| unwritable(file.path, &error);
+    // A symbolic link stays one.
+    let path = file.path.canonicalize().map_err(unwritable)?;
+    let draft = beside(&path, ".part").map_err(unwritable)?;
+    let mut writer = BufWriter::new(draft.as_file());
+    let mut written = writer.write_all(&csv_header(&Row::default()));
+    let mut write = |row: Row| {
+        if written.is_ok() {
+            written = writer.write_all(&csv_record(&row));
+        }
+    };
+    read_open(file.path, file.rewound().map_err(unwritable)?, &mut write, &mut Vec::new())?;
+    written.and_then(|()| writer.into_inner()?.sync_all()).map_err(unwritable)?;
+
+    let copy = keeps_original.then(|| keep_copy(file.rewound()?, &path)).transpose().map_err(unwritable)?;
+    // `persist` cannot replace a file that is open on Windows.
+    let mut draft = draft.into_temp_path();
+    std::fs::rename(&draft, &path).map_err(unwritable)?;
+    draft.disable_cleanup(true);
+    // The rename must reach the disk before the rows that follow it. Windows cannot open a folder.
+    let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
+    Ok(copy)
+}
+
+fn keep_copy(mut original: &File, path: &Path) -> io::Result<PathBuf> {
+    let mut copy = beside(path, ".orig")?;
+    io::copy(&mut original, &mut copy)?;
+    copy.as_file().sync_all()?;
+    Ok(copy.keep()?.1)
+}
+
+/// A new file in the folder of `path`, with its permissions and, where that is allowed, its owner.
+fn beside(path: &Path, suffix: &str) -> io::Result<NamedTempFile> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let prefix = format!("{}.", name.to_string_lossy());
+    let file = tempfile::Builder::new().prefix(&prefix).suffix(suffix).tempfile_in(folder)?;
+    let original = path.metadata()?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let _ = fchown(&file, None, Some(original.gid()));
+        let _ = fchown(&file, Some(original.uid()), None);
+    }
+    // Some file systems have no permissions.
+    let _ = file.as_file().set_permissions(original.permissions());
+    Ok(file)
+}
