@@ -29,12 +29,20 @@ pub fn parse_seqs(text: &str) -> Result<Lengths, String> {
 /// `usual_least` is the smallest number that a list for this flag usually has.
 fn parse_list(text: &str, usual_least: u64) -> Result<Lengths, String> {
     if text.contains(",0") {
-        let number = with_thousands(text).unwrap_or(1024);
+        let number = with_thousands(text).map_or("each number".into(), |number| number.to_string());
         return Err(format!("a comma separates the numbers of a list; write {number} without one"));
     }
-    let items = text.strip_suffix(',').unwrap_or(text).split(',').map(|item| parse_length(item.trim()));
-    let items = items.collect::<Result<Vec<_>, _>>()?;
-    match with_thousands(text).filter(|&number| !is_plainly_a_list(&items, number, usual_least)) {
+    let words: Vec<_> = text.strip_suffix(',').unwrap_or(text).split(',').collect();
+    let items = words.iter().map(|word| parse_length(word.trim())).collect::<Result<Vec<_>, _>>()?;
+    // A list rises, so a number with its thousands marked can begin only at its start or where it falls.
+    let starts =
+        (0..items.len()).filter(|&at| !text.ends_with(',') && (at == 0 || items[at] < items[at - 1]));
+    let as_one_number = |start: usize| {
+        let end = start + 1 + words[start + 1..].iter().take_while(|word| word.len() == 3).count();
+        let number = with_thousands(&words[start..end].join(","))?;
+        (!is_plainly_a_list(&items[start..end], number, usual_least)).then_some(number)
+    };
+    match starts.filter_map(as_one_number).next() {
         Some(number) => Err(format!(
             "this is ambiguous, as a comma can mark thousands or separate a list; \
              write {number} for one number, or end a list with a comma, as in `{text},`"
@@ -62,8 +70,9 @@ fn is_plainly_a_list(items: &[u64], number: u64, usual_least: u64) -> bool {
 pub fn at_most_one(flag: &str, lengths: &[u64]) -> Result<(), Error> {
     let [first, _, ..] = lengths else { return Ok(()) };
     let text = lengths.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-    let as_one =
-        with_thousands(&text).map(|number| format!(", or --{flag} {number} if the comma marks thousands"));
+    let as_one = with_thousands(&text)
+        .filter(|_| *first < SHORT_SEQ)
+        .map(|number| format!(", or --{flag} {number} if the comma marks thousands"));
     Err(Error::input(
         format_args!("--{flag} takes one number here"),
         format_args!("try --{flag} {first}{}", as_one.unwrap_or_default()),
@@ -79,13 +88,24 @@ mod tests {
         for length in [1500, 4128, 8192, 16_384, 32_768, 65_536, 86_703, 131_072, 262_144, 524_288, 1 << 20] {
             let text = crate::units::format_count(length);
             assert!(parse_seqs(&text).unwrap_err().contains(&format!("write {length} ")), "{text}");
+            assert!(parse_seqs(&format!("2048,{text}")).is_err(), "{text}");
             assert_eq!(parse_length(&text), Ok(length));
         }
     }
 
     #[test]
     fn a_list_stays_a_list() {
-        for text in ["64,128,256", "128,512", "128,384", "100,200", "512,1024", "8,16", "8,192,", "8, 192"] {
+        for text in [
+            "64,128,256",
+            "128,512",
+            "128,384",
+            "100,200",
+            "512,1024",
+            "8,16",
+            "512,256,128",
+            "8,192,",
+            "8, 192",
+        ] {
             let expected = text.split_terminator(',').map(|item| item.trim().parse().unwrap()).collect();
             assert_eq!(parse_seqs(text), Ok(Lengths(expected)), "{text}");
         }

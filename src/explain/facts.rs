@@ -14,6 +14,8 @@ const PIECE_BYTES: u64 = 1024 * KIB;
 const OVERLAP_BYTES: usize = 16 * KIB as usize;
 /// An error code this close to the end of a message is part of it.
 const SAME_MESSAGE_BYTES: usize = 8;
+/// A kill this far after a failure shows that the job survived the failure. A nearer one is its clean-up.
+const SURVIVED_BYTES: usize = 32 * KIB as usize;
 /// Two sizes this close are one request, rounded in two ways.
 const SAME_SIZE: f64 = 0.02;
 
@@ -148,10 +150,12 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
     };
     // TensorFlow reports pinned host memory with CUDA's error code.
     let end = (best.end.0, best.end.1 + if memory == Memory::Host { SAME_MESSAGE_BYTES } else { 0 });
-    let is_another = |found: &&Match| {
-        matches!(found.meaning, Meaning::Echo(Some(other)) if other != memory)
-            && found.framework == Framework::Unknown
-            && found.start >= end
+    let is_another = |found: &&Match| match found.meaning {
+        Meaning::Echo(Some(other)) => {
+            other != memory && found.framework == Framework::Unknown && found.start >= end
+        }
+        Meaning::Death => found.start >= (end.0, end.1 + SURVIVED_BYTES),
+        _ => false,
     };
     matches.values().filter(is_another).max_by_key(|found| found.start).or(Some(best))
 }
@@ -174,7 +178,11 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
     let relevant: Vec<_> = matches.values().filter(is_relevant).collect();
     let failures = || relevant.iter().filter(|found| matches!(found.meaning, Meaning::Failure(_)));
     let other = failures().filter(|found| is_another_failure(found, last)).max_by_key(|found| found.start);
-    let own = || failures().filter(|found| other.is_none_or(|other| found.start > other.start));
+    let is_own = |found: &Match| {
+        let is_later = other.is_none_or(|other| found.start > other.start);
+        !is_another_failure(found, last) && (is_later || size_ratio(found, last).is_some_and(is_about_one))
+    };
+    let own = || failures().filter(|found| is_own(found));
     let own_start = other.and(own().map(|found| found.start).min());
     let device = last.device().or_else(|| own().find_map(|found| found.device()));
 
@@ -188,6 +196,7 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
     for found in &relevant {
         let counts = |name: &str| match other {
             _ if found.meaning == Meaning::Detail && found.device().is_some() => is_of_our_card(found),
+            _ if matches!(found.meaning, Meaning::Failure(_)) => is_own(found),
             Some(other) if found.framework != Framework::Unknown && Some(found.start) < own_start => {
                 name == "capacity" && !other.is_on_another_card_than(last)
             }
@@ -202,14 +211,22 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
 
 /// One failure often takes several messages, and those agree on the card and the size.
 fn is_another_failure(earlier: &Match, last: &Match) -> bool {
-    let [earlier_facts, last_facts] =
-        [earlier, last].map(|found| Facts { found: found.groups.clone(), ..Facts::default() });
-    let size = |facts: &Facts| facts.requested_bytes().or(facts.shape_bytes()).map(|bytes| bytes as f64);
-    let differs = size(&earlier_facts).zip(size(&last_facts)).is_some_and(|(earlier, last)| {
-        // A smaller request beside a tensor's shape changes no diagnosis, and is all that the log has.
-        let is_harmless =
-            earlier < last && last_facts.requested_bytes().is_none() && !earlier_facts.has("shape");
-        (earlier - last).abs() > SAME_SIZE * last && !is_harmless
-    });
+    let has_request = last.groups.keys().any(|name| name.starts_with("requested"));
+    // A smaller request beside a tensor's shape changes no diagnosis, and is all that the log has.
+    let is_harmless = |ratio| ratio < 1.0 && !has_request && !earlier.groups.contains_key("shape");
+    let differs = size_ratio(earlier, last).is_some_and(|ratio| !is_about_one(ratio) && !is_harmless(ratio));
     earlier.start < last.start && (differs || earlier.is_on_another_card_than(last))
+}
+
+/// The size of one failure over that of another, if both give one.
+fn size_ratio(one: &Match, other: &Match) -> Option<f64> {
+    let size = |found: &Match| {
+        let facts = Facts { found: found.groups.clone(), ..Facts::default() };
+        facts.requested_bytes().or(facts.shape_bytes()).map(|bytes| bytes as f64)
+    };
+    Some(size(one)? / size(other)?)
+}
+
+fn is_about_one(ratio: f64) -> bool {
+    (ratio - 1.0).abs() <= SAME_SIZE
 }

@@ -37,7 +37,8 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 pub type Found = HashMap<&'static str, String>;
 /// A piece of the log, and an offset in it.
 pub type Place = (usize, usize);
-/// By the wording's index, and for a detail about one card, by that card too.
+/// By the wording's index. A detail has a match for each card, and a failure also keeps the last one that
+/// differs from it, which shows where the failure before it ended.
 pub type Matches = BTreeMap<(usize, Option<String>), Match>;
 
 pub struct Match {
@@ -64,13 +65,18 @@ pub fn scan(reading: &str, piece: usize) -> Matches {
     let mut matches = Matches::new();
     for (index, (pattern, &(framework, meaning, wording))) in PATTERNS.iter().zip(WORDINGS).enumerate() {
         let is_by_card = meaning == Meaning::Detail && wording.contains("<device>");
-        let mut all = pattern.find_iter(reading);
-        let kept: Vec<_> = match () {
-            () if is_by_card => all.collect(),
-            () if wording.starts_with(FIRST_COUNTS) => all.next().into_iter().collect(),
-            () => all.last().into_iter().collect(),
+        let all: Vec<_> = pattern.find_iter(reading).collect();
+        let Some(&last) = all.last() else { continue };
+        let kept = match meaning {
+            _ if is_by_card => all,
+            _ if wording.starts_with(FIRST_COUNTS) => vec![all[0]],
+            Meaning::Failure(_) => [last]
+                .into_iter()
+                .chain(all.into_iter().rfind(|other| other.as_str() != last.as_str()))
+                .collect(),
+            _ => vec![last],
         };
-        for whole in kept {
+        for (place, whole) in kept.into_iter().enumerate() {
             let captures = pattern.captures_at(reading, whole.start());
             let text = |name| Some((name, captures.as_ref()?.name(name)?.as_str().into()));
             let groups = pattern.capture_names().flatten().filter_map(text).collect();
@@ -81,7 +87,9 @@ pub fn scan(reading: &str, piece: usize) -> Matches {
                 end: (piece, whole.end()),
                 groups,
             };
-            matches.insert((index, found.device().filter(|_| is_by_card).cloned()), found);
+            let which =
+                if is_by_card { found.device().cloned() } else { (place > 0).then(|| "earlier".into()) };
+            matches.insert((index, which), found);
         }
     }
     matches

@@ -96,7 +96,9 @@ impl Explanation {
             ..Self::default()
         };
         explanation.notes.extend(mismatch.map(|mismatch| {
-            format!("{mismatch}, so the log's size is used below. To try another size, use `vramceil fit`.")
+            format!(
+                "{mismatch}, so the estimate below follows the log. To try another size, use `vramceil fit`."
+            )
         }));
         explanation.note_guess(facts, guess.as_ref(), given.known);
         explanation.notes.extend(cause::remedy(cause, facts).map(String::from));
@@ -112,11 +114,8 @@ impl Explanation {
 
     fn note_guess(&mut self, facts: &Facts, guess: Option<&Guess>, known: Known) {
         let Some(guess) = guess else {
-            self.notes.extend(
-                facts
-                    .has("shape")
-                    .then(|| "The tensor matches none in a transformer that is known here.".into()),
-            );
+            let models = known.model.map_or("a transformer that is known here".into(), Workload::name);
+            self.notes.extend(facts.has("shape").then(|| format!("The tensor matches none in {models}.")));
             return;
         };
         if let ([first, others @ ..], None) = (&guess.models[..], known.model) {

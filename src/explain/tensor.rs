@@ -186,9 +186,13 @@ impl Guess {
             return (given != (batch, seq))
                 .then(|| format!("Batch {} x {} tokens is not the log's {batch} x {seq}", given.0, given.1));
         }
-        let (tokens, batch, seq) = (self.tokens?, known.batch?, known.seq?);
-        (batch.saturating_mul(seq) != tokens)
-            .then(|| format!("Batch {batch} x {seq} tokens is not the log's {} tokens", format_count(tokens)))
+        let (tokens, count) = (self.tokens?, format_count(self.tokens?));
+        match (known.batch, known.seq) {
+            (Some(batch), Some(seq)) => (batch.saturating_mul(seq) != tokens)
+                .then(|| format!("Batch {batch} x {seq} tokens is not the log's {count} tokens")),
+            (batch, seq) => (batch.or(seq).filter(|&side| !tokens.is_multiple_of(side)))
+                .map(|side| format!("The log's {count} tokens are no multiple of {side}")),
+        }
     }
 
     pub fn is_weight(&self) -> bool {

@@ -162,6 +162,13 @@ fn the_last_failure_counts_and_takes_no_figure_from_an_earlier_one() {
         assert_has(&format!("{host}\n{cuda}"), json!({"memory": "device"}));
     }
     assert_has(&format!("{cuda}\nKilled"), json!({"memory": "device"}));
+    assert_has(
+        &format!("{cuda}\n{}Killed", "step 12: loss 0.25\nsaved\n".repeat(5000)),
+        json!({"cause": "host_ram"}),
+    );
+    let log = |name: &str| logs().into_iter().find(|(_, row)| row["file"] == name).unwrap().0;
+    let two_tensors = log("tf-gpt2-345m.log") + &log("tf-bert-ffn.log");
+    assert_has(&two_tensors, json!({"shape": [32768, 3072], "requested_bytes": null}));
     assert_has("failed to alloc 4096 bytes on host: CUDA_ERROR_OUT_OF_MEMORY", json!({"memory": "host"}));
 
     let large_first =

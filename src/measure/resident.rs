@@ -89,25 +89,36 @@ impl Resident {
         let mut resident =
             Self { session: session.clone(), buffers, patterns, checks, stretches, first_seconds, pacer };
 
-        session.during(Stage::Fill, || {
-            resident.sweep(&Pacer::new(), 0..sizes.len(), &|buffer, span| {
-                resident.command(&fills[buffer], None, buffer, span)
-            })
-        })?;
+        let fill = |buffer: usize, span| resident.command(&fills[buffer], None, buffer, span);
+        if safe_gbps.is_some() {
+            resident.deny_spill_at_ends(&fill, safe_gbps)?;
+        }
+        session.during(Stage::Fill, || resident.sweep(&Pacer::new(), 0..sizes.len(), &fill))?;
         resident.first_seconds = session.during(Stage::Check, || {
             resident.checking(|check| {
                 resident.sweep(&resident.pacer, untimed.into_iter(), check)?;
-                resident.time_stretches(check, safe_gbps)
+                resident.time_stretches(&resident.stretches, check, safe_gbps)
             })
         })?;
         Ok(resident)
+    }
+
+    /// Drivers spill either the newest buffers or the oldest. Filling and timing just those two stretches
+    /// ends most spilled probes before the rest is filled, which could take minutes in slow memory.
+    fn deny_spill_at_ends(&self, fill: &Maker, safe_gbps: Option<f64>) -> Result<(), Fault> {
+        let ends: Vec<_> = self.stretches.last().into_iter().chain(self.stretches.first()).cloned().collect();
+        self.session
+            .during(Stage::Fill, || ends.iter().try_for_each(|end| self.run_over(end, fill).map(drop)))?;
+        self.session
+            .during(Stage::Check, || self.checking(|check| self.time_stretches(&ends, check, safe_gbps)))?;
+        Ok(())
     }
 
     /// How fast the memory reads, if there is enough of it to tell. Like [`Resident::check`], this must
     /// come before anything is written.
     pub fn read_speed(&self, safe_gbps: Option<f64>) -> Result<Option<ReadSpeed>, Fault> {
         self.session.during(Stage::Check, || {
-            let again = || self.checking(|check| self.time_stretches(check, None));
+            let again = || self.checking(|check| self.time_stretches(&self.stretches, check, None));
             read_speed::settle(self.first_seconds.clone(), safe_gbps, again)
         })
     }
@@ -156,17 +167,20 @@ impl Resident {
 
     /// Each stretch is a submit of its own, so that each has its own time. On a fast card the wait for
     /// any submit is longer than the reading, and would hide a spill, so it is taken off.
-    fn time_stretches(&self, make: &Maker, safe_gbps: Option<f64>) -> Result<Vec<f64>, Fault> {
+    fn time_stretches(
+        &self,
+        stretches: &[Stretch],
+        make: &Maker,
+        safe_gbps: Option<f64>,
+    ) -> Result<Vec<f64>, Fault> {
         let latency = self.session.latency()?;
-        let time = |stretch: &Stretch| {
-            let commands: Vec<_> = stretch.iter().map(|&(buffer, span)| make(buffer, span)).collect();
-            let elapsed = self.session.run(&commands)?;
-            Ok(latency.taken_from(elapsed).as_secs_f64())
-        };
-        self.stretches
-            .iter()
-            .map(|stretch| read_speed::time_or_deny_spill(safe_gbps, || time(stretch)))
-            .collect()
+        let time = |stretch| Ok(latency.taken_from(self.run_over(stretch, make)?).as_secs_f64());
+        stretches.iter().map(|stretch| read_speed::time_or_deny_spill(safe_gbps, || time(stretch))).collect()
+    }
+
+    fn run_over(&self, stretch: &Stretch, make: &Maker) -> Result<Duration, Fault> {
+        let commands: Vec<_> = stretch.iter().map(|&(buffer, span)| make(buffer, span)).collect();
+        self.session.run(&commands)
     }
 
     fn command<'a>(

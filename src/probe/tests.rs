@@ -142,10 +142,10 @@ proptest! {
         prop_assert!(capacity.full_speed_ceiling == Some(ceiling) && capacity.first_spilled > Some(bytes));
     }
 
-    /// Each stray is one failure, with at least three undisturbed probes before the next.
+    /// A stray is a failure that comes only once at its size.
     #[test]
     fn stray_failures_leave_the_ceiling_of_an_undisturbed_search(
-        bytes in 100 * MIB..4 * GIB, way in 0..3_usize, gaps in prop::array::uniform10(3..6_usize), first in 0..3_usize,
+        bytes in 100 * MIB..4 * GIB, way in 0..3_usize, gaps in prop::array::uniform10(0..6_usize), first in 0..3_usize,
         stray in prop::sample::select(&[Status::Killed, Status::Crashed, Status::WrongResult, Status::Spill][..]),
         stage in prop::sample::select(&[Stage::Compile, Stage::Fill][..]),
     ) {
@@ -160,8 +160,9 @@ proptest! {
         let moments = gaps.into_iter().flat_map(|gap| [true].into_iter().chain(vec![false; gap]));
         let (mut moments, mut behaviour) = (vec![false; first].into_iter().chain(moments), card());
         let stage = if stray == Status::Spill { Stage::Check } else { stage };
+        let mut struck = std::collections::HashSet::new();
         let disturbed = |planned| match moments.next() {
-            Some(true) => Err(Fault::new(stray, "").at(stage)),
+            Some(true) if struck.insert(planned) => Err(Fault::new(stray, "").at(stage)),
             _ => behaviour(planned),
         };
         let (found, expected) = (search(ladder, disturbed).0, search(ladder, card()).0);

@@ -47,7 +47,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
     sheet.notes.extend(words::roofline(&first.roofline));
     sheet.notes.extend(marks(searches.iter()));
     if searches.iter().any(|search| search.at_full_speed.is_none() && !search.is_unsupported()) {
-        sheet.notes.push("( ) Even the smallest size did not run, and would need this much.".into());
+        sheet.notes.push("( ) No size ran. The smallest that was tried would need this much.".into());
     }
     sheet.notes.extend(stop_notes(searches, &labels));
     let bracket =

@@ -77,6 +77,8 @@ fn a_file_that_was_saved_again_can_be_added_to_and_its_original_is_kept() {
         Sheet::new().each_cell(with_decimal_commas).parted_by(b';'),
         format!("\u{feff}{plain}"),
         format!("Our cards\n{plain}"),
+        format!("{plain}The fan was loud\n"),
+        plain.replace("x86_64\n", "x86_64,a note\n").replacen('\n', ",\n", 1),
     ];
     for text in forms {
         let folder = tempfile::tempdir().unwrap();

@@ -57,15 +57,22 @@ impl<'a> LockedFile<'a> {
         let line = self.first_line()?;
         let header =
             line.strip_suffix(b"\n").map(<[u8]>::trim_ascii_end).filter(|line| is_plain_header(line));
-        Ok(header.map(|header| String::from_utf8_lossy(header).split(',').map(String::from).collect()))
+        let columns =
+            header.map(|header| String::from_utf8_lossy(header).split(',').map(String::from).collect());
+        Ok(columns.filter(|columns: &Vec<String>| !columns.iter().any(String::is_empty)))
+    }
+
+    /// What follows the last line end.
+    pub fn unended_line(&self) -> io::Result<Vec<u8>> {
+        let mut tail = Vec::new();
+        (&self.file).seek(SeekFrom::Start(self.file.metadata()?.len().saturating_sub(LINE_BYTES)))?;
+        (&self.file).read_to_end(&mut tail)?;
+        Ok(tail.rsplit(|&byte| byte == b'\n').next().unwrap_or_default().into())
     }
 
     /// Ends the last line if it is a whole row of `cell_count` cells. Otherwise removes it and gives it.
     pub fn end_last_line(&self, cell_count: usize) -> io::Result<Option<String>> {
-        let (length, mut tail) = (self.file.metadata()?.len(), Vec::new());
-        (&self.file).seek(SeekFrom::Start(length.saturating_sub(LINE_BYTES)))?;
-        (&self.file).read_to_end(&mut tail)?;
-        let unended = tail.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        let (length, unended) = (self.file.metadata()?.len(), &self.unended_line()?[..]);
         if unended.is_empty() {
             return Ok(None);
         }

@@ -65,21 +65,28 @@ fn prepare(file: &LockedFile) -> Result<Vec<String>, Error> {
         file.truncate(0).and_then(|()| file.write_whole(&csv_header(&Row::default()))).map_err(unwritable)?;
         return Ok(notices);
     }
-    let refuse = |cause: &str| {
-        Error::input(format_args!("{} {cause}", path.display()), "nothing was changed; give --out a new file")
-    };
     let form = read_open(path, file.rewound().map_err(unwritable)?, &mut drop, &mut Vec::new())?;
-    let form = form.ok_or_else(|| refuse("exists, and holds no results"))?;
+    let form = form.ok_or_else(|| {
+        let cause = format!("{} exists, and holds no results", path.display());
+        Error::input(cause, "nothing was changed; give --out a new file")
+    })?;
     let plain_header = file.plain_header().map_err(unwritable)?;
-    let plain_header = plain_header.filter(|_| form.headers.len() == 1 && form.has_decimal_points);
+    // A short line that has its end is someone's note, and no row that was cut off.
+    let has_note = form.has_short_last_line && file.unended_line().map_err(unwritable)?.is_empty();
+    let plain_header =
+        plain_header.filter(|_| form.headers.len() == 1 && form.has_decimal_points && !has_note);
 
     let takes_our_rows = plain_header.as_deref().is_some_and(has_every_column);
     let known = fields(&Row::default());
     let unknown = form.headers.iter().flatten().find(|name| !name.is_empty() && !known.contains_key(*name));
     if let Some(name) = unknown.filter(|_| !takes_our_rows) {
-        return Err(refuse(&format!(
-            "lacks columns that this version writes, and has {name:?}, which it does not"
-        )));
+        return Err(Error::input(
+            format_args!(
+                "{} must be written again to take more rows, and would lose its column {name:?}",
+                path.display()
+            ),
+            "nothing was changed; use a copy without that column, or a new file",
+        ));
     }
     if let Some(columns) = &plain_header
         && let Some(part) = file.end_last_line(columns.len()).map_err(unwritable)?

@@ -31,6 +31,7 @@ pub struct Form {
     /// Each distinct header, as its columns.
     pub headers: IndexSet<Vec<String>>,
     pub has_decimal_points: bool,
+    pub has_short_last_line: bool,
 }
 
 /// Reads files, and the CSV files directly inside folders. Gives what the user should be warned of.
@@ -115,8 +116,7 @@ pub fn read_open(
     // With an end to the last line too, a record's line is always the one before the reader's.
     let rest =
         Cursor::new(&preview[dialect.header_start..]).chain(text).chain(Cursor::new([dialect.line_end]));
-    let headers = read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
-    let form = Form { headers, has_decimal_points: dialect.decimal_mark == Some('.') };
+    let form = read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
     // A pipe has no length to refuse it by beforehand.
     if bounded.limit() == 0 { Err(too_large()) } else { Ok(Some(form)) }
 }
@@ -127,7 +127,7 @@ fn read_records(
     mut reader: csv::Reader<impl Read>,
     take: &mut impl FnMut(Row),
     warnings: &mut Vec<String>,
-) -> Result<IndexSet<Vec<String>>, Error> {
+) -> Result<Form, Error> {
     let place = |line: u64| format!("{}, line {line}", path.display());
     let (mut record, mut columns) = (StringRecord::new(), Columns::default());
     let (mut short_line, mut lost_flops, mut headers) = (None, None, IndexSet::new());
@@ -161,5 +161,6 @@ fn read_records(
             place(line)
         )
     }));
-    Ok(headers)
+    let has_decimal_points = dialect.decimal_mark == Some('.');
+    Ok(Form { headers, has_decimal_points, has_short_last_line: short_line.is_some() })
 }
