@@ -19,6 +19,12 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
 pub fn build(target: &str, words: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--locked", "--message-format", "json"]).args(words.split_whitespace());
+    // Cargo describes this package to its tests in variables that would make it build some dependencies again.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            cargo.env_remove(name);
+        }
+    }
     let built = cargo.output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     let messages =

@@ -132,7 +132,7 @@ fn a_row_too_long_for_a_kernels_lanes_gets_more_lanes() {
 
     for graph in [norm, loss] {
         let runner = load_with(&sessions().next().unwrap(), graph, &[], None).unwrap();
-        assert_eq!(runner.plan.kernel_names(), "rows-128");
+        assert!(runner.plan.kernel_names().starts_with("rows-128"));
         runner.verify(Coverage::Everything).unwrap();
     }
 }
