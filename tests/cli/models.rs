@@ -76,7 +76,9 @@ fn two_configs_of_one_name_are_two_models_and_a_released_row_matches_either() {
         ("a/final", r#""tie_word_embeddings": true"#),
         ("b/final", r#""tie_word_embeddings": false"#),
     ]);
-    let here = |words: &str, code| run(vramceil(words).current_dir(&folder), code);
+    // With a lock of its own, so that other tests on the adapter add no notes to the table.
+    let here =
+        |words: &str, code| run(vramceil(words).current_dir(&folder).env("TMPDIR", folder.path()), code);
     for model in ["a/final", "b/final", "a/final"] {
         here(&format!("ceiling {model} --max-memory 1KiB --out rows.csv"), 1);
     }
