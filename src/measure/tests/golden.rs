@@ -22,15 +22,14 @@ fn check(prefixes: &[&str], count: usize) {
     };
     let cases: Vec<_> = cases.iter().filter(is_chosen).collect();
     assert_eq!(cases.len(), count);
-    for session in sessions() {
-        for path in &cases {
-            let place = format!("{} on {}", path.display(), session.adapter.label());
-            let deviations =
-                compare(&session, path, &LIGHT).unwrap_or_else(|fault| panic!("{place}: {fault}"));
-            assert!(deviations.iter().any(|deviation| deviation.tensor.starts_with("grad")));
-            for deviation in deviations {
-                assert!(deviation.worst_error <= 1.0, "{place}: {deviation:?}");
-            }
+    // The test of each op tries its kernels on every adapter, so here the adapters share the cases.
+    let sessions: Vec<_> = sessions().collect();
+    for (path, session) in cases.iter().zip(sessions.iter().cycle()) {
+        let place = format!("{} on {}", path.display(), session.adapter.label());
+        let deviations = compare(session, path, &LIGHT).unwrap_or_else(|fault| panic!("{place}: {fault}"));
+        assert!(deviations.iter().any(|deviation| deviation.tensor.starts_with("grad")));
+        for deviation in deviations {
+            assert!(deviation.worst_error <= 1.0, "{place}: {deviation:?}");
         }
     }
 }

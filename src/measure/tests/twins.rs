@@ -61,25 +61,32 @@ fn cases_of(op: &str) -> Vec<Case> {
     cases
 }
 
-/// Matmul and attention take llvmpipe seconds to compile for each case. So a brief run gives all cases to
-/// their portable variants, and one to each of the others.
-fn is_due(case: &Case, is_portable: bool) -> bool {
-    std::env::var_os("VRAMCEIL_TEST_BRIEF").is_none()
-        || is_portable
+/// Matmul and attention take a software driver seconds to compile for each case. So on each adapter their
+/// portable variants get all cases, and each other variant gets one.
+fn runs_on_every_adapter(case: &Case, is_portable: bool) -> bool {
+    is_portable
         || matches!(case.family, Family::Stream | Family::Rows)
         || ["ffn, training", "masked"].contains(&case.name)
 }
 
+/// The adapters that can run a variant share its remaining cases between them, unless the run is brief.
 fn check(op: &str) {
-    let cases = cases_of(op);
+    let (cases, sessions) = (cases_of(op), sessions().collect::<Vec<_>>());
     assert!(!cases.is_empty(), "measure/cases.rs has no case for {op}");
-    for session in sessions() {
-        for case in &cases {
-            let usable = |variant: &&Variant| case.exercises(**variant, &session.adapter);
-            let variants: Vec<_> = variant::ALL.iter().filter(usable).collect();
-            assert_eq!(variants.is_empty(), !session.adapter.stores(case.graph.dtype));
-            for &variant in variants.iter().copied().filter(|&variant| is_due(case, variant == variants[0])) {
-                if let Err(fault) = case.run(&session, variant) {
+    let is_brief = std::env::var_os("VRAMCEIL_TEST_BRIEF").is_some();
+    for (case_number, case) in cases.iter().enumerate() {
+        for session in &sessions {
+            let is_served = variant::ALL.iter().any(|&variant| case.exercises(variant, &session.adapter));
+            assert_eq!(is_served, session.adapter.stores(case.graph.dtype));
+        }
+        for (variant_number, &variant) in variant::ALL.iter().enumerate() {
+            let able: Vec<_> = sessions.iter().filter(|s| case.exercises(variant, &s.adapter)).collect();
+            for (number, session) in able.iter().enumerate() {
+                let portable = variant::ALL.iter().find(|&&first| case.exercises(first, &session.adapter));
+                let has_turn = !is_brief && number == (case_number + variant_number) % able.len();
+                if (has_turn || runs_on_every_adapter(case, portable == Some(&variant)))
+                    && let Err(fault) = case.run(session, variant)
+                {
                     panic!("{variant} on {}, case {}: {fault}", session.adapter.label(), case.name);
                 }
             }
