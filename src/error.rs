@@ -10,7 +10,7 @@ pub enum Error {
     /// The machine cannot serve the request: no adapter, or a file that cannot be written.
     #[error("{0}")]
     Environment(String),
-    /// The adapter could not hold the workload, or computed it wrongly.
+    /// The adapter could not hold the workload, or computed it wrongly. [`Failure`](crate::Failure) tells which.
     #[error("{0}")]
     Failed(String),
 }

@@ -22,6 +22,7 @@
 //! | describe a block or a model | [`Workload`] |
 //! | see what it needs before allocating | [`Gpu::plan`] |
 //! | verify and time it | [`Gpu::load`], [`Loaded::time`] |
+//! | tell a lack of memory from a wrong result | [`Planned::try_load`] |
 //! | read what the command measured | [`Results`] |
 //!
 //! Later versions keep all that these pages show, except the implementations of `clap`'s and `serde`'s
@@ -30,9 +31,10 @@
 #![deny(unsafe_code)]
 
 mod adapter;
-mod ceilings;
+mod api;
 mod cli;
 mod error;
+mod exec;
 mod explain;
 mod fit;
 mod golden;
@@ -44,6 +46,7 @@ mod interrupt;
 mod kernels;
 mod measure;
 mod model;
+mod ops;
 mod plan;
 mod probe;
 mod reference;
@@ -52,14 +55,16 @@ mod results;
 mod stats;
 mod status;
 mod survey;
+mod tensor;
 mod text;
+mod tune;
 mod units;
+mod verify;
 mod workload;
 
-pub use ceilings::{Ceiling, Results};
+pub use api::{Ceiling, Failure, Gpu, Loaded, Options, Planned, Results};
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use error::Error;
-pub use graph::Dtype;
-pub use measure::{Gpu, Loaded, Options, Planned};
+pub use tensor::Dtype;
 pub use workload::{Activation, Attention, Block, Optimizer, Pass, Workload};

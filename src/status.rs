@@ -80,10 +80,14 @@ impl Stage {
 
 /// Whether a probe that ended so may have tripped a watchdog. Repeated resets can take a system down.
 /// wgpu also gives up a device whose driver refuses a pipeline or runs out of memory, and neither is a reset.
-pub fn may_be_reset(status: Status, stage: Option<Stage>, detail: &str) -> bool {
+pub fn may_be_reset(status: Status, stage: Option<Stage>, is_out_of_memory: bool) -> bool {
     let was_refused = matches!(stage, Some(Stage::Compile | Stage::Allocate));
-    let is_out_of_memory = detail.to_lowercase().contains("out of memory");
     status == Status::Hung || (status == Status::DeviceLost && !was_refused && !is_out_of_memory)
+}
+
+/// Whether wgpu's message about a lost device blames a lack of memory. wgpu gives the cause in no other way.
+pub fn wgpu_blames_memory(message: &str) -> bool {
+    message.to_lowercase().contains("out of memory")
 }
 
 /// Why a probe gave no measurement.
@@ -98,6 +102,8 @@ pub struct Fault {
     pub slowest_read_gbps: Option<f64>,
     /// The driver reported a submit as done, and the submit did not run to its end.
     pub is_dropped_submit: bool,
+    /// The device was lost, and the driver said that it had run out of memory.
+    pub is_out_of_memory: bool,
 }
 
 impl Fault {
@@ -105,12 +111,17 @@ impl Fault {
         Self { status, detail: detail.into(), ..Self::default() }
     }
 
+    /// A lost device, with wgpu's message about it.
+    pub fn lost(message: String) -> Self {
+        Self { is_out_of_memory: wgpu_blames_memory(&message), ..Self::new(Status::DeviceLost, message) }
+    }
+
     pub fn at(self, stage: Stage) -> Self {
         Self { stage: Some(stage), ..self }
     }
 
     pub fn may_be_reset(&self) -> bool {
-        may_be_reset(self.status, self.stage, &self.detail)
+        may_be_reset(self.status, self.stage, self.is_out_of_memory)
     }
 }
 

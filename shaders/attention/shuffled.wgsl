@@ -1,18 +1,24 @@
-{% extends "attention/rows.wgsl" %}
+// Attention for CPUs whose subgroups always have LANES lanes, so that the workgroup is one subgroup. Each lane
+// loads its share of the eight keys and values, and hands them to the others by shuffle.
 
-{% block declarations %}
-// The workgroup is one subgroup. Each lane loads its share of the eight keys and values, and hands them
-// to the others by shuffle. Only adapters whose subgroups always have LANES lanes may run it.
-{% endblock %}
+{% include "attention/common.wgsl" %}
 
-{% block fetch %}
-{% for i in range(8 // LANES) %}
-{% for col in range(HEAD4) %}
-        let k_share_{{ i }}_{{ col }} = load_k(z, key + {{ i * LANES }}u + lane, {{ col }}u);
-        let v_share_{{ i }}_{{ col }} = load_v(z, key + {{ i * LANES }}u + lane, {{ col }}u);
-{% endfor %}
-{% endfor %}
-{% endblock %}
+var<private> share_k: array<vec4<f32>, 8u / LANES * HEAD4>; // [turn, col4]
+var<private> share_v: array<vec4<f32>, 8u / LANES * HEAD4>;
 
-{% block k_of_key %}subgroupShuffle(k_share_{{ j // LANES }}_{{ col }}, {{ j % LANES }}u){% endblock %}
-{% block v_of_key %}subgroupShuffle(v_share_{{ j // LANES }}_{{ col }}, {{ j % LANES }}u){% endblock %}
+fn fetch_keys(z: u32, first_key: u32, lane: u32) {
+{% for turn in range(8 // LANES) %}{% for col in range(HEAD4) %}
+    share_k[{{ turn * HEAD4 + col }}] = key_vec4(z, first_key + {{ turn }}u * LANES + lane, {{ col }}u);
+    share_v[{{ turn * HEAD4 + col }}] = value_vec4(z, first_key + {{ turn }}u * LANES + lane, {{ col }}u);
+{% endfor %}{% endfor %}
+}
+
+fn fetched_key(j: u32, col4: u32) -> vec4<f32> {
+    return subgroupShuffle(share_k[j / LANES * HEAD4 + col4], j % LANES);
+}
+
+fn fetched_value(j: u32, col4: u32) -> vec4<f32> {
+    return subgroupShuffle(share_v[j / LANES * HEAD4 + col4], j % LANES);
+}
+
+{% include "attention/rows.wgsl" %}

@@ -1,78 +1,98 @@
-// Attention for real GPUs, with no optional feature. 8 x 16 lanes take 16 * QUERIES queries and 32 keys
-// at a time, as two small matmuls through workgroup memory. No lane holds a whole row: it has four
-// scores and an eighth of the output for each of its queries, so wide heads still fit in registers.
+// Attention for real GPUs, with no optional feature. A workgroup takes ROWS queries, and 32 keys at a time, as two
+// small matmuls through workgroup memory. No lane holds a whole row. For each of its queries a lane has four
+// scores and an eighth of the output, so wide heads still fit in registers.
 
-{% include "attention/operands.wgsl" %}
-{% from "attention/tiles.wgsl" import declare_tiles, dot_tile, mix_tile %}
-{% set COL4S = (HEAD4 + 7) // 8 %}
+{% include "attention/common.wgsl" %}
+{% include "attention/tiles.wgsl" %}
+{% set QUERIES, COLUMNS = range(ROWS // 16), range((HEAD4 + 7) // 8) %}
 
-{{ declare_tiles(QUERIES) }}
-// A value of each of a lane's queries, for the 8 lanes that share them to combine.
-var<workgroup> exchange: array<vec{{ QUERIES }}<f32>, 128>;
+// The own rows are queries. Side A of the other rows is the keys, and side B is the values.
+const A = 0u;
+const B = 1u;
 
-alias PerQuery = vec{{ QUERIES }}<f32>;
+fn own_vec4(side: u32, z: u32, row: u32, col4: u32) -> vec4<f32> {
+    return query_vec4(z, row, col4);
+}
 
-@compute @workgroup_size(128)
+fn other_vec4(side: u32, z: u32, row: u32, col4: u32) -> vec4<f32> {
+    if side == A {
+        return key_vec4(z, row, col4);
+    }
+    return value_vec4(z, row, col4);
+}
+
+// A value for each of a lane's queries.
+alias PerQuery = vec{{ ROWS // 16 }}<f32>;
+
+// The eight lanes that share some queries combine their values here.
+var<workgroup> exchange: array<PerQuery, LANES>;
+
+fn max_of_eight_lanes(value: PerQuery, lane: u32) -> PerQuery {
+    exchange[lane] = value;
+    workgroupBarrier();
+    let at = lane / 8u * 8u;
+    let low = max(max(exchange[at], exchange[at + 1u]), max(exchange[at + 2u], exchange[at + 3u]));
+    return max(low, max(max(exchange[at + 4u], exchange[at + 5u]), max(exchange[at + 6u], exchange[at + 7u])));
+}
+
+fn sum_of_eight_lanes(value: PerQuery, lane: u32) -> PerQuery {
+    exchange[lane] = value;
+    workgroupBarrier();
+    let at = lane / 8u * 8u;
+    let low = exchange[at] + exchange[at + 1u] + exchange[at + 2u] + exchange[at + 3u];
+    return low + exchange[at + 4u] + exchange[at + 5u] + exchange[at + 6u] + exchange[at + 7u];
+}
+
+@compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
     let x = lane % 8u;
-    let y = lane / 8u;
-    let first_query = group.y * TILE_ROWS;
-    var top: PerQuery;
-    var sum = PerQuery(); // over this lane's keys only
-{% for i in range(QUERIES) %}
-    let query_{{ i }} = first_query + y + {{ 16 * i }}u;
-    let visible_{{ i }} = visible_keys(z, query_{{ i }});
+    let first_query = group.y * ROWS;
+    var row_max: PerQuery;
+    var lane_sum: PerQuery; // over this lane's keys only
+    var weighted = Sums();
+{% for i in QUERIES %}
+    let query_{{ i }} = first_query + lane / 8u + {{ 16 * i }}u;
+    let visible_{{ i }} = visible_keys(z, query_{{ i }}, query_{{ i }});
     let resumed_{{ i }} = resume_stats(z, query_{{ i }});
-    top[{{ i }}] = resumed_{{ i }}.x;
-    sum[{{ i }}] = select(0.0, resumed_{{ i }}.y, x == 0u);
-{% for col in range(COL4S) %}
-    var weighted_{{ i }}_{{ col }} = vec4(0.0);
-{% endfor %}
+    row_max[{{ i }}] = resumed_{{ i }}.x;
+    lane_sum[{{ i }}] = select(0.0, resumed_{{ i }}.y, x == 0u);
 {% endfor %}
 
-    let keys = visible_keys(z, first_query + TILE_ROWS - 1u);
-    for (var key = 0u; key < keys; key += 32u) {
-{{ dot_tile("score", "load_q", "first_query", "load_k", "key", QUERIES) }}
-        // Weights, against the largest score that any lane has for the query.
-        let own_keys = key + x + vec4(0u, 8u, 16u, 24u);
-{% for i in range(QUERIES) %}
-        score_{{ i }} = select(vec4(FLOOR), score_{{ i }}, own_keys < vec4(visible_{{ i }}));
+    let keys = visible_keys(z, first_query, first_query + ROWS - 1u);
+    for (var key = keys.start; key < keys.end; key += 32u) {
+        var scores = dot_products(A, z, first_query, key, lane);
+        var lane_max: PerQuery;
+{% for i in QUERIES %}
+        scores[{{ i }}] = select(vec4(FLOOR), scores[{{ i }}], in_span(visible_{{ i }}, key + x + vec4(0u, 8u, 16u, 24u)));
+        lane_max[{{ i }}] = max_of(scores[{{ i }}]);
 {% endfor %}
-        exchange[lane] = PerQuery({% for i in range(QUERIES) %}max_of(score_{{ i }}), {% endfor %});
-        workgroupBarrier();
-        var new_top = top;
-{% for other in range(8) %}
-        new_top = max(new_top, exchange[8u * y + {{ other }}u]);
-{% endfor %}
-        let decay = exp2(top - new_top);
-        top = new_top;
-        sum *= decay;
-{% for i in range(QUERIES) %}
-        let weights_{{ i }} = exp2(score_{{ i }} - top[{{ i }}]);
-        sum[{{ i }}] += sum_of(weights_{{ i }});
-{% for col in range(COL4S) %}
-        weighted_{{ i }}_{{ col }} *= decay[{{ i }}];
+
+        let new_max = max(row_max, max_of_eight_lanes(lane_max, lane));
+        let decay = exp2(row_max - new_max);
+        row_max = new_max;
+        lane_sum *= decay;
+        var weights: PerPair;
+{% for i in QUERIES %}
+        weights[{{ i }}] = exp2(scores[{{ i }}] - row_max[{{ i }}]);
+        lane_sum[{{ i }}] += sum_of(weights[{{ i }}]);
+{% for col in COLUMNS %}
+        weighted[{{ col }}][{{ i }}] *= decay[{{ i }}];
 {% endfor %}
 {% endfor %}
-{{ mix_tile("weighted", "weights", "load_v", "key", QUERIES, COL4S) }}
+        add_weighted_rows(&weighted, weights, B, z, key, lane);
     }
 
-    exchange[lane] = sum;
-    workgroupBarrier();
+    let row_sum = sum_of_eight_lanes(lane_sum, lane);
     // Every lane must have read the earlier stats before one of them overwrites those.
     storageBarrier();
-    var row_sum = PerQuery();
-{% for other in range(8) %}
-    row_sum += exchange[8u * y + {{ other }}u];
-{% endfor %}
-{% for i in range(QUERIES) %}
+{% for i in QUERIES %}
     if x == 0u {
-        store_stats(z, query_{{ i }}, top[{{ i }}], row_sum[{{ i }}]);
+        save_stats(z, query_{{ i }}, row_max[{{ i }}], row_sum[{{ i }}]);
     }
-    let share_{{ i }} = shares(resumed_{{ i }}, top[{{ i }}], row_sum[{{ i }}]);
-{% for col in range(COL4S) %}
-    store_out(z, query_{{ i }}, x + {{ 8 * col }}u, weighted_{{ i }}_{{ col }}, share_{{ i }});
+    let share_{{ i }} = shares(resumed_{{ i }}, row_max[{{ i }}], row_sum[{{ i }}]);
+{% for col in COLUMNS %}
+    store_result(z, query_{{ i }}, x + {{ 8 * col }}u, weighted[{{ col }}][{{ i }}], share_{{ i }});
 {% endfor %}
 {% endfor %}
 }

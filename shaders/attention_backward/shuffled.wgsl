@@ -1,75 +1,92 @@
-// Attention's gradients for CPUs. A lane owns OWN whole rows and meets eight others at a time, which the
-// lanes load between them and hand round by shuffle. attention/rows.wgsl explains the loops that move
-// columns along. Only adapters whose subgroups always have LANES lanes may run it.
+// Attention's gradients for CPUs whose subgroups always have eight lanes, so that the workgroup is one subgroup.
+// A lane owns a few whole rows, and meets eight others at a time. Each lane loads one of those, and hands it to
+// the rest by shuffle. attention/rows.wgsl explains the loops that move columns along.
 
-{% include "attention_backward/operands.wgsl" %}
-{% set SUMS = ["a", "b"] if KEYS else ["a"] %}
-{% macro of_other(name, j) %}subgroupShuffle({{ name }}_{{ j // LANES }}, {{ j % LANES }}u){% endmacro %}
+{% include "attention_backward/common.wgsl" %}
+{% set OWN_ROWS, COLUMNS, SIDES = range(ROWS // LANES), range(HEAD4), ["a", "b"] %}
 
-@compute @workgroup_size({{ LANES }})
+const ROWS = {{ ROWS }}u;
+
+// What the four lanes from `first` on have in `value`.
+fn of_four_lanes(value: vec4<f32>, first: u32) -> mat4x4<f32> {
+    return mat4x4(
+        subgroupShuffle(value, first),
+        subgroupShuffle(value, first + 1u),
+        subgroupShuffle(value, first + 2u),
+        subgroupShuffle(value, first + 3u),
+    );
+}
+
+@compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
-    let first_row = group.y * {{ LANES * OWN }}u;
-{% for i in range(OWN) %}
-    let row_{{ i }} = first_row + {{ i * LANES }}u + lane;
-    let range_{{ i }} = meets(z, row_{{ i }});
+    let first_row = group.y * ROWS;
+{% for i in OWN_ROWS %}
+    let row_{{ i }} = first_row + {{ i }}u * LANES + lane;
+    let met_{{ i }} = others_met(z, row_{{ i }}, row_{{ i }});
 {% if not KEYS %}
-    let terms_{{ i }} = load_terms(z, row_{{ i }});
+    let terms_{{ i }} = four_times(terms_of(z, row_{{ i }}));
 {% endif %}
-{% for col in range(HEAD4) %}{% for side in ["a", "b"] %}
+{% for col in COLUMNS %}{% for side in SIDES %}
     var own_{{ side }}_{{ i }}_{{ col }} = vec4(0.0);
     var sum_{{ side }}_{{ i }}_{{ col }} = vec4(0.0);
 {% endfor %}{% endfor %}
 {% endfor %}
     for (var col4 = 0u; col4 < vec4s(piece.cols); col4++) {
-{% for i in range(OWN) %}{% for side in ["a", "b"] %}
+{% for i in OWN_ROWS %}{% for side in SIDES %}
 {% for col in range(1, HEAD4) %}
         own_{{ side }}_{{ i }}_{{ col - 1 }} = own_{{ side }}_{{ i }}_{{ col }};
 {% endfor %}
-        own_{{ side }}_{{ i }}_{{ HEAD4 - 1 }} = own_{{ side }}(z, row_{{ i }}, col4);
+        own_{{ side }}_{{ i }}_{{ HEAD4 - 1 }} = own_vec4({{ side | upper }}, z, row_{{ i }}, col4);
 {% endfor %}{% endfor %}
     }
 
-    let range = all_meet(z, first_row, first_row + {{ LANES * OWN - 1 }}u);
-    for (var other = range.x; other < range.y; other += 8u) {
-{% for share in range(8 // LANES) %}
+    let met = others_met(z, first_row, first_row + ROWS - 1u);
+    for (var other = met.start; other < met.end; other += 8u) {
 {% if KEYS %}
-        let terms_{{ share }} = load_terms(z, other + {{ share * LANES }}u + lane);
+        let other_terms = terms_of(z, other + lane);
 {% endif %}
-{% for col in range(HEAD4) %}{% for side in ["a", "b"] %}
-        let {{ side }}_{{ col }}_{{ share }} = other_{{ side }}(z, other + {{ share * LANES }}u + lane, {{ col }}u);
-{% endfor %}{% endfor %}
+{% for col in COLUMNS %}
+        let other_a_{{ col }} = other_vec4(A, z, other + lane, {{ col }}u);
+        let other_b_{{ col }} = other_vec4(B, z, other + lane, {{ col }}u);
 {% endfor %}
 
-{% for half in range(2) %}
-{% set FOUR = range(4 * half, 4 * half + 4) %}
+{% for first in [0, 4] %}
         {
-{% for side in ["a", "b"] %}
-{% for i in range(OWN) %}
+            // Side A gives the scores of four other rows, and side B gives their d_p.
+{% for side in SIDES %}
+{% for i in OWN_ROWS %}
             var dot_{{ side }}_{{ i }} = vec4(0.0);
 {% endfor %}
-{% for col in range(HEAD4) %}
-            let block_{{ side }}_{{ col }} = mat4x4({% for j in FOUR %}{{ of_other(side ~ "_" ~ col, j) }}, {% endfor %});
-{% for i in range(OWN) %}
+{% for col in COLUMNS %}
+            let block_{{ side }}_{{ col }} = of_four_lanes(other_{{ side }}_{{ col }}, {{ first }}u);
+{% for i in OWN_ROWS %}
             dot_{{ side }}_{{ i }} = accumulate(dot_{{ side }}_{{ i }}, own_{{ side }}_{{ i }}_{{ col }}, transpose(block_{{ side }}_{{ col }}));
 {% endfor %}
 {% endfor %}
 {% endfor %}
-{% for i in range(OWN) %}
-            let pairs_{{ i }} = pairs(range_{{ i }}, other + vec4({% for j in FOUR %}{{ j }}u, {% endfor %}), dot_a_{{ i }}, dot_b_{{ i }},
-                mat4x4({% for j in FOUR %}{{ of_other("terms", j) if KEYS else "terms_" ~ i }}, {% endfor %}));
+
+{% for i in OWN_ROWS %}
+{% if KEYS %}
+            let terms_{{ i }} = of_four_lanes(other_terms, {{ first }}u);
+{% endif %}
+            let pairs_{{ i }} = pairs(met_{{ i }}, four_from(other + {{ first }}u), dot_a_{{ i }}, dot_b_{{ i }}, terms_{{ i }});
 {% endfor %}
-{% for side in SUMS %}{% for col in range(HEAD4) %}{% for i in range(OWN) %}
-            sum_{{ side }}_{{ i }}_{{ col }} = accumulate(sum_{{ side }}_{{ i }}_{{ col }}, pairs_{{ i }}.{{ "d_score" if side == "a" else "p" }}, block_{{ side }}_{{ col }});
-{% endfor %}{% endfor %}{% endfor %}
+
+{% for col in COLUMNS %}{% for i in OWN_ROWS %}
+            sum_a_{{ i }}_{{ col }} = accumulate(sum_a_{{ i }}_{{ col }}, pairs_{{ i }}.d_score, block_a_{{ col }});
+{% endfor %}{% endfor %}
+{% if KEYS %}{% for col in COLUMNS %}{% for i in OWN_ROWS %}
+            sum_b_{{ i }}_{{ col }} = accumulate(sum_b_{{ i }}_{{ col }}, pairs_{{ i }}.p, block_b_{{ col }});
+{% endfor %}{% endfor %}{% endif %}
         }
 {% endfor %}
     }
 
     for (var col4 = 0u; col4 < vec4s(piece.cols); col4++) {
-{% for i in range(OWN) %}
-        store(z, row_{{ i }}, col4, sum_a_{{ i }}_0, sum_b_{{ i }}_0);
-{% for side in SUMS %}{% for col in range(1, HEAD4) %}
+{% for i in OWN_ROWS %}
+        store_result(z, row_{{ i }}, col4, sum_a_{{ i }}_0, sum_b_{{ i }}_0);
+{% for side in (SIDES if KEYS else ["a"]) %}{% for col in range(1, HEAD4) %}
         sum_{{ side }}_{{ i }}_{{ col - 1 }} = sum_{{ side }}_{{ i }}_{{ col }};
 {% endfor %}{% endfor %}
 {% endfor %}

@@ -1,50 +1,51 @@
 // Attention's gradients for real GPUs, with no optional feature, in the tiles of the forward kernel.
 
-{% include "attention_backward/operands.wgsl" %}
-{% from "attention/tiles.wgsl" import declare_tiles, dot_tile, mix_tile %}
-{% set COL4S = (HEAD4 + 7) // 8 %}
+{% include "attention_backward/common.wgsl" %}
+{% include "attention/tiles.wgsl" %}
+{% set OWN_ROWS, COLUMNS = range(ROWS // 16), range((HEAD4 + 7) // 8) %}
 
-{{ declare_tiles(OWN) }}
-
-@compute @workgroup_size(128)
+@compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
     let x = lane % 8u;
-    let y = lane / 8u;
-    let first_row = group.y * TILE_ROWS;
-{% for i in range(OWN) %}
-    let row_{{ i }} = first_row + y + {{ 16 * i }}u;
-    let range_{{ i }} = meets(z, row_{{ i }});
-{% if not KEYS %}
-    let terms_{{ i }} = load_terms(z, row_{{ i }});
-{% endif %}
-{% for col in range(COL4S) %}
-    var sum_a_{{ i }}_{{ col }} = vec4(0.0);
-    var sum_b_{{ i }}_{{ col }} = vec4(0.0);
-{% endfor %}
+    let first_row = group.y * ROWS;
+    var sums_a = Sums();
+    var sums_b = Sums();
+    // For each own row, the terms of the queries in its four pairs.
+    var pair_terms: array<mat4x4<f32>, OWN>;
+{% for i in OWN_ROWS %}
+    let row_{{ i }} = first_row + lane / 8u + {{ 16 * i }}u;
+    let met_{{ i }} = others_met(z, row_{{ i }}, row_{{ i }});
+    if !KEYS {
+        pair_terms[{{ i }}] = four_times(terms_of(z, row_{{ i }}));
+    }
 {% endfor %}
 
-    let range = all_meet(z, first_row, first_row + TILE_ROWS - 1u);
-    for (var other = range.x; other < range.y; other += 32u) {
-{{ dot_tile("score", "own_a", "first_row", "other_a", "other", OWN) }}
-{{ dot_tile("d_p", "own_b", "first_row", "other_b", "other", OWN) }}
+    let met = others_met(z, first_row, first_row + ROWS - 1u);
+    for (var other = met.start; other < met.end; other += 32u) {
+        let scores = dot_products(A, z, first_row, other, lane);
+        let d_p = dot_products(B, z, first_row, other, lane);
         let others = other + x + vec4(0u, 8u, 16u, 24u);
-{% if KEYS %}
-        let other_terms = mat4x4({% for j in range(4) %}load_terms(z, others[{{ j }}]), {% endfor %});
-{% endif %}
-{% for i in range(OWN) %}
-        let pairs_{{ i }} = pairs(range_{{ i }}, others, score_{{ i }}, d_p_{{ i }},
-            {% if KEYS %}other_terms{% else %}mat4x4({% for j in range(4) %}terms_{{ i }}, {% endfor %}){% endif %});
-        let p_{{ i }} = pairs_{{ i }}.p;
-        let d_score_{{ i }} = pairs_{{ i }}.d_score;
+        if KEYS {
+            let of_others = mat4x4(terms_of(z, others.x), terms_of(z, others.y), terms_of(z, others.z), terms_of(z, others.w));
+{% for i in OWN_ROWS %}
+            pair_terms[{{ i }}] = of_others;
 {% endfor %}
-{{ mix_tile("sum_a", "d_score", "other_a", "other", OWN, COL4S) }}
-{% if KEYS %}
-{{ mix_tile("sum_b", "p", "other_b", "other", OWN, COL4S) }}
-{% endif %}
+        }
+        var p: PerPair;
+        var d_scores: PerPair;
+{% for i in OWN_ROWS %}
+        let pairs_{{ i }} = pairs(met_{{ i }}, others, scores[{{ i }}], d_p[{{ i }}], pair_terms[{{ i }}]);
+        p[{{ i }}] = pairs_{{ i }}.p;
+        d_scores[{{ i }}] = pairs_{{ i }}.d_score;
+{% endfor %}
+        add_weighted_rows(&sums_a, d_scores, A, z, other, lane);
+        if KEYS {
+            add_weighted_rows(&sums_b, p, B, z, other, lane);
+        }
     }
 
-{% for i in range(OWN) %}{% for col in range(COL4S) %}
-    store(z, row_{{ i }}, x + {{ 8 * col }}u, sum_a_{{ i }}_{{ col }}, sum_b_{{ i }}_{{ col }});
+{% for i in OWN_ROWS %}{% for col in COLUMNS %}
+    store_result(z, row_{{ i }}, x + {{ 8 * col }}u, sums_a[{{ col }}][{{ i }}], sums_b[{{ col }}][{{ i }}]);
 {% endfor %}{% endfor %}
 }

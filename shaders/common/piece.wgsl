@@ -1,47 +1,11 @@
-// The part of an op's loops that one dispatch covers. `Params` in src/plan/dispatch.rs writes it.
+// What every op's shader starts with: the piece, which is the part of the op's loops that one dispatch covers,
+// and access to the operands. src/plan/dispatch.rs writes the uniform.
 //
 // Tensors are arrays of vec4, with each row padded to a whole number of them. Padding holds finite
 // values that mean nothing: a kernel may compute on them, but must keep them out of any sum.
 
-{% if HALF %}
-enable f16;
-{% endif %}
-
-// Tensors are stored in this type, and widened to f32 for all arithmetic.
-alias Scalar = {{ "f16" if HALF else "f32" }};
-
-fn in_range(value: vec4<f32>) -> vec4<Scalar> {
-{% if HALF %}
-    // WGSL leaves the conversion of anything larger undefined.
-    return vec4<Scalar>(clamp(value, vec4(-65504.0), vec4(65504.0)));
-{% else %}
-    return value;
-{% endif %}
-}
-
-{% if PAIRS and not HALF %}
-// llvmpipe loads and stores one component of one lane at a time, so two of 64 bits cost half as much.
-alias Stored = vec2<u64>;
-
-fn widen(pairs: Stored) -> vec4<f32> {
-    return bitcast<vec4<f32>>(vec4(vec2<u32>(pairs), vec2<u32>(pairs >> vec2(32u))).xzyw);
-}
-
-fn narrow(value: vec4<f32>) -> Stored {
-    let bits = bitcast<vec4<u32>>(value);
-    return Stored(bits.xz) | (Stored(bits.yw) << vec2(32u));
-}
-{% else %}
-alias Stored = vec4<Scalar>;
-
-fn widen(value: Stored) -> vec4<f32> {
-    return vec4<f32>(value);
-}
-
-fn narrow(value: vec4<f32>) -> Stored {
-    return in_range(value);
-}
-{% endif %}
+{% include "common/codecs.wgsl" %}
+const LANES = {{ LANES }}u;
 
 // Where the piece lies in one operand's buffer, in vec4s.
 struct View {
@@ -58,17 +22,27 @@ struct Piece {
     depth: u32, // extent of the reduction
     first: u32, // 1 if the piece begins the reduction; otherwise it adds to what is stored
     last: u32, // 1 if the piece ends the reduction
-    row_origin: u32,
+    row_origin: u32, // the number of the piece's first row in the whole op
     depth_origin: u32,
-    causal: u32,
-    scale: f32,
-    counts: vec4<u32>, // what else the op needs; each shader names its own
-    reals: array<vec4<f32>, 2>,
-    views: array<View, 8>, // by binding, less one
+{% for operand in OPERANDS %}
+    {{ operand.name }}: View,
+{% endfor %}
+{% if HAS_OPTIONS %}
+    options: Options, // each op declares its own
+{% endif %}
 }
 
 @group(0) @binding(0) var<uniform> piece: Piece;
 
+{% if SCALARS is defined %}
+// This kernel takes only f32, and indexes its buffers by element.
+{% for operand in OPERANDS %}
+@group(0) @binding({{ loop.index }}) var<storage, {{ "read" if operand.access == "read" else "read_write" }}> {{ operand.name }}: array<f32>;
+{% endfor %}
+
+{% else %}
+{% include "common/operands.wgsl" %}
+{% endif %}
 const LOG2_E = 1.442695041;
 // Stands in for minus infinity, which WGSL does not promise.
 const FLOOR = -1.0e30;
@@ -90,9 +64,13 @@ fn vec4s(elements: u32) -> u32 {
     return (elements + 3u) / 4u;
 }
 
+fn four_from(first: u32) -> vec4<u32> {
+    return first + vec4(0u, 1u, 2u, 3u);
+}
+
 // Which of the four elements from `first` on lie before `end`.
 fn before(first: u32, end: u32) -> vec4<bool> {
-    return first + vec4(0u, 1u, 2u, 3u) < vec4(end);
+    return four_from(first) < vec4(end);
 }
 
 fn sum_of(v: vec4<f32>) -> f32 {

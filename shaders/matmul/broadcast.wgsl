@@ -1,20 +1,23 @@
-{% extends "matmul/columns.wgsl" %}
+// Matmul for CPUs. The workgroup stages STEPS vec4s of each row of `a`. Every lane reads them at the same
+// constant address, which the driver turns into a broadcast. ROWS times STEPS is at most 4 LANES.
 
-{% block declarations %}
-// A workgroup stages STEPS vec4s of each row of `a`. Every lane reads them at the same constant address,
-// which the driver turns into a broadcast. ROWS times STEPS is at most 4 LANES.
-var<workgroup> staged: array<vec4<f32>, {{ ROWS * STEPS }}>; // [step, row]
-{% endblock %}
+{% include "matmul/common.wgsl" %}
 
-{% block fetch %}
-        workgroupBarrier();
-        if lane < {{ ROWS * STEPS // 4 }}u {
-            let block = load_a(group.z, first_row / 4u + lane % {{ ROWS // 4 }}u, k4 + lane / {{ ROWS // 4 }}u);
+var<workgroup> staged: array<vec4<f32>, ROWS * STEPS>; // [step, row]
+
+fn fetch_a(z: u32, first_row: u32, k4: u32, lane: u32) {
+    workgroupBarrier();
+    if lane < ROWS * STEPS / 4u {
+        let block = block_of_a(z, first_row / 4u + lane % (ROWS / 4u), k4 + lane / (ROWS / 4u));
 {% for i in range(4) %}
-            staged[4u * lane + {{ i }}u] = block[{{ i }}];
+        staged[4u * lane + {{ i }}u] = block[{{ i }}];
 {% endfor %}
-        }
-        workgroupBarrier();
-{% endblock %}
+    }
+    workgroupBarrier();
+}
 
-{% block a_of_row %}staged[{{ step * ROWS + row }}]{% endblock %}
+fn fetched_a(row: u32, step: u32) -> vec4<f32> {
+    return staged[step * ROWS + row];
+}
+
+{% include "matmul/columns.wgsl" %}

@@ -1,27 +1,30 @@
-// The matmul structures in which a lane owns COL4S vec4 columns of all ROWS rows of a block. The lane
-// loads its own part of `b`. Every lane needs all of `a`, and the structures differ in how it gets there.
+// The matmul in which a lane owns a few vec4 columns in all ROWS rows of a tile, and loads its own part of `b`.
+// Every lane needs all of `a`. The kernel that includes this file decides how it gets there, by defining:
+//   fetch_a(z, first_row, k4, lane), which fetches STEPS vec4s of each of the tile's rows
+//   fetched_a(row, step), which gives one of those vec4s, and is called with constants
+{% set COL4S = COLS // 4 // LANES %}
 
-{% include "matmul/operands.wgsl" %}
-{% block declarations %}{% endblock %}
+const ROWS = {{ ROWS }}u;
+const STEPS = {{ STEPS }}u;
 
-@compute @workgroup_size({{ LANES }})
+@compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let first_row = group.y * {{ ROWS }}u;
+    let first_row = group.y * ROWS;
 {% for col in range(COL4S) %}
-    let col4_{{ col }} = (group.x * {{ COL4S }}u + {{ col }}u) * {{ LANES }}u + lane;
+    let col4_{{ col }} = (group.x * {{ COL4S }}u + {{ col }}u) * LANES + lane;
 {% for row in range(ROWS) %}
     var sum_{{ row }}_{{ col }} = vec4(0.0);
 {% endfor %}
 {% endfor %}
 
     // Sums that spill are loaded and stored once in each round, so a round takes STEPS vec4s of depth.
-    for (var k4 = 0u; k4 < vec4s(piece.depth); k4 += {{ STEPS }}u) {
+    for (var k4 = 0u; k4 < vec4s(piece.depth); k4 += STEPS) {
 {% for step in range(STEPS) %}{% for col in range(COL4S) %}
-        let b_{{ step }}_{{ col }} = load_b(group.z, k4 + {{ step }}u, col4_{{ col }});
+        let b_{{ step }}_{{ col }} = block_of_b(group.z, k4 + {{ step }}u, col4_{{ col }});
 {% endfor %}{% endfor %}
-{% block fetch %}{% endblock %}
+        fetch_a(group.z, first_row, k4, lane);
 {% for row in range(ROWS) %}{% for step in range(STEPS) %}
-        let a_{{ row }}_{{ step }} = {% block a_of_row scoped %}{% endblock %};
+        let a_{{ row }}_{{ step }} = fetched_a({{ row }}u, {{ step }}u);
 {% for col in range(COL4S) %}
         sum_{{ row }}_{{ col }} = accumulate(sum_{{ row }}_{{ col }}, a_{{ row }}_{{ step }}, b_{{ step }}_{{ col }});
 {% endfor %}
@@ -31,12 +34,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // Stores take most of the time to compile. So only eight rows' are written out, in a loop that
     // moves the other sums up, which keeps every index constant and the sums in registers.
 {% for col in range(COL4S) %}
-    let bias_{{ col }} = load_bias(col4_{{ col }});
+    let bias_{{ col }} = bias_of(col4_{{ col }});
 {% endfor %}
-    for (var row = first_row; row < min(first_row + {{ ROWS }}u, piece.rows); row += 8u) {
+    for (var row = first_row; row < min(first_row + ROWS, piece.rows); row += 8u) {
 {% for row in range(ROWS) %}{% for col in range(COL4S) %}
 {% if row < 8 %}
-        store(group.z, row + {{ row }}u, col4_{{ col }}, sum_{{ row }}_{{ col }}, bias_{{ col }});
+        store_result(group.z, row + {{ row }}u, col4_{{ col }}, sum_{{ row }}_{{ col }}, bias_{{ col }});
 {% else %}
         sum_{{ row - 8 }}_{{ col }} = sum_{{ row }}_{{ col }};
 {% endif %}

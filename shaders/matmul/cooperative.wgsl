@@ -5,13 +5,14 @@
 // beyond four repeat another's work, so the result is right either way.
 
 enable wgpu_cooperative_matrix;
-{% include "matmul/operands.wgsl" %}
+{% include "matmul/common.wgsl" %}
 {% include "matmul/slices.wgsl" %}
 {% set MATRIX = "coop_mat" ~ SIZE ~ "x" ~ SIZE %}
 {% set FETCHES = ((ROWS + COLS) + LANES - 1) // LANES %}
 
+alias Scalar = {{ DTYPE }};
+
 const SIZE = {{ SIZE }}u;
-const LANES = {{ LANES }}u;
 // Rows are stored 8 longer, so that those of one matrix start in different banks.
 const A_STRIDE = 16u + 8u;
 const B_STRIDE = COLS + 8u;
@@ -46,7 +47,7 @@ fn store_finished(group: vec3<u32>, lane: u32, first: u32, end: u32, offset: vec
         let place = corner_of(at / (SIZE * SIZE)) + offset + vec2(at / SIZE % SIZE, at % SIZE);
         let col4 = (group.x * COLS + place.y) / 4u;
         let sum = vec4({% for i in range(4) %}finished[at + {{ i }}u], {% endfor %});
-        store(group.z, group.y * ROWS + place.x, col4, sum, load_bias(col4));
+        store_result(group.z, group.y * ROWS + place.x, col4, sum, bias_of(col4));
     }
 }
 

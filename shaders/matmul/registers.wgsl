@@ -1,13 +1,20 @@
-{% extends "matmul/columns.wgsl" %}
+// Matmul in which each lane loads `a` for itself. It has no workgroup memory, no barrier and no optional feature.
 
-{% block declarations %}
-// Each lane loads `a` for itself. There is no workgroup memory, no barrier and no optional feature.
-{% endblock %}
+{% include "matmul/common.wgsl" %}
 
-{% block fetch %}
-{% for i in range(ROWS // 4) %}
-        let block_{{ i }} = load_a(group.z, first_row / 4u + {{ i }}u, k4);
+var<private> own_a: array<vec4<f32>, ROWS>;
+
+fn fetch_a(z: u32, first_row: u32, k4: u32, lane: u32) {
+{% for row4 in range(ROWS // 4) %}
+    let block_{{ row4 }} = block_of_a(z, first_row / 4u + {{ row4 }}u, k4);
+{% for i in range(4) %}
+    own_a[{{ 4 * row4 + i }}] = block_{{ row4 }}[{{ i }}];
 {% endfor %}
-{% endblock %}
+{% endfor %}
+}
 
-{% block a_of_row %}block_{{ row // 4 }}[{{ row % 4 }}]{% endblock %}
+fn fetched_a(row: u32, step: u32) -> vec4<f32> {
+    return own_a[row];
+}
+
+{% include "matmul/columns.wgsl" %}

@@ -1,14 +1,22 @@
-{% extends "matmul/columns.wgsl" %}
+// Matmul for CPUs whose subgroups always have LANES lanes, so that the workgroup is one subgroup. Each lane
+// loads its share of the rows of `a`, and hands them to the others by shuffle.
 
-{% block declarations %}
-// The workgroup is one subgroup. Each lane loads its share of the rows of `a`, and hands them to the
-// others by shuffle. Only adapters whose subgroups always have LANES lanes may run it.
-{% endblock %}
+{% include "matmul/common.wgsl" %}
 
-{% block fetch %}
-{% for i in range(ROWS // 4 // LANES) %}
-        let share_{{ i }} = load_a(group.z, first_row / 4u + {{ i * LANES }}u + lane, k4);
+// The lanes take turns with blocks of four rows.
+var<private> share: array<vec4<f32>, ROWS / LANES>;
+
+fn fetch_a(z: u32, first_row: u32, k4: u32, lane: u32) {
+{% for turn in range(ROWS // 4 // LANES) %}
+    let block_{{ turn }} = block_of_a(z, first_row / 4u + {{ turn }}u * LANES + lane, k4);
+{% for i in range(4) %}
+    share[{{ 4 * turn + i }}] = block_{{ turn }}[{{ i }}];
 {% endfor %}
-{% endblock %}
+{% endfor %}
+}
 
-{% block a_of_row %}subgroupShuffle(share_{{ row // 4 // LANES }}[{{ row % 4 }}], {{ row // 4 % LANES }}u){% endblock %}
+fn fetched_a(row: u32, step: u32) -> vec4<f32> {
+    return subgroupShuffle(share[row / (4u * LANES) * 4u + row % 4u], row / 4u % LANES);
+}
+
+{% include "matmul/columns.wgsl" %}

@@ -24,10 +24,10 @@ fn fetch(group: vec3<u32>, block: u32, k4: u32) -> mat4x4<f32> {
     var fetched = mat4x4<f32>();
     if block < COLS {
         let place = place_in_b(block);
-        fetched = load_b(group.z, k4 + place.x, group.x * (COLS / 4u) + place.y);
+        fetched = block_of_b(group.z, k4 + place.x, group.x * (COLS / 4u) + place.y);
     } else if block < COLS + ROWS {
         let place = place_in_a(block);
-        fetched = load_a(group.z, group.y * (ROWS / 4u) + place.y, k4 + place.x);
+        fetched = block_of_a(group.z, group.y * (ROWS / 4u) + place.y, k4 + place.x);
     }
     return fetched;
 }

@@ -4,7 +4,7 @@
 // A lane's rows and vec4 columns are 16 apart. Neighbouring lanes then read neighbouring vec4s of
 // `b_slice` and the same vec4 of `a_slice`, so there are no bank conflicts, and their stores coalesce.
 
-{% include "matmul/operands.wgsl" %}
+{% include "matmul/common.wgsl" %}
 {% include "matmul/slices.wgsl" %}
 {% set OWN_ROWS = ROWS // 16 %}
 {% set COL4S = COLS // 64 %}
@@ -26,7 +26,7 @@ fn stage(block: u32, fetched: mat4x4<f32>) {
     }
 }
 
-@compute @workgroup_size(256)
+@compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let x = lane % 16u;
     let y = lane / 16u;
@@ -59,9 +59,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
 {% for col in range(COL4S) %}
     let col4_{{ col }} = group.x * (COLS / 4u) + x + {{ 16 * col }}u;
-    let bias_{{ col }} = load_bias(col4_{{ col }});
+    let bias_{{ col }} = bias_of(col4_{{ col }});
 {% for row in range(OWN_ROWS) %}
-    store(group.z, group.y * ROWS + y + {{ 16 * row }}u, col4_{{ col }}, sum_{{ row }}_{{ col }}, bias_{{ col }});
+    store_result(group.z, group.y * ROWS + y + {{ 16 * row }}u, col4_{{ col }}, sum_{{ row }}_{{ col }}, bias_{{ col }});
 {% endfor %}
 {% endfor %}
 }

@@ -1,6 +1,7 @@
 // The contents that `fill` gives a buffer and `check` expects of it: evenly spread values that depend on
 // the buffer's seed and the index. They double as the workload's inputs and weights.
 
+{% include "common/codecs.wgsl" %}
 struct Slice {
     start: u32, // in vec4s
     end: u32,
@@ -27,21 +28,9 @@ fn spread(bits: vec4<u32>) -> vec4<u32> {
     return bitcast<vec4<u32>>(slice.center + vec4<f32>(bitcast<vec4<i32>>(bits) >> vec4(7u)) * (slice.radius / 16777216.0));
 }
 
-{% if HALF %}
-// The bits of an f32 cut down to a normal f16's. Drivers may round or flush a conversion as they like.
-fn to_half(bits: vec4<u32>) -> vec4<u32> {
-    let magnitude = max(bits & vec4(0x7fffffffu), vec4(113u << 23u)) - (112u << 23u);
-    return (magnitude >> vec4(13u)) | ((bits >> vec4(16u)) & vec4(0x8000u));
-}
-{% endif %}
-
 fn pattern(index: u32) -> vec4<u32> {
     let bits = mix_bits(((4u * index + vec4(0u, 1u, 2u, 3u)) * 0x9e3779b1u) ^ vec4(slice.seed));
-{% if HALF %}
-    return to_half(spread(bits)) | (to_half(spread(bits << vec4(16u))) << vec4(16u));
-{% else %}
-    return spread(bits);
-{% endif %}
+    return pack_{{ DTYPE }}(spread(bits), spread(bits << vec4(16u)));
 }
 
 // Lanes past the end redo the last vec4, which is cheaper than a branch around each access.

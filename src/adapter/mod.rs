@@ -12,8 +12,8 @@ pub use allotment::select_allotted;
 pub use select::{Names, means_all, select};
 pub use unreachable::unreachable_gpus;
 
-use crate::graph::Dtype;
 use crate::status::{Fault, Status, word};
+use crate::tensor::Dtype;
 
 const AMD: u32 = 0x1002;
 const NVIDIA: u32 = 0x10de;
@@ -136,7 +136,7 @@ impl Adapter {
     }
 
     pub fn stores(&self, dtype: Dtype) -> bool {
-        dtype == Dtype::F32 || self.f16
+        self.f16 || !dtype.storage().needs_f16
     }
 
     /// Says why not, if the adapter cannot store `dtype`.
@@ -144,8 +144,11 @@ impl Adapter {
         if self.stores(dtype) {
             return Ok(());
         }
-        let fix =
-            if self.backend == Backend::Dx12 { "install DXC or use --dtype f32" } else { "use --dtype f32" };
+        let fix = if self.backend == Backend::Dx12 {
+            "install DXC, or use --dtype f32 or bf16"
+        } else {
+            "use --dtype f32 or bf16"
+        };
         Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))
     }
 

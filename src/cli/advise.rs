@@ -7,7 +7,7 @@ use super::lengths::at_most_one;
 use super::shape::{SetupFlags, named};
 use super::{Answer, files, print, setup};
 use crate::explain::{Explanation, Facts, Given, Known};
-use crate::fit::{Fit, Overhead, Room, Runtime, Setup};
+use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup};
 use crate::guard::Guard;
 use crate::plan::BufferLimits;
 use crate::report::{self, Format};
@@ -47,7 +47,7 @@ pub fn fit(
         _ if table => Fit::usual_seqs(&asked),
         _ => Vec::new(),
     };
-    let fit = Fit::new(asked, Room { bytes, source, overhead }, &seqs)?;
+    let fit = Fit::new(asked, MemoryBudget { bytes, source, overhead }, &seqs)?;
     print(&report::render_one(format, &fit, &report::advice::fit(&fit)))?;
     Ok(Answer::of(fit.fits))
 }

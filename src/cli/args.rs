@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::shape::{SetupFlags, WorkloadFlags};
+use super::shape::{SetupFlags, ShapeFlags, WorkloadFlags};
 use crate::fit::Runtime;
 use crate::report::Format;
 use crate::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
@@ -16,14 +16,14 @@ use crate::workload::Axis;
 #[command(name = "vramceil", version, args_override_self = true, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
     /// How to print the results
     #[arg(long, global = true, value_enum, default_value = "table")]
     pub format: Format,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// List this machine's adapters, with their limits and memory
     #[command(after_help = "Example:\n  vramceil adapters --format json")]
     Adapters {
@@ -150,6 +150,22 @@ pub enum Command {
         memory: Option<u64>,
         #[command(flatten)]
         settings: SetupFlags,
+    },
+    /// Print a kernel's WGSL, or list the kernels; needs no GPU
+    #[command(
+        after_help = "Examples:\n  vramceil shader\n  vramceil shader attention-plain --dtype bf16\n  \
+                            vramceil shader matmul-staged-64x64 ffn --pass train --op matmul_at_b"
+    )]
+    Shader {
+        /// The kernel, named as in the `kernel` column [default: list them all]
+        kernel: Option<String>,
+        /// The block or model that the kernel is made for [default: a small case of its op]
+        workload: Option<String>,
+        /// The op, named as `bench --per-op` names it [default: the first that the kernel computes]
+        #[arg(long, requires = "kernel")]
+        op: Option<String>,
+        #[command(flatten)]
+        shape: ShapeFlags,
     },
     /// Print the script that completes commands and flags in a shell
     #[command(

@@ -24,13 +24,14 @@ pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> 
 
 pub fn bench(
     per_op: bool,
-    shape: &WorkloadFlags,
+    flags: &WorkloadFlags,
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    at_most_one("batch", shape.dimensions.batches()).and(at_most_one("seq", shape.dimensions.seqs()))?;
-    let workload = shape.workloads()?.remove(0);
+    at_most_one("batch", flags.shape.dimensions.batches())
+        .and(at_most_one("seq", flags.shape.dimensions.seqs()))?;
+    let workload = flags.workloads()?.remove(0);
     workload.validate()?;
     let mut ops = Vec::new();
     let (Journal { rows, .. }, result) =
@@ -57,18 +58,19 @@ pub fn bench(
 
 pub fn ceiling(
     grow: Option<Axis>,
-    shape: &WorkloadFlags,
+    flags: &WorkloadFlags,
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let workloads = shape.workloads()?;
+    let workloads = flags.workloads()?;
     let axis = grow.unwrap_or(match workloads[0].block {
         Block::Memory => Axis::Bytes,
         Block::Attention => Axis::Seq,
         _ => Axis::Batch,
     });
-    for (listed, lengths) in [(Axis::Batch, shape.dimensions.batches()), (Axis::Seq, shape.dimensions.seqs())]
+    for (listed, lengths) in
+        [(Axis::Batch, flags.shape.dimensions.batches()), (Axis::Seq, flags.shape.dimensions.seqs())]
     {
         if listed == axis || !workloads[0].has(listed) {
             at_most_one(&word(&listed), lengths)?;
@@ -106,9 +108,9 @@ fn on_each_adapter(
     let progress = Progress::new();
     let mut journal = measuring.journal(command, &progress)?;
     let result = targets.into_iter().try_for_each(|(policy, adapter)| {
-        let claim = setup::claim(&adapter, &progress);
+        let lock = setup::lock(&adapter, &progress);
         (0..count).try_for_each(|at| {
-            measure(Survey::new(&claim, &settings, policy.clone(), &mut journal, &progress), at)
+            measure(Survey::new(&lock, &settings, policy.clone(), &mut journal, &progress), at)
         })
     });
     Ok((journal, result))

@@ -8,6 +8,7 @@ mod lengths;
 mod progress;
 mod run;
 mod setup;
+mod shader;
 mod shape;
 mod verify;
 
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Cli, Command};
+use self::args::{Cli, CliCommand};
 use self::progress::say;
 use crate::survey::Halt;
 use crate::{Error, interrupt, probe};
@@ -40,33 +41,40 @@ pub fn main() -> ExitCode {
     // The others have no worker to stop and no table so far, so Ctrl-C simply ends them.
     if matches!(
         command,
-        Command::Run { .. } | Command::Bench { .. } | Command::Ceiling { .. } | Command::Verify { .. }
+        CliCommand::Run { .. }
+            | CliCommand::Bench { .. }
+            | CliCommand::Ceiling { .. }
+            | CliCommand::Verify { .. }
     ) {
         interrupt::install();
     }
     let result = match &command {
-        Command::Adapters { adapter } => commands::adapters(adapter.as_deref(), format),
-        Command::Run { full, resume, measuring } => run::run(*full, resume.as_deref(), measuring, format),
-        Command::Bench { per_op, shape, measuring, kernels } => {
+        CliCommand::Adapters { adapter } => commands::adapters(adapter.as_deref(), format),
+        CliCommand::Run { full, resume, measuring } => run::run(*full, resume.as_deref(), measuring, format),
+        CliCommand::Bench { per_op, shape, measuring, kernels } => {
             commands::bench(*per_op, shape, measuring, kernels, format)
         }
-        Command::Ceiling { grow, shape, measuring, kernels } => {
+        CliCommand::Ceiling { grow, shape, measuring, kernels } => {
             commands::ceiling(*grow, shape, measuring, kernels, format)
         }
-        Command::Verify { cases, target, kernels } => verify::verify(cases, target, kernels, format),
-        Command::Table { files, safe } => files::table(files, *safe, format),
-        Command::Compare { base, new, threshold, fail_on_missing } => {
+        CliCommand::Verify { cases, target, kernels } => verify::verify(cases, target, kernels, format),
+        CliCommand::Table { files, safe } => files::table(files, *safe, format),
+        CliCommand::Compare { base, new, threshold, fail_on_missing } => {
             files::compare(base, new, *threshold, *fail_on_missing, format)
         }
-        Command::Report { files, out, svg } => files::report(files, out, svg.as_deref()),
-        Command::Fit { model, runtime, table, card, settings } => {
+        CliCommand::Report { files, out, svg } => files::report(files, out, svg.as_deref()),
+        CliCommand::Fit { model, runtime, table, card, settings } => {
             advise::fit(model, *runtime, *table, card, settings, format)
         }
-        Command::Explain { log, model, memory, settings } => {
+        CliCommand::Explain { log, model, memory, settings } => {
             advise::explain(log, model.as_deref(), *memory, settings, format)
         }
-        Command::Completions { shell } => completions(*shell),
-        Command::Worker => {
+        CliCommand::Shader { kernel: None, .. } => shader::list(format),
+        CliCommand::Shader { kernel: Some(kernel), workload, op, shape } => {
+            shader::source(kernel, workload.as_deref(), op.as_deref(), shape)
+        }
+        CliCommand::Completions { shell } => completions(*shell),
+        CliCommand::Worker => {
             probe::serve();
             Ok(Answer::Yes)
         }

@@ -45,11 +45,16 @@ pub fn say(message: &str) {
     let _ = writeln!(std::io::stderr(), "{}", fitted(message, width));
 }
 
-/// A terminal gets lines broken between words. A log gets them whole, and so does a command to paste.
+/// Prints a line that ends in a command, which is never broken, so that it can be pasted.
+pub fn say_command(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", fitted(line, None));
+}
+
+/// A terminal gets lines broken between words, and a log gets them whole.
 fn fitted(message: &str, width: Option<usize>) -> String {
     let fit = |line: String| match width {
-        Some(width) if !line.contains("vramceil run --resume") => wrapped(&line, width),
-        _ => line,
+        Some(width) => wrapped(&line, width),
+        None => line,
     };
     message.lines().map(printable).map(fit).collect::<Vec<_>>().join("\n")
 }
@@ -110,11 +115,8 @@ mod tests {
 
     #[test]
     fn only_a_terminal_gets_broken_lines_and_never_in_a_flag_or_a_command() {
-        let message = "error: it is too large\n  try --max-memory 2GiB\nvramceil run --resume 'my rows.csv'";
+        let message = "error: it is too large\n  try --max-memory 2GiB";
         assert_eq!(fitted(message, None), message);
-        assert_eq!(
-            fitted(message, Some(16)),
-            "error: it is too\n  large\n  try\n  --max-memory\n  2GiB\nvramceil run --resume 'my rows.csv'"
-        );
+        assert_eq!(fitted(message, Some(16)), "error: it is too\n  large\n  try\n  --max-memory\n  2GiB");
     }
 }

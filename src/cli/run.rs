@@ -4,15 +4,15 @@ use std::path::Path;
 
 use super::args::Measuring;
 use super::commands::print_capacities;
-use super::progress::{Progress, say};
+use super::progress::{Progress, say, say_command};
 use super::{Answer, files, setup};
 use crate::Error;
 use crate::adapter::{Adapter, AdapterKind};
-use crate::measure::Policy;
 use crate::report::Format;
-use crate::results::{self, Capacity, Card, Device, ResultFile, Row};
+use crate::results::{self, Capacity, Card, DeviceInfo, ResultFile, Row};
 use crate::survey::{Halt, Journal, Settings, Survey, suite};
 use crate::text::shell_word;
+use crate::tune::Policy;
 use crate::units::format_bytes;
 
 pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
@@ -47,9 +47,9 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
     let (resumed, mut capacities) = (journal.rows.clone(), Vec::new());
     let result = adapters.iter().try_for_each(|adapter| {
         let (settings, policy) = conditions(adapter, measuring, &resumed, &progress)?;
-        let claim = setup::claim(adapter, &progress);
+        let lock = setup::lock(adapter, &progress);
         suite::searches(full).iter().try_for_each(|growth| {
-            Survey::new(&claim, &settings, policy.clone(), &mut journal, &progress)
+            Survey::new(&lock, &settings, policy.clone(), &mut journal, &progress)
                 .ceiling(growth, &mut capacities)
         })
     });
@@ -57,7 +57,7 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
     print_capacities(&capacities, format)?;
     match result {
         Ok(()) => say(&format!("Every probe is in {}", path.display())),
-        Err(_) => say(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
+        Err(_) => say_command(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
     }
     // The rows are safe, and a page can be made of them later.
     if let Err(error) = files::write_page_beside(&path, &Card::pool(journal.rows.iter().collect())) {
@@ -95,7 +95,7 @@ fn conditions(
     resumed: &[Row],
     progress: &Progress,
 ) -> Result<(Settings, Policy), Error> {
-    let (device, mut base) = (Device::new(adapter), Measuring::default_settings()?);
+    let (device, mut base) = (DeviceInfo::new(adapter), Measuring::default_settings()?);
     // A card that the run had not reached takes its limits from one of its kind.
     let is_alike = |row: &&Row| (row.device.adapter_kind == AdapterKind::Software) == adapter.is_software();
     let own = resumed.iter().rfind(|row| row.device == device);

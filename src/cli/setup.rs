@@ -8,10 +8,10 @@ use super::progress::{Progress, say};
 use crate::Error;
 use crate::adapter::{self, Adapter};
 use crate::graph::Graph;
-use crate::measure::Policy;
-use crate::probe::{self, Claim, Listener};
+use crate::probe::{self, AdapterLock, Listener};
 use crate::results::ResultFile;
 use crate::survey::{Halt, Journal, Settings};
+use crate::tune::Policy;
 use crate::units::format_bytes;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -96,7 +96,8 @@ impl Measuring {
             (true, false) => Ok(Policy::Tune),
             (true, true) => Ok(Policy::Untuned),
             (false, false) => {
-                Policy::variants_named(kernels.iter().map(String::as_str), graph, adapter).map(Policy::Named)
+                Policy::variants_named(kernels.iter().map(String::as_str), &graph.nodes, adapter)
+                    .map(Policy::Named)
             }
             (false, true) => {
                 Err(Error::input("--kernel and --no-tune each choose the kernels", "give one of them"))
@@ -117,10 +118,10 @@ pub fn open_results(path: &Path, progress: &Progress) -> Result<ResultFile, Erro
 }
 
 /// Says which adapter is next, and what else is using it.
-pub fn claim(adapter: &Adapter, progress: &Progress) -> Claim {
-    let claim = Claim::new(adapter);
+pub fn lock(adapter: &Adapter, progress: &Progress) -> AdapterLock {
+    let lock = AdapterLock::new(adapter);
     progress.say(&format!("Measuring {}", adapter.label()));
-    claim.is_shared(progress);
+    lock.is_shared(progress);
     if let Some((in_use, heap)) = adapter.memory.in_use_bytes.zip(adapter.memory.heap_bytes)
         && in_use > heap / CROWDED_SHARE
     {
@@ -130,5 +131,5 @@ pub fn claim(adapter: &Adapter, progress: &Progress) -> Claim {
             format_bytes(heap)
         ));
     }
-    claim
+    lock
 }

@@ -5,8 +5,8 @@ use clap::{Args, ValueEnum};
 use super::lengths::{Lengths, at_most_one, parse_batches, parse_length, parse_seqs};
 use super::progress::say;
 use crate::Error;
-use crate::fit::{Overhead, Precision, Setup};
-use crate::graph::Dtype;
+use crate::fit::{Overhead, Setup};
+use crate::tensor::Dtype;
 use crate::units::parse_size;
 use crate::workload::{Activation, Attention, Optimizer, Pass, Workload};
 
@@ -63,10 +63,18 @@ pub struct WorkloadFlags {
     #[arg(help_heading = None)]
     workload: String,
     #[command(flatten)]
+    pub shape: ShapeFlags,
+}
+
+/// The settings of a workload that vramceil's own kernels run.
+#[derive(Args)]
+#[command(next_help_heading = "Shape")]
+pub struct ShapeFlags {
+    #[command(flatten)]
     pub dimensions: Dimensions,
     /// How the tensors are stored
     #[arg(long, value_enum, default_value = "f32")]
-    dtype: Dtype,
+    pub dtype: Dtype,
     /// The optimizer, in training
     #[arg(long, value_enum, default_value = "adamw")]
     optimizer: Optimizer,
@@ -80,7 +88,7 @@ pub struct SetupFlags {
     pub dimensions: Dimensions,
     /// How the weights, gradients and optimizer state are stored [default: f32]
     #[arg(long, value_enum)]
-    dtype: Option<Precision>,
+    dtype: Option<Dtype>,
     /// Train with this optimizer [default: adamw]
     #[arg(long, value_enum)]
     optimizer: Option<OptimizerFlag>,
@@ -139,14 +147,19 @@ pub fn named(name: &str) -> Result<Workload, Error> {
     Ok(workload)
 }
 
+impl ShapeFlags {
+    /// `base`, with whatever the flags set.
+    pub fn over(&self, base: Workload) -> Workload {
+        self.dimensions.over(Workload { dtype: self.dtype, optimizer: self.optimizer, ..base })
+    }
+}
+
 impl WorkloadFlags {
     /// One for each pair of a batch and a length.
     pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
-        let base = Workload { dtype: self.dtype, optimizer: self.optimizer, ..named(&self.workload)? };
-        let base = self.dimensions.over(base);
+        let (base, dimensions) = (self.shape.over(named(&self.workload)?), &self.shape.dimensions);
         let or_own = |given: &[u64], own| if given.is_empty() { vec![own] } else { given.to_vec() };
-        let (batches, seqs) =
-            (or_own(self.dimensions.batches(), base.batch), or_own(self.dimensions.seqs(), base.seq));
+        let (batches, seqs) = (or_own(dimensions.batches(), base.batch), or_own(dimensions.seqs(), base.seq));
         let pairs = batches.iter().flat_map(|&batch| seqs.iter().map(move |&seq| (batch, seq)));
         Ok(pairs.map(|(batch, seq)| Workload { batch, seq, ..base.clone() }).collect())
     }
@@ -167,11 +180,11 @@ impl SetupFlags {
                 "use --pass train, or leave them out",
             ));
         }
+        workload.dtype = self.dtype.unwrap_or(workload.dtype);
         workload.optimizer =
             if self.optimizer == Some(OptimizerFlag::Sgd) { Optimizer::Sgd } else { Optimizer::Adamw };
         Ok(Setup {
             workload,
-            precision: self.dtype.unwrap_or(base.precision),
             amp: self.amp,
             lora: self.lora,
             fused_adamw: self.optimizer == Some(OptimizerFlag::AdamwFused),

@@ -2,22 +2,24 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexSet;
+
 use super::args::{Kernels, Target};
 use super::progress::Progress;
 use super::setup::{self, PROBE_TIMEOUT};
 use super::{Answer, print};
 use crate::adapter::Adapter;
 use crate::golden;
-use crate::graph::Graph;
 use crate::guard::Guard;
 use crate::interrupt::Interrupted;
-use crate::kernels::{Variant, variant};
-use crate::measure::{Policy, cases};
+use crate::ops;
 use crate::probe::{Listener, Prober};
-use crate::report::{self, Format, Verdict};
-use crate::results::Device;
+use crate::report::{self, Format, VerifyRow};
+use crate::results::DeviceInfo;
 use crate::status::{Fault, Status};
 use crate::survey::Halt;
+use crate::tune::Policy;
+use crate::verify::cases;
 
 pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: Format) -> Result<Answer, Halt> {
     let mut files = Vec::new();
@@ -25,10 +27,7 @@ pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: For
         files.extend(golden::find(path)?);
     }
     files.iter().try_for_each(|file| golden::load(file).map(drop))?;
-    let every_op = Graph {
-        nodes: cases::all().into_iter().flat_map(|case| case.graph.nodes).collect(),
-        ..Graph::default()
-    };
+    let every_op: Vec<_> = cases::all().into_iter().flat_map(|case| case.graph.nodes).collect();
     let mut targets = Vec::new();
     for adapter in target.adapters()? {
         targets.push((
@@ -42,8 +41,8 @@ pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: For
         progress.say(&format!("Verifying {}", adapter.label()));
         let silence = target.probe_timeout.unwrap_or(PROBE_TIMEOUT);
         let prober = Prober::new(&program, adapter, silence, Guard::new(adapter).host_floor_bytes, &progress);
-        let mut examiner = Examiner { adapter, prober, progress: &progress, verdicts: &mut verdicts };
-        if files.is_empty() { examiner.kernels(named) } else { examiner.files(&files, named) }
+        let mut verifier = Verifier { adapter, prober, progress: &progress, verdicts: &mut verdicts };
+        if files.is_empty() { verifier.kernels(named) } else { verifier.files(&files, named) }
     });
     drop(progress);
     print(&report::render(format, &verdicts, &report::verdicts(&verdicts)))?;
@@ -51,27 +50,28 @@ pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: For
     Ok(Answer::of(verdicts.iter().all(|verdict| verdict.status == Status::Ok)))
 }
 
-struct Examiner<'a> {
+struct Verifier<'a> {
     adapter: &'a Adapter,
     prober: Prober<'a>,
     progress: &'a Progress,
-    verdicts: &'a mut Vec<Verdict>,
+    verdicts: &'a mut Vec<VerifyRow>,
 }
 
-impl Examiner<'_> {
-    fn kernels(&mut self, named: &[Variant]) -> Result<(), Interrupted> {
-        let cases = cases::all();
-        for &variant in
-            if named.is_empty() { variant::ALL } else { named }.iter().filter(|v| v.runs_on(self.adapter))
+impl Verifier<'_> {
+    fn kernels(&mut self, named: &[String]) -> Result<(), Interrupted> {
+        let (cases, adapter) = (cases::all(), self.adapter);
+        let all: IndexSet<_> = ops::variants().map(|(_, variant)| &variant.name).collect();
+        let variants = if named.is_empty() { all } else { named.iter().collect() };
+        for variant in
+            variants.into_iter().filter(|name| cases.iter().any(|case| case.exercises(name, adapter)))
         {
             self.progress.say(&format!("  {variant}"));
-            for (index, case) in
-                cases.iter().enumerate().filter(|(_, case)| case.exercises(variant, self.adapter))
+            for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.exercises(variant, adapter))
             {
-                self.progress.begin(case.name.into());
-                let verdict = self.verdict(Some(variant.to_string()), case.name);
+                self.progress.begin(case.name.clone());
+                let verdict = self.verdict(Some(variant.clone()), &case.name);
                 match self.prober.verify(index, variant)? {
-                    Ok(error) => self.verdicts.push(Verdict { worst_error: Some(error), ..verdict }),
+                    Ok(error) => self.verdicts.push(VerifyRow { worst_error: Some(error), ..verdict }),
                     Err(fault) if self.failed_for_good(verdict, &fault) => return Ok(()),
                     Err(_) => {}
                 }
@@ -80,16 +80,15 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    fn files(&mut self, files: &[PathBuf], named: &[Variant]) -> Result<(), Interrupted> {
-        let kernel =
-            (!named.is_empty()).then(|| named.iter().map(Variant::to_string).collect::<Vec<_>>().join("+"));
+    fn files(&mut self, files: &[PathBuf], named: &[String]) -> Result<(), Interrupted> {
+        let kernel = (!named.is_empty()).then(|| named.join("+"));
         for file in files {
             let name = file.file_name().unwrap_or(file.as_os_str()).to_string_lossy();
             let verdict = self.verdict(kernel.clone(), name.trim_end_matches(".safetensors"));
             self.progress.say(&format!("  {}", verdict.case));
             self.progress.begin(verdict.case.clone());
             match self.prober.compare(file, named)? {
-                Ok(deviations) => self.verdicts.extend(deviations.into_iter().map(|deviation| Verdict {
+                Ok(deviations) => self.verdicts.extend(deviations.into_iter().map(|deviation| VerifyRow {
                     tensor: Some(deviation.tensor),
                     status: if deviation.worst_error <= 1.0 { Status::Ok } else { Status::WrongResult },
                     relative_error: Some(deviation.relative_error),
@@ -103,13 +102,13 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    fn verdict(&self, kernel: Option<String>, case: &str) -> Verdict {
-        Verdict { device: Device::new(self.adapter), kernel, case: case.into(), ..Verdict::default() }
+    fn verdict(&self, kernel: Option<String>, case: &str) -> VerifyRow {
+        VerifyRow { device: DeviceInfo::new(self.adapter), kernel, case: case.into(), ..VerifyRow::default() }
     }
 
     /// Records a fault, and says whether the adapter should be left alone now.
-    fn failed_for_good(&mut self, verdict: Verdict, fault: &Fault) -> bool {
-        self.verdicts.push(Verdict { status: fault.status, detail: Some(fault.to_string()), ..verdict });
+    fn failed_for_good(&mut self, verdict: VerifyRow, fault: &Fault) -> bool {
+        self.verdicts.push(VerifyRow { status: fault.status, detail: Some(fault.to_string()), ..verdict });
         let was_reset = fault.may_be_reset();
         if was_reset {
             self.progress.warn("the other cases are not tried, as repeated resets can take a system down");

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::facts::{Evidence, Facts};
+use super::facts::{Facts, FailureSign};
 use super::wordings::{Framework, Memory};
 use crate::units::{GIB, format_bytes};
 
@@ -50,11 +50,11 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
     }
     if facts.memory == Some(Memory::Host) {
         let why = match facts.evidence {
-            Evidence::Failure => "The host's RAM ran out, not the GPU's memory.",
-            Evidence::Kill => {
+            FailureSign::Failure => "The host's RAM ran out, not the GPU's memory.",
+            FailureSign::Kill => {
                 "The process was killed. That is most often for want of host RAM, not GPU memory, but the log does not prove it."
             }
-            Evidence::Warnings => {
+            FailureSign::Warnings => {
                 "The log shows no error, but it warns of very large allocations on the host. If the process ended without a word, it probably ran out of host RAM."
             }
         };
@@ -149,7 +149,7 @@ fn held_elsewhere(facts: &Facts) -> Option<u64> {
 /// What to do, where that needs no model.
 pub fn remedy(cause: Cause, facts: &Facts) -> Option<&'static str> {
     Some(match (cause, facts.framework) {
-        (Cause::HostRam, _) if facts.evidence != Evidence::Failure => {
+        (Cause::HostRam, _) if facts.evidence != FailureSign::Failure => {
             "Look for `Out of memory` in `dmesg` or the container's status. If it is there, use more RAM, or load the weights in 16 bits."
         }
         (Cause::HostRam, _) => {

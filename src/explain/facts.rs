@@ -21,7 +21,7 @@ const SAME_SIZE: f64 = 0.02;
 
 /// What the log has to show for a memory failure.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Evidence {
+pub enum FailureSign {
     #[default]
     Failure,
     Kill,
@@ -33,7 +33,7 @@ pub enum Evidence {
 pub struct Facts {
     pub framework: Framework,
     pub memory: Option<Memory>,
-    pub evidence: Evidence,
+    pub evidence: FailureSign,
     found: Found,
 }
 
@@ -63,9 +63,9 @@ impl Facts {
     fn of(matches: &Matches) -> Option<Self> {
         let last = last_failure(matches)?;
         let (memory, evidence) = match last.meaning {
-            Meaning::Failure(memory) | Meaning::Echo(memory) => (memory, Evidence::Failure),
-            Meaning::Death => (Some(Memory::Host), Evidence::Kill),
-            Meaning::Strain | Meaning::Detail => (Some(Memory::Host), Evidence::Warnings),
+            Meaning::Failure(memory) | Meaning::Echo(memory) => (memory, FailureSign::Failure),
+            Meaning::Death => (Some(Memory::Host), FailureSign::Kill),
+            Meaning::Strain | Meaning::Detail => (Some(Memory::Host), FailureSign::Warnings),
         };
         let mut facts =
             Self { framework: last.framework, memory, evidence, found: facts_of(last, memory, matches) };
@@ -73,7 +73,7 @@ impl Facts {
             Framework::Tensorflow | Framework::Unknown if facts.has("jax") => {
                 facts.framework = Framework::Jax
             }
-            Framework::Unknown if evidence == Evidence::Failure && facts.has("torch") => {
+            Framework::Unknown if evidence == FailureSign::Failure && facts.has("torch") => {
                 facts.framework = Framework::Pytorch
             }
             Framework::Onnxruntime if facts.has("on_gpu") => facts.memory = Some(Memory::Device),

@@ -17,10 +17,10 @@ pub use tensor::Known;
 pub use wordings::{Framework, Memory};
 
 use self::cause::Context;
-use self::tensor::{Guess, Kind};
+use self::tensor::{Guess, TensorKind};
 use crate::Error;
-use crate::fit::{Advice, Fit, Overhead, Precision, Room, Setup};
-use crate::graph::Role;
+use crate::fit::{Advice, Fit, MemoryBudget, Overhead, Setup};
+use crate::tensor::{Dtype, Role};
 use crate::workload::{Attention, Pass, Workload};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -168,8 +168,9 @@ impl Explanation {
             return Ok(());
         };
         let source = given.memory_bytes.is_none().then(|| "as the log says".into());
-        let room = Room { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(setup.runtime)) };
-        let fit = match Fit::new(setup.clone(), room, &Fit::usual_seqs(&setup)) {
+        let budget =
+            MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(setup.runtime)) };
+        let fit = match Fit::new(setup.clone(), budget, &Fit::usual_seqs(&setup)) {
             Ok(fit) => fit,
             // A shape from a log is no input of the user's to refuse.
             Err(error) if batch.or(seq).is_none() && given.known.model.is_none() => {
@@ -203,8 +204,8 @@ impl Explanation {
 fn suggested(model: &Workload, facts: &Facts, guess: Option<&Guess>, known: Known) -> Setup {
     let tokens = guess.and_then(|guess| guess.tokens);
     let other_side = |side: Option<u64>| Some(tokens?.div_ceil(side?));
-    let stores_scores =
-        facts.framework == Framework::Tensorflow || guess.is_some_and(|guess| guess.kind == Kind::Scores);
+    let stores_scores = facts.framework == Framework::Tensorflow
+        || guess.is_some_and(|guess| guess.kind == TensorKind::Scores);
     let is_serving =
         facts.has("generating") || matches!(facts.framework, Framework::Ggml | Framework::Onnxruntime);
     let workload = Workload {
@@ -215,6 +216,6 @@ fn suggested(model: &Workload, facts: &Facts, guess: Option<&Guess>, known: Know
         ..model.clone()
     };
     let is_half_matrix = facts.requested_bytes() == Some(2 * model.hidden * model.ffn);
-    let precision = if facts.width() == Some(2) || is_half_matrix { Precision::F16 } else { Precision::F32 };
-    Setup { precision, ..Setup::new(workload) }
+    let dtype = if facts.width() == Some(2) || is_half_matrix { Dtype::F16 } else { Dtype::F32 };
+    Setup::new(Workload { dtype, ..workload })
 }

@@ -14,7 +14,7 @@ const ROUNDING_BYTES: u64 = 2 * MIB;
 type Width = fn(&Workload) -> u64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum TensorKind {
     Scores,
     Activation,
     Logits,
@@ -25,7 +25,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Guess {
-    pub kind: Kind,
+    pub kind: TensorKind,
     /// Those that have such a tensor, likeliest first.
     pub models: Vec<Workload>,
     pub batch: Option<u64>,
@@ -85,28 +85,28 @@ impl Guess {
         // has any number of rows. For those it takes the model's name in the log.
         let odd_part = |length: u64| length >> length.trailing_zeros();
         let is_doubtful = match (guess.kind, guess.seq, guess.tokens) {
-            (Kind::HiddenStates, ..) => true,
-            (Kind::Scores, Some(seq), _) => odd_part(seq) == 7,
-            (Kind::Activation, None, Some(rows)) => odd_part(rows) > 25,
+            (TensorKind::HiddenStates, ..) => true,
+            (TensorKind::Scores, Some(seq), _) => odd_part(seq) == 7,
+            (TensorKind::Activation, None, Some(rows)) => odd_part(rows) > 25,
             _ => false,
         };
         if is_doubtful && known.model.is_none() {
             guess.models.retain(is_named);
         }
-        (!guess.models.is_empty() || guess.kind == Kind::Embeddings).then_some(guess)
+        (!guess.models.is_empty() || guess.kind == TensorKind::Embeddings).then_some(guess)
     }
 
-    fn among(kind: Kind, models: &[Workload], has: impl Fn(&Workload) -> bool) -> Option<Self> {
+    fn among(kind: TensorKind, models: &[Workload], has: impl Fn(&Workload) -> bool) -> Option<Self> {
         let models: Vec<_> = models.iter().filter(|model| has(model)).cloned().collect();
         (!models.is_empty()).then_some(Self { kind, models, batch: None, seq: None, tokens: None })
     }
 
     fn of_shape(shape: &[u64], models: &[Workload]) -> Option<Self> {
         let by_width = |width: u64, seq: u64| {
-            let widths: [(Kind, Width); 3] = [
-                (Kind::Logits, vocab),
-                (Kind::Activation, |model| model.ffn),
-                (Kind::HiddenStates, |model| model.hidden),
+            let widths: [(TensorKind, Width); 3] = [
+                (TensorKind::Logits, vocab),
+                (TensorKind::Activation, |model| model.ffn),
+                (TensorKind::HiddenStates, |model| model.hidden),
             ];
             let find = |(kind, of): (_, Width)| {
                 Self::among(kind, models, |model| of(model) == width && seq <= positions(model))
@@ -119,25 +119,27 @@ impl Guess {
         match *shape {
             _ if shape.contains(&0) => None,
             [batch, heads, seq, keys] if seq == keys && seq >= 16 => {
-                Self::among(Kind::Scores, models, |model| model.heads == heads && seq <= positions(model))
-                    .map(sized(batch, seq))
+                Self::among(TensorKind::Scores, models, |model| {
+                    model.heads == heads && seq <= positions(model)
+                })
+                .map(sized(batch, seq))
             }
             [batch, seq, width] => by_width(width, seq).map(sized(batch, seq)),
             // A vocabulary's size is odd enough to tell a table by, but not its model. 32,000 could be tokens.
             [rows, cols] if rows != 32_000 && models.iter().any(|model| vocab(model) == rows) => {
-                let mut guess = Self::among(Kind::Embeddings, models, |model| vocab(model) == rows)?;
+                let mut guess = Self::among(TensorKind::Embeddings, models, |model| vocab(model) == rows)?;
                 guess.models.retain(|model| model.hidden == cols);
                 Some(guess)
             }
-            [rows, cols] => {
-                Self::among(Kind::Embeddings, models, |model| [vocab(model), model.hidden] == [rows, cols])
-                    .or_else(|| {
-                        Self::among(Kind::Matrix, models, |model| {
-                            [[rows, cols], [cols, rows]].contains(&[model.hidden, model.ffn])
-                        })
-                    })
-                    .or_else(|| by_width(cols, 1).map(|guess| Self { tokens: Some(rows), ..guess }))
-            }
+            [rows, cols] => Self::among(TensorKind::Embeddings, models, |model| {
+                [vocab(model), model.hidden] == [rows, cols]
+            })
+            .or_else(|| {
+                Self::among(TensorKind::Matrix, models, |model| {
+                    [[rows, cols], [cols, rows]].contains(&[model.hidden, model.ffn])
+                })
+            })
+            .or_else(|| by_width(cols, 1).map(|guess| Self { tokens: Some(rows), ..guess })),
             _ => None,
         }
     }
@@ -147,10 +149,10 @@ impl Guess {
             !bytes.is_power_of_two() && [2, 4].iter().any(|width| values.saturating_mul(*width) == bytes)
         };
         // A size that may have been rounded could be any table's.
-        Self::among(Kind::Embeddings, models, |model| {
+        Self::among(TensorKind::Embeddings, models, |model| {
             !bytes.is_multiple_of(ROUNDING_BYTES) && is_size(vocab(model) * model.hidden)
         })
-        .or_else(|| Self::among(Kind::Matrix, models, |model| is_size(model.ffn * model.hidden)))
+        .or_else(|| Self::among(TensorKind::Matrix, models, |model| is_size(model.ffn * model.hidden)))
     }
 
     /// With the model known, a size alone can tell the batch. The smallest that explains it is taken.
@@ -158,11 +160,11 @@ impl Guess {
         let model = known.model.filter(|_| bytes >= TELLING_BYTES)?;
         let seq = known.seq.unwrap_or(positions(model));
         let per_token = [
-            (Kind::Logits, if model.causal { vocab(model) } else { 0 }),
-            (Kind::Scores, model.heads.saturating_mul(seq)),
-            (Kind::Activation, model.ffn),
+            (TensorKind::Logits, if model.causal { vocab(model) } else { 0 }),
+            (TensorKind::Scores, model.heads.saturating_mul(seq)),
+            (TensorKind::Activation, model.ffn),
         ];
-        let batch_of = |(kind, values): (Kind, u64)| {
+        let batch_of = |(kind, values): (TensorKind, u64)| {
             let each = values.saturating_mul(seq).saturating_mul(4);
             let batch = known.batch.or(bytes.saturating_add(each / 2).checked_div(each))?;
             // Sizes are printed to two decimals.
@@ -196,21 +198,21 @@ impl Guess {
     }
 
     pub fn is_weight(&self) -> bool {
-        matches!(self.kind, Kind::Embeddings | Kind::Matrix)
+        matches!(self.kind, TensorKind::Embeddings | TensorKind::Matrix)
     }
 
     pub fn describe(&self) -> String {
         let first = self.models.first();
         let what = match (self.kind, first) {
-            (Kind::Scores, _) => "attention scores".into(),
-            (Kind::Activation, _) => "the FFN activation".into(),
-            (Kind::Logits, _) => "the logits".into(),
-            (Kind::HiddenStates, _) => "the hidden states".into(),
-            (Kind::Embeddings, Some(model)) => {
+            (TensorKind::Scores, _) => "attention scores".into(),
+            (TensorKind::Activation, _) => "the FFN activation".into(),
+            (TensorKind::Logits, _) => "the logits".into(),
+            (TensorKind::HiddenStates, _) => "the hidden states".into(),
+            (TensorKind::Embeddings, Some(model)) => {
                 format!("the embedding table ({} x {})", vocab(model), model.hidden)
             }
-            (Kind::Embeddings, None) => "an embedding table".into(),
-            (Kind::Matrix, model) => {
+            (TensorKind::Embeddings, None) => "an embedding table".into(),
+            (TensorKind::Matrix, model) => {
                 format!(
                     "a weight matrix of the FFN ({})",
                     model.map(|model| format!("{} x {}", model.hidden, model.ffn)).unwrap_or_default()

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::{Precision, Room, Runtime, Setup};
+use super::{MemoryBudget, Runtime, Setup};
 use crate::model::Family;
 use crate::stats::largest;
-use crate::status::word;
+use crate::tensor::Dtype;
 use crate::workload::{Attention, Optimizer};
 
 const MOST_ADVICE: usize = 5;
@@ -29,7 +29,7 @@ pub struct Advice {
 /// A change's number is how much it disturbs the work. Those below 10 leave the results as they were, and
 /// all of them together rank before any other.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Change {
+enum Remedy {
     FusedAttention = 1,
     FusedAdamw = 2,
     Checkpoint = 3,
@@ -40,10 +40,10 @@ enum Change {
     Lora = 14,
 }
 
-impl Change {
+impl Remedy {
     /// Those that are still open to `setup`.
     fn open_to(setup: &Setup) -> Vec<Self> {
-        let (workload, is_f32) = (&setup.workload, setup.precision == Precision::F32);
+        let (workload, is_f32) = (&setup.workload, !setup.workload.dtype.rounds());
         let trains_in_pytorch = setup.trains() && setup.runtime == Runtime::Pytorch;
         let changes = [
             (Self::FusedAttention, workload.attends() && workload.attention == Attention::Naive),
@@ -70,8 +70,7 @@ impl Change {
             Self::SmallerBatch => setup.workload.batch = 1,
             Self::Amp => setup.amp = true,
             Self::ShorterSeq => setup.workload.seq = SEQ_STEP,
-            Self::HalfPrecision if setup.runtime == Runtime::Wgpu => setup.precision = Precision::F16,
-            Self::HalfPrecision => setup.precision = Precision::Bf16,
+            Self::HalfPrecision => setup.workload.dtype = Dtype::Bf16,
             Self::Lora => setup.lora = Some(LORA_RANK),
         }
     }
@@ -92,7 +91,7 @@ impl Change {
             Self::Amp => plain("--amp", "bf16=True"),
             Self::ShorterSeq => (format!("--seq {seq}"), format!("truncation=True, max_length={seq}")),
             Self::HalfPrecision => {
-                (format!("--dtype {}", word(&setup.precision)), "dtype=torch.bfloat16".into())
+                (format!("--dtype {}", setup.workload.dtype), "dtype=torch.bfloat16".into())
             }
             Self::Lora => (
                 format!("--lora {LORA_RANK}"),
@@ -111,7 +110,7 @@ fn adapted(setup: &Setup) -> Vec<&'static str> {
     names
 }
 
-fn changed(setup: &Setup, changes: &[Change]) -> Setup {
+fn changed(setup: &Setup, changes: &[Remedy]) -> Setup {
     let mut setup = setup.clone();
     changes.iter().for_each(|change| change.apply(&mut setup));
     setup
@@ -119,41 +118,41 @@ fn changed(setup: &Setup, changes: &[Change]) -> Setup {
 
 /// The setup with every change that saves memory.
 pub fn smallest(setup: &Setup) -> Setup {
-    let mut changes = Change::open_to(setup);
-    changes.retain(|&change| change != Change::Amp);
+    let mut changes = Remedy::open_to(setup);
+    changes.retain(|&change| change != Remedy::Amp);
     Setup { accumulates: setup.trains() && setup.workload.batch > 1, ..changed(setup, &changes) }
 }
 
 /// What fits, gentlest first. No piece has a change that it could do without. A piece that alters the
 /// results has more than two changes, or cuts most of each text, only if nothing else is enough.
-pub fn advise(setup: &Setup, room: &Room) -> Vec<Advice> {
-    if room.holds(&smallest(setup)).is_none() {
+pub fn advise(setup: &Setup, budget: &MemoryBudget) -> Vec<Advice> {
+    if budget.holds(&smallest(setup)).is_none() {
         return Vec::new();
     }
-    let open = Change::open_to(setup);
+    let open = Remedy::open_to(setup);
     let subset = |bits: u32| (0..open.len()).filter(|at| bits >> at & 1 == 1).map(|at| open[at]).collect();
-    let mut sets: Vec<Vec<Change>> = (1..1 << open.len()).map(subset).collect();
-    sets.retain(|set| !(set.contains(&Change::Amp) && set.contains(&Change::HalfPrecision)));
-    let cost = |set: &[Change]| set.iter().map(|&change| change as u32).sum::<u32>();
+    let mut sets: Vec<Vec<Remedy>> = (1..1 << open.len()).map(subset).collect();
+    sets.retain(|set| !(set.contains(&Remedy::Amp) && set.contains(&Remedy::HalfPrecision)));
+    let cost = |set: &[Remedy]| set.iter().map(|&change| change as u32).sum::<u32>();
     sets.sort_by_key(|set| cost(set));
     let (first, rest): (Vec<_>, Vec<_>) =
-        sets.iter().partition(|set| set.len() <= 2 || cost(set) < Change::Amp as u32);
+        sets.iter().partition(|set| set.len() <= 2 || cost(set) < Remedy::Amp as u32);
     let (mild, all) = (setup.workload.seq / DEEPEST_CUT, sets.iter().collect());
     let mut tries = [(first, mild), (rest, mild), (all, 0)].into_iter();
     tries
         .find_map(|(sets, least_seq)| {
-            Some(search(setup, room, &sets, least_seq)).filter(|found| !found.is_empty())
+            Some(search(setup, budget, &sets, least_seq)).filter(|found| !found.is_empty())
         })
         .unwrap_or_default()
 }
 
-fn search(setup: &Setup, room: &Room, sets: &[&Vec<Change>], least_seq: u64) -> Vec<Advice> {
-    let (mut enough, mut found): (Vec<&Vec<Change>>, _) = (Vec::new(), Vec::new());
+fn search(setup: &Setup, budget: &MemoryBudget, sets: &[&Vec<Remedy>], least_seq: u64) -> Vec<Advice> {
+    let (mut enough, mut found): (Vec<&Vec<Remedy>>, _) = (Vec::new(), Vec::new());
     for &set in sets {
         let is_needless = enough.iter().any(|fewer| fewer.iter().all(|change| set.contains(change)));
         if !is_needless
             && found.len() < MOST_ADVICE
-            && let Some(advice) = try_changes(setup, set, room, least_seq)
+            && let Some(advice) = try_changes(setup, set, budget, least_seq)
         {
             enough.push(set);
             found.push(advice);
@@ -162,21 +161,21 @@ fn search(setup: &Setup, room: &Room, sets: &[&Vec<Change>], least_seq: u64) -> 
     found
 }
 
-fn try_changes(asked: &Setup, changes: &[Change], room: &Room, least_seq: u64) -> Option<Advice> {
+fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_seq: u64) -> Option<Advice> {
     let (mut setup, whole) = (changed(asked, changes), asked.workload.batch);
     setup.workload.seq = setup.workload.seq.max(least_seq.next_multiple_of(SEQ_STEP).min(asked.workload.seq));
-    room.holds(&setup)?;
-    let fits = |setup: &Setup, batch, seq| room.holds(&setup.resized(batch, seq)).is_some();
-    if changes.contains(&Change::ShorterSeq) {
+    budget.holds(&setup)?;
+    let fits = |setup: &Setup, batch, seq| budget.holds(&setup.resized(batch, seq)).is_some();
+    if changes.contains(&Remedy::ShorterSeq) {
         let most = (asked.workload.seq - 1) / SEQ_STEP;
         setup.workload.seq =
             SEQ_STEP * largest(most, |steps| fits(&setup, setup.workload.batch, SEQ_STEP * steps));
     }
-    let accumulates = changes.contains(&Change::SmallerBatch) && setup.trains();
-    if changes.contains(&Change::SmallerBatch) {
+    let accumulates = changes.contains(&Remedy::SmallerBatch) && setup.trains();
+    if changes.contains(&Remedy::SmallerBatch) {
         // Accumulation keeps every gradient from one step to the next, which a lone step does not.
         let with_batch = |batch| Setup { accumulates, ..setup.resized(batch, setup.workload.seq) };
-        let most = largest(whole - 1, |batch| room.holds(&with_batch(batch)).is_some());
+        let most = largest(whole - 1, |batch| budget.holds(&with_batch(batch)).is_some());
         setup.workload.batch =
             if accumulates { share_of(whole, Some(most).filter(|&most| most > 0)?) } else { most };
     }
@@ -185,7 +184,7 @@ fn try_changes(asked: &Setup, changes: &[Change], room: &Room, least_seq: u64) -
         changes.iter().map(|change| change.words(&setup, steps)).unzip();
     Some(Advice {
         flags: flags.join(" "),
-        peak_bytes: room.holds(&setup)?.peak_bytes,
+        peak_bytes: budget.holds(&setup)?.peak_bytes,
         settings: if setup.runtime == Runtime::Pytorch { settings } else { Vec::new() },
         accumulation_steps: accumulates.then_some(steps),
     })

@@ -1,8 +1,8 @@
 //! Whether a workload fits in some memory, and what to change if not. Nothing here needs a GPU.
 
 mod advice;
+mod budget;
 mod pytorch;
-mod room;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -11,8 +11,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use advice::Advice;
-pub use room::{Overhead, Room};
-pub use setup::{Estimate, Precision, Runtime, Setup};
+pub use budget::{MemoryBudget, Overhead};
+pub use setup::{Estimate, Runtime, Setup};
 
 use crate::Error;
 use crate::graph::ROLE_NAMES;
@@ -56,7 +56,7 @@ pub struct Fit {
     #[serde(skip)]
     pub setup: Setup,
     #[serde(skip)]
-    pub room: Room,
+    pub budget: MemoryBudget,
     #[serde(skip)]
     pub estimate: Estimate,
 }
@@ -70,38 +70,38 @@ pub struct BatchLimit {
 
 impl Fit {
     /// The table has the largest batch for each of `seqs`.
-    pub fn new(setup: Setup, room: Room, seqs: &[u64]) -> Result<Self, Error> {
+    pub fn new(setup: Setup, budget: MemoryBudget, seqs: &[u64]) -> Result<Self, Error> {
         let (estimate, batch, seq) = (setup.estimate()?, setup.workload.batch, setup.workload.seq);
         let verdict = match () {
-            () if room.needed_bytes(&estimate) <= room.bytes => Verdict::Fits,
-            () if estimate.peak_bytes <= room.bytes => Verdict::Tight,
+            () if budget.needed_bytes(&estimate) <= budget.bytes => Verdict::Fits,
+            () if estimate.peak_bytes <= budget.bytes => Verdict::Tight,
             () => Verdict::DoesNotFit,
         };
         let fits = verdict == Verdict::Fits;
-        let advice = if fits { Vec::new() } else { advice::advise(&setup, &room) };
+        let advice = if fits { Vec::new() } else { advice::advise(&setup, &budget) };
         let least =
             (!fits && advice.is_empty()).then(|| advice::smallest(&setup).estimate().unwrap_or(estimate));
         let largest_batch = |seq| {
-            let max_batch = room.max_batch(&setup, seq);
+            let max_batch = budget.max_batch(&setup, seq);
             BatchLimit { seq, max_batch, batch_limit: setup.limit_at(max_batch + 1, seq) }
         };
         let limit = |&seq| setup.resized(1, seq).estimate().map(|_| largest_batch(seq));
         let (BatchLimit { max_batch, batch_limit, .. }, max_seq) =
-            (largest_batch(seq), room.max_seq(&setup, batch));
+            (largest_batch(seq), budget.max_seq(&setup, batch));
         let keys = ROLE_NAMES.map(|name| name.to_lowercase().replace(' ', "_"));
         Ok(Self {
             workload: setup.workload.name(),
             runtime: setup.runtime,
             params: estimate.params,
-            capacity_bytes: room.bytes,
+            capacity_bytes: budget.bytes,
             peak_bytes: estimate.peak_bytes,
-            overhead_bytes: room.overhead.bytes(&estimate),
+            overhead_bytes: budget.overhead.bytes(&estimate),
             peak_moment: estimate.moment,
             seq_limit: setup.limit_at(batch, max_seq + 1),
             max_batch,
             max_seq,
             batch_limit,
-            least_bytes: least.map(|least| room.needed_bytes(&least)),
+            least_bytes: least.map(|least| budget.needed_bytes(&least)),
             breakdown: keys.into_iter().zip(estimate.by_role).collect(),
             table: seqs.iter().map(limit).collect::<Result<_, _>>()?,
             batch,
@@ -110,7 +110,7 @@ impl Fit {
             fits,
             advice,
             setup,
-            room,
+            budget,
             estimate,
         })
     }

@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::pytorch;
 use crate::Error;
-use crate::graph::{Dtype, Role};
 use crate::model::Family;
 use crate::plan::{BufferLimits, Layout};
 use crate::status::word;
+use crate::tensor::Role;
 use crate::workload::{MAX_LENGTH, Optimizer, Pass, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
@@ -20,20 +20,10 @@ pub enum Runtime {
     Wgpu,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Precision {
-    F32,
-    F16,
-    Bf16,
-}
-
 #[derive(Clone, Debug)]
 pub struct Setup {
-    /// Its `dtype` is not used.
     pub workload: Workload,
     pub runtime: Runtime,
-    pub precision: Precision,
     pub amp: bool,
     pub lora: Option<u64>,
     pub fused_adamw: bool,
@@ -66,19 +56,10 @@ impl Estimate {
 }
 
 impl Setup {
-    /// In PyTorch, in f32.
+    /// The workload as PyTorch runs it.
     pub fn new(workload: Workload) -> Self {
-        let (runtime, precision, limits) = (Runtime::Pytorch, Precision::F32, BufferLimits::LARGEST);
-        Self {
-            workload,
-            runtime,
-            precision,
-            amp: false,
-            lora: None,
-            fused_adamw: false,
-            accumulates: false,
-            limits,
-        }
+        let (runtime, limits) = (Runtime::Pytorch, BufferLimits::LARGEST);
+        Self { workload, runtime, amp: false, lora: None, fused_adamw: false, accumulates: false, limits }
     }
 
     pub fn trains(&self) -> bool {
@@ -86,8 +67,8 @@ impl Setup {
     }
 
     pub fn can_checkpoint(&self) -> bool {
-        let habits = || Family::named(&self.workload.model.as_ref()?.family)?.pytorch;
-        self.runtime == Runtime::Wgpu || !habits().is_some_and(|habits| habits.cannot_checkpoint)
+        let behaviour = || Family::named(&self.workload.model.as_ref()?.family)?.pytorch;
+        self.runtime == Runtime::Wgpu || !behaviour().is_some_and(|behaviour| behaviour.cannot_checkpoint)
     }
 
     /// The longest sequence that the model and the runtime take.
@@ -114,7 +95,6 @@ impl Setup {
     /// The flags that only PyTorch has a use for.
     fn pytorch_flags(&self) -> impl Iterator<Item = String> {
         let flags = [
-            (self.precision == Precision::Bf16).then(|| "--dtype bf16".into()),
             self.amp.then(|| "--amp".into()),
             self.lora.map(|rank| format!("--lora {rank}")),
             self.fused_adamw.then(|| "--optimizer adamw-fused".into()),
@@ -134,7 +114,7 @@ impl Setup {
             Some(if self.trains() { format!("training with {optimizer}") } else { "inference".into() }),
             Some(format!("batch {}", workload.batch)),
             Some(format!("{} tokens", workload.seq)),
-            Some(word(&self.precision)),
+            Some(workload.dtype.to_string()),
             workload.attends().then(|| format!("{} attention", word(&workload.attention))),
             workload.checkpoint.then(|| "checkpointing".into()),
             self.amp.then(|| "mixed precision".into()),
@@ -148,10 +128,10 @@ impl Setup {
             return self.plan();
         }
         let name = self.workload.name();
-        let Some(model) = &self.workload.model else {
+        if self.workload.model.is_none() {
             let cause = format!("{name} is a block, and PyTorch's memory is estimated for whole models");
             return Err(Error::input(cause, "add --runtime wgpu, or name a model such as bert-base"));
-        };
+        }
         if self.workload.checkpoint && !self.can_checkpoint() {
             return Err(Error::input(
                 format_args!("transformers cannot checkpoint {name}"),
@@ -162,7 +142,7 @@ impl Setup {
         let mut unwindowed = self.workload.clone();
         unwindowed.model.iter_mut().for_each(|model| model.uses_window = false);
         unwindowed.validate()?;
-        Ok(pytorch::estimate(self, model))
+        Ok(pytorch::estimate(self, &self.workload.resolved_model()))
     }
 
     fn plan(&self) -> Result<Estimate, Error> {
@@ -172,10 +152,8 @@ impl Setup {
                 "leave it out, or use --runtime pytorch",
             ));
         }
-        let dtype = if self.precision == Precision::F32 { Dtype::F32 } else { Dtype::F16 };
-        let workload = Workload { dtype, ..self.workload.clone() };
-        workload.validate()?;
-        let graph = workload.graph();
+        self.workload.validate()?;
+        let graph = self.workload.graph();
         let layout = Layout::new(&graph, self.limits)?;
         let footprint = graph.footprint();
         let mut by_role = footprint.by_role().map(|(_, bytes)| bytes);

@@ -16,7 +16,8 @@ fn training(model: &str, batch: u64, seq: u64) -> Setup {
 }
 
 fn fit_in(setup: &Setup, bytes: u64) -> Fit {
-    Fit::new(setup.clone(), Room { bytes, source: None, overhead: Overhead::of(setup.runtime) }, &[]).unwrap()
+    Fit::new(setup.clone(), MemoryBudget { bytes, source: None, overhead: Overhead::of(setup.runtime) }, &[])
+        .unwrap()
 }
 
 #[test]

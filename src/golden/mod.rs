@@ -7,7 +7,8 @@ mod operator;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::graph::{Contents, Graph, TensorId};
+use crate::graph::Graph;
+use crate::tensor::{Contents, TensorId};
 
 /// The error allowed, as a share of a tensor's largest reference value.
 const OF_LARGEST: f32 = 1e-4;

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::Run;
 use super::file::{File, Stored};
-use crate::graph::{AdamW, Map, Tensor};
 use crate::model::{self, Family, Model};
+use crate::ops::map::{AdamW, Update};
+use crate::tensor::Tensor;
 use crate::workload::{Attention, Pass, Workload};
 
 /// Modules whose weight has a row for each id, in the file as here.
@@ -51,7 +52,7 @@ impl Folder {
             eps: option("eps")?,
             weight_decay: option("weight_decay")?,
         };
-        let mut run = Run::new(workload.graph_with(Map::AdamW(adamw)));
+        let mut run = Run::new(workload.graph_with(Update::AdamW(adamw)));
         run.give("input_ids", "input_ids", self.ids("input_ids", self.model.vocab)?)?;
         let logits = &self.expected.get("logits")?.values;
         run.expect("logits", "logits", logits.clone(), logits)?;

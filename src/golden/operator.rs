@@ -4,18 +4,20 @@ use std::path::Path;
 
 use super::Run;
 use super::file::File;
-use crate::graph::{Contents, Graph, Map};
-use crate::model::Model;
-use crate::workload::{Activation, Attention, Block, Network, Pass, Workload};
+use crate::graph::Graph;
+use crate::model::{Model, Network};
+use crate::ops::map::Update;
+use crate::tensor::Contents;
+use crate::workload::{Activation, Attention, Block, Pass, Workload};
 
 /// Our name for each input, and the file's.
-type Names = &'static [(&'static str, &'static str)];
+type NamePairs = &'static [(&'static str, &'static str)];
 
-const FFN: Names =
+const FFN: NamePairs =
     &[("x", "x"), ("up.weight", "w1"), ("up.bias", "b1"), ("down.weight", "w2"), ("down.bias", "b2")];
-const SWIGLU: Names =
+const SWIGLU: NamePairs =
     &[("x", "x"), ("gate.weight", "w_gate"), ("up.weight", "w_up"), ("down.weight", "w_down")];
-const NORM: Names = &[("x", "x"), ("norm.weight", "weight"), ("norm.bias", "bias")];
+const NORM: NamePairs = &[("x", "x"), ("norm.weight", "weight"), ("norm.bias", "bias")];
 
 pub fn runs(path: &Path) -> Result<Vec<Run>, String> {
     let file = File::read(path)?;
@@ -53,7 +55,7 @@ fn run(file: &File, op: &str, base: Workload) -> Result<Run, String> {
     Ok(run)
 }
 
-fn graph(file: &File, op: &str, base: Workload) -> Result<(Graph, Names), String> {
+fn graph(file: &File, op: &str, base: Workload) -> Result<(Graph, NamePairs), String> {
     let checked = |workload: Workload| {
         workload.validate().map(|()| workload.graph()).map_err(|error| error.to_string())
     };
@@ -83,11 +85,11 @@ fn graph(file: &File, op: &str, base: Workload) -> Result<(Graph, Names), String
         "layernorm" | "rmsnorm" => {
             let (x, rms_norm) = (file.get("x")?, op == "rmsnorm");
             let model = Model { rms_norm, eps: file.option("eps")?, ..Model::default() };
-            let mut network = Network::new(&base, &model);
+            let mut network = Network::new(&model, base.step_shape());
             let input = network.graph.input("x", &[x.rows(), x.cols()], Contents::Constant(0.0));
             let output = network.norm("norm", input);
             Ok((
-                base.finish_block(network, &[input], output, Map::Sgd(0.0)),
+                base.finish_block(network, &[input], output, Update::Sgd { rate: 0.0 }),
                 &NORM[..3 - usize::from(rms_norm)],
             ))
         }

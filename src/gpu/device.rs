@@ -88,7 +88,7 @@ impl Device {
             ..Default::default()
         };
         let (device, queue) = pollster::block_on(handle.request_device(&descriptor))
-            .map_err(|error| Fault::new(Status::DeviceLost, error.to_string()))?;
+            .map_err(|error| Fault::lost(error.to_string()))?;
         let errors = Errors::watch(&device);
         errors.clone().catch(|| {
             let storage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
@@ -228,7 +228,7 @@ fn restart_count(queue: &wgpu::Queue, counter: &wgpu::Buffer, expected: &Cell<u3
 }
 
 fn lost(error: impl std::error::Error) -> Fault {
-    Fault::new(Status::DeviceLost, error.to_string())
+    Fault::lost(error.to_string())
 }
 
 fn create_buffer(device: &wgpu::Device, size: u64, usage: Usage) -> wgpu::Buffer {
@@ -237,7 +237,7 @@ fn create_buffer(device: &wgpu::Device, size: u64, usage: Usage) -> wgpu::Buffer
 
 fn compile(device: &wgpu::Device, shader: &Shader) -> Pipeline {
     let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: Some(shader.template),
+        label: Some(&shader.template),
         layout: None,
         module: &unchecked::shader_module(device, shader),
         entry_point: Some("main"),

@@ -1,8 +1,8 @@
 //! Finding adapters.
 
 use crate::adapter::{Adapter, AdapterKind, Backend};
-use crate::graph::Dtype;
 use crate::status::{Fault, Status};
+use crate::tensor::Dtype;
 
 const BACKENDS: [(Backend, wgpu::Backends); 4] = [
     (Backend::Vulkan, wgpu::Backends::VULKAN),

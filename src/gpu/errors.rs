@@ -10,9 +10,9 @@ static LAST_LOGGED: Mutex<Option<String>> = Mutex::new(None);
 
 /// Keeps wgpu's last complaint about the driver: a result code that wgpu does not know goes nowhere else.
 pub fn keep_driver_log() {
-    struct Keeper;
+    struct LastMessage;
 
-    impl log::Log for Keeper {
+    impl log::Log for LastMessage {
         fn enabled(&self, metadata: &log::Metadata) -> bool {
             metadata.target().starts_with("wgpu_hal")
         }
@@ -28,7 +28,7 @@ pub fn keep_driver_log() {
         fn flush(&self) {}
     }
 
-    if log::set_logger(&Keeper).is_ok() {
+    if log::set_logger(&LastMessage).is_ok() {
         log::set_max_level(log::LevelFilter::Warn);
     }
 }
@@ -71,7 +71,7 @@ impl Errors {
         let outcome = catch_unwind(AssertUnwindSafe(calls));
         let mut reports = self.reports();
         if let Some(message) = &reports.lost {
-            return Err(Fault::new(Status::DeviceLost, message));
+            return Err(Fault::lost(message.clone()));
         }
         if let Some(fault) = reports.error.take() {
             return Err(fault);

@@ -1,43 +1,48 @@
-//! The backward pass, as a reverse walk that appends ordinary nodes. What it needs of the forward pass
-//! then stays alive by itself, and with checkpointing is computed again.
+//! The backward pass, as a reverse walk that appends ordinary nodes. The forward tensors that those nodes read
+//! then stay alive without any further rule. With checkpointing, they are computed again instead.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Graph, Map, Matmul, Node, Op, Role, TensorId};
+use super::{Access, Graph, Node};
+use crate::tensor::{Role, TensorId};
+
+/// Appends a node that adds two gradients.
+type AddGradients = fn(&mut Graph, [TensorId; 2]) -> TensorId;
 
 impl Graph {
-    /// Gives the gradient of each of `wanted`, from `seed`, that of `output`. Of each range of nodes in
-    /// `checkpoints`, only the last node's first result is saved.
+    /// Gives the gradient of each tensor in `wanted`, starting from `seed`, the gradient of `output`. Within
+    /// each range of nodes in `checkpoints`, only the last node's first result is saved.
     pub fn backward(
         &mut self,
         (output, seed): (TensorId, TensorId),
         wanted: &[TensorId],
         checkpoints: &[Range<usize>],
+        add: AddGradients,
     ) -> Vec<TensorId> {
         let forward = self.nodes.clone();
         let mut needed = vec![false; self.tensors.len()];
         wanted.iter().for_each(|id| needed[id.0] = true);
         for node in &forward {
-            let depends = node.inputs.iter().any(|input| needed[input.tensor.0]);
-            node.outputs.iter().for_each(|output| needed[output.tensor.0] = depends);
+            let depends = node.inputs().any(|input| needed[input.tensor.0]);
+            node.outputs().for_each(|output| needed[output.tensor.0] = depends);
         }
         let mut dropped = HashMap::new();
         for range in checkpoints {
             for node in &forward[range.clone()] {
-                dropped.extend(node.outputs.iter().map(|output| (output.tensor, node)));
+                dropped.extend(node.outputs().map(|output| (output.tensor, node)));
             }
-            dropped.remove(&forward[range.end - 1].outputs[0].tensor);
+            dropped.remove(&forward[range.end - 1].result());
         }
 
         let gradients = HashMap::from([(output, seed)]);
-        let mut walk = Walk { graph: self, needed, gradients, dropped, recomputed: HashMap::new() };
+        let mut walk = Backward { graph: self, add, needed, gradients, dropped, recomputed: HashMap::new() };
         for node in forward.iter().rev() {
-            if let Some(d_out) = walk.gradients.remove(&node.outputs[0].tensor) {
-                walk.differentiate(node, d_out);
+            if let Some(d_out) = walk.gradients.remove(&node.result()) {
+                node.op.gradient(node, d_out, &mut walk);
             }
         }
-        let Walk { needed, gradients, recomputed, .. } = walk;
+        let Backward { needed, gradients, recomputed, .. } = walk;
 
         self.tensors[needed.len()..].iter_mut().for_each(|tensor| tensor.role = Role::Scratch);
         recomputed.values().for_each(|id| self.tensors[id.0].role = Role::Activation);
@@ -51,8 +56,10 @@ impl Graph {
     }
 }
 
-struct Walk<'a> {
-    graph: &'a mut Graph,
+/// The state of the reverse walk, which each op's `gradient` adds to.
+pub struct Backward<'a> {
+    pub graph: &'a mut Graph,
+    add: AddGradients,
     /// Whether each forward tensor depends on one whose gradient is wanted.
     needed: Vec<bool>,
     gradients: HashMap<TensorId, TensorId>,
@@ -61,104 +68,30 @@ struct Walk<'a> {
     recomputed: HashMap<TensorId, TensorId>,
 }
 
-impl Walk<'_> {
-    fn differentiate(&mut self, node: &Node, d_out: TensorId) {
-        let inputs: Vec<TensorId> = node.inputs.iter().map(|input| input.tensor).collect();
-        let out = node.outputs[0].tensor;
-        match node.op {
-            Op::Map(Map::Add) => inputs.iter().for_each(|&input| self.give(input, |_| d_out)),
-            Op::Map(Map::Activate(function)) => self.give(inputs[0], |walk| {
-                let x = walk.saved(inputs[0]);
-                walk.graph.map("d_activation", Map::ActivateBackward(function), &[d_out, x])
-            }),
-            Op::Map(Map::Gate(function)) => {
-                let [gate, up] = self.all_saved(&inputs);
-                let gradients: [_; 2] =
-                    self.graph.map_to("d_gate", Map::GateBackward(function), &[d_out, gate, up]);
-                inputs.iter().zip(gradients).for_each(|(&input, gradient)| self.give(input, |_| gradient));
-            }
-            Op::Matmul(matmul) => self.matmul(matmul, &inputs, d_out),
-            Op::Softmax { .. } => self.give(inputs[0], |walk| {
-                let out = walk.saved(out);
-                walk.graph.softmax_backward(d_out, out)
-            }),
-            Op::Attention(masking) => {
-                let (saved, [out, stats]) =
-                    (self.all_saved(&inputs), self.all_saved(&[out, node.outputs[1].tensor]));
-                let [d_q, d_k, d_v] = self.graph.attention_backward(masking, saved, [d_out, out, stats]);
-                self.give(inputs[0], |_| d_q);
-                self.give(inputs[1], |walk| walk.graph.sum_groups(d_k));
-                self.give(inputs[2], |walk| walk.graph.sum_groups(d_v));
-            }
-            Op::Norm(norm) => {
-                let x = self.saved(inputs[0]);
-                let [d_x, weight_terms] = self.graph.norm_backward(norm, [d_out, x, inputs[1]]);
-                for (&parameter, terms) in inputs[1..].iter().zip([weight_terms, d_out]) {
-                    self.give(parameter, |walk| walk.graph.sum_rows(terms));
-                }
-                self.give(inputs[0], |_| d_x);
-            }
-            Op::Heads { merge: false, rotary } => {
-                self.give(inputs[0], |walk| walk.graph.merge_heads(d_out, rotary))
-            }
-            Op::Heads { merge: true, rotary } => self.give(inputs[0], |walk| {
-                let shape = &walk.graph[inputs[0]].shape;
-                walk.graph.split_heads(d_out, shape[1], shape[2], rotary)
-            }),
-            Op::Embed(lookup) => {
-                self.give(inputs[0], |walk| {
-                    walk.graph.embed_backward(lookup, inputs[0], inputs.get(1).copied(), d_out)
-                });
-            }
-            op => unreachable!("{op:?} is no part of a forward pass that is trained"),
-        }
-    }
-
-    fn matmul(&mut self, matmul: Matmul, inputs: &[TensorId], d_out: TensorId) {
-        assert!(
-            !matmul.transposed_a && !matmul.gated && matmul.activation.is_none(),
-            "training needs these unfused"
-        );
-        let scaled = Matmul { scale: matmul.scale, ..Matmul::PLAIN };
-        if matmul.bias {
-            self.give(inputs[2], |walk| walk.graph.sum_rows(d_out));
-        }
-        // The gradient of `b` comes first, since it is the last use of the saved `a`.
-        self.give(inputs[1], |walk| {
-            let a = walk.saved(inputs[0]);
-            let operands = if matmul.transposed_b { [d_out, a] } else { [a, d_out] };
-            let d_b = walk.graph.matmul("d_b", Matmul { transposed_a: true, ..scaled }, &operands);
-            if walk.graph[d_b].is_by_head() { walk.graph.sum_groups(d_b) } else { d_b }
-        });
-        self.give(inputs[0], |walk| {
-            let b = walk.saved(inputs[1]);
-            walk.graph.matmul("d_a", Matmul { transposed_b: !matmul.transposed_b, ..scaled }, &[d_out, b])
-        });
-    }
-
-    /// Adds to a tensor's gradient, if it is needed.
-    fn give(&mut self, to: TensorId, gradient: impl FnOnce(&mut Self) -> TensorId) {
+impl Backward<'_> {
+    /// Adds to a tensor's gradient. If no wanted gradient depends on it, `gradient` is not called.
+    pub fn give(&mut self, to: TensorId, gradient: impl FnOnce(&mut Self) -> TensorId) {
         if !self.needed[to.0] {
             return;
         }
         let mut total = gradient(self);
         if let Some(&earlier) = self.gradients.get(&to) {
-            total = self.graph.map("d_sum", Map::Add, &[earlier, total]);
+            total = (self.add)(self.graph, [earlier, total]);
         }
         self.gradients.insert(to, total);
     }
 
     /// A forward tensor's values: the tensor itself, or a copy that is computed at its first use.
-    fn saved(&mut self, id: TensorId) -> TensorId {
+    pub fn saved(&mut self, id: TensorId) -> TensorId {
         let Some(&producer) = self.dropped.get(&id) else { return id };
         if !self.recomputed.contains_key(&id) {
             let mut node = producer.clone();
-            for input in &mut node.inputs {
+            for input in node.operands.iter_mut().filter(|operand| operand.access == Access::Read) {
                 input.tensor = self.saved(input.tensor);
             }
-            for output in &mut node.outputs {
-                let original = self.graph[output.tensor].clone();
-                let copy = self.graph.result_as(original.dtype, &original.name, original.shape);
+            for output in node.operands.iter_mut().filter(|operand| operand.access != Access::Read) {
+                let copy = self.graph.result_like(&self.graph[output.tensor].name.clone(), output.tensor);
+                self.graph.stored_as(output.dtype, copy);
                 self.recomputed.insert(std::mem::replace(&mut output.tensor, copy), copy);
             }
             self.graph.nodes.push(node);
@@ -166,7 +99,8 @@ impl Walk<'_> {
         self.recomputed[&id]
     }
 
-    fn all_saved<const N: usize>(&mut self, ids: &[TensorId]) -> [TensorId; N] {
-        std::array::from_fn(|index| self.saved(ids[index]))
+    /// The `gradient` of an op that never occurs in a forward pass that is trained.
+    pub fn unsupported(&self, node: &Node) {
+        unreachable!("{:?} has no gradient", node.op)
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Graph, Role};
+use super::Graph;
+use crate::tensor::Role;
 
 /// The bytes of each role at the moment when the most are alive. Buffers take somewhat more than their
 /// sum, since a buffer that is reused is as large as its largest tenant.

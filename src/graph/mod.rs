@@ -1,26 +1,25 @@
-//! A step as tensors and the nodes that compute them, in order. Nothing here allocates.
+//! A step as tensors and the nodes that compute them, in order. Nothing here allocates or names an op.
 
 mod backward;
-mod build;
 mod footprint;
 mod node;
 mod op;
-mod optimizer;
-mod region;
-mod tensor;
+mod operand;
 
 use std::ops::Index;
+use std::rc::Rc;
 
+pub use backward::Backward;
 pub use footprint::{Footprint, ROLE_NAMES};
-pub use node::{Dim, Node, Operand, TABLE_BLOCK_ROWS};
-pub use op::{Function, Lookup, Map, Masking, Matmul, Norm, Op, Rotary};
-pub use optimizer::{AdamW, Turn};
-pub use region::{Loop, Region, Span};
-pub use tensor::{Contents, Dtype, Life, Role, Tensor, TensorId, VEC4_BYTES};
+pub use node::Node;
+pub use op::{Case, ColumnUse, Cost, Definition, Loops, Op, Reduction, Step, TuningClass};
+pub use operand::{Access, Dim, Operand};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+use crate::tensor::{Contents, Dtype, Lifetime, Loop, Region, Role, Tensor, TensorId};
+
+#[derive(Clone, Debug, Default)]
 pub struct Graph {
-    /// Of every tensor but those that need f32's precision or range.
+    /// The type of every tensor that does not need the precision or range of f32.
     pub dtype: Dtype,
     pub tensors: Vec<Tensor>,
     pub nodes: Vec<Node>,
@@ -34,41 +33,127 @@ impl Index<TensorId> for Graph {
     }
 }
 
+/// Adding tensors.
 impl Graph {
     pub fn new(dtype: Dtype) -> Self {
         Self { dtype, ..Self::default() }
     }
 
+    pub fn input(&mut self, name: &str, shape: &[u64], contents: Contents) -> TensorId {
+        self.add(name, shape, Role::Activation, Lifetime::Always, contents)
+    }
+
     /// A column of whole numbers, such as ids or lengths.
     pub fn integers(&mut self, name: &str, rows: u64, contents: Contents) -> TensorId {
         let id = self.input(name, &[rows, 1], contents);
-        self.stored_as(Dtype::F32, id)
+        self.in_f32(id)
     }
 
-    /// Lengths that hide no key: beyond any sequence, and below 2^32 so that shaders can convert them.
+    /// Lengths that hide no key. They are beyond any sequence, and below 2^32 so that shaders can convert them.
     pub fn key_lengths(&mut self, batch: u64) -> TensorId {
         self.integers("key_lengths", batch, Contents::Constant(4e9))
-    }
-
-    pub fn input(&mut self, name: &str, shape: &[u64], contents: Contents) -> TensorId {
-        self.add(name, shape.to_vec(), Role::Activation, Life::Always, contents)
     }
 
     /// Seeded weights, scaled so that a sum over `fan_in` of them keeps its input's variance.
     pub fn weight(&mut self, name: &str, shape: [u64; 2], fan_in: u64) -> TensorId {
         let contents = Contents::Random((3.0 / fan_in as f32).sqrt());
-        self.add(name, shape.to_vec(), Role::Weight, Life::Always, contents)
+        self.add(name, &shape, Role::Weight, Lifetime::Always, contents)
+    }
+
+    /// A tensor for a node to write. It starts as noise, so that a part left unwritten shows.
+    pub fn result(&mut self, name: &str, shape: &[u64]) -> TensorId {
+        self.add(name, shape, Role::Activation, Lifetime::WhileNeeded, Contents::Random(1.0))
+    }
+
+    /// A result with the shape of another tensor.
+    pub fn result_like(&mut self, name: &str, like: TensorId) -> TensorId {
+        self.result(name, &self[like].shape.clone())
+    }
+
+    /// Makes a tensor f32, whatever the graph's type. No node may use the tensor yet.
+    pub fn in_f32(&mut self, id: TensorId) -> TensorId {
+        self.stored_as(Dtype::F32, id)
+    }
+
+    /// Changes the type of a tensor that no node uses yet.
+    pub fn stored_as(&mut self, dtype: Dtype, id: TensorId) -> TensorId {
+        self.tensors[id.0].dtype = dtype;
+        id
     }
 
     /// Makes a result last to the end of the step, where it can be found by `name`.
     pub fn keep(&mut self, id: TensorId, name: &str) {
         let tensor = &mut self.tensors[id.0];
         tensor.name = name.into();
-        if tensor.life == Life::WhileNeeded {
-            tensor.life = Life::ToTheEnd;
+        if tensor.lifetime == Lifetime::WhileNeeded {
+            tensor.lifetime = Lifetime::ToTheEnd;
         }
     }
 
+    pub fn add(
+        &mut self,
+        name: &str,
+        shape: &[u64],
+        role: Role,
+        lifetime: Lifetime,
+        contents: Contents,
+    ) -> TensorId {
+        let (name, shape) = (name.into(), shape.to_vec());
+        self.tensors.push(Tensor { name, shape, dtype: self.dtype, role, lifetime, contents });
+        TensorId(self.tensors.len() - 1)
+    }
+}
+
+/// Adding nodes.
+impl Graph {
+    /// An input with one entry of `dims` for each of its dimensions, or with two as one matrix of all its rows.
+    pub fn operand(&self, name: &'static str, tensor: TensorId, dims: &[Dim]) -> Operand {
+        Operand { name, tensor, dtype: self[tensor].dtype, access: Access::Read, dims: dims.to_vec() }
+    }
+
+    /// An input as one matrix, indexed by the node's rows and columns.
+    pub fn flat(&self, name: &'static str, tensor: TensorId) -> Operand {
+        self.operand(name, tensor, &[Dim::ROW, Dim::COL])
+    }
+
+    /// An input as a stack of matrices if it is by head, and otherwise as one matrix.
+    pub fn matrices(&self, name: &'static str, tensor: TensorId, dims: [Dim; 2]) -> Operand {
+        let outer = if self[tensor].is_by_head() { &Loop::OUTER.map(Dim::By)[..] } else { &[] };
+        self.operand(name, tensor, &[outer, &dims].concat())
+    }
+
+    /// Appends a node, whose outputs must come first in `operands`. The operands' shapes give the lengths of its
+    /// loops. Along an outer loop an input may be shorter by a whole factor, as keys are when heads share them.
+    pub fn push(&mut self, op: impl Op + 'static, mut operands: Vec<Operand>) {
+        let mut lengths = [1; 6];
+        for operand in &operands {
+            for (dim, length) in operand.dims.iter().zip(operand.shape(&self[operand.tensor])) {
+                if let Dim::By(axis) = *dim {
+                    lengths[axis as usize] = length.max(lengths[axis as usize]);
+                }
+            }
+        }
+        for operand in &mut operands {
+            let (shape, is_read) = (operand.shape(&self[operand.tensor]), operand.access == Access::Read);
+            for (dim, length) in operand.dims.iter_mut().zip(shape) {
+                let Some(axis) = dim.axis() else { continue };
+                let looped = lengths[axis as usize];
+                match *dim {
+                    Dim::By(_) if length == looped => {}
+                    Dim::By(_) if is_read && Loop::OUTER.contains(&axis) && looped.is_multiple_of(length) => {
+                        *dim = Dim::Divided(axis, looped / length);
+                    }
+                    Dim::Offset(_, offset) if offset + looped <= length => {}
+                    _ => panic!("`{}` of {op:?} does not fit the loop {axis:?}", operand.name),
+                }
+            }
+        }
+        self.nodes.push(Node { op: Rc::new(op), operands, space: Region::of_lengths(lengths) });
+    }
+}
+
+/// Looking at a graph.
+impl Graph {
     pub fn ids(&self) -> impl Iterator<Item = TensorId> + use<> {
         (0..self.tensors.len()).map(TensorId)
     }
@@ -82,68 +167,41 @@ impl Graph {
         self.ids().find(|&id| self[id].name == name)
     }
 
-    /// The position of the first node of each op and shape, and how many are like it, as a model's layers are.
+    /// The useful floating-point operations of all nodes.
+    pub fn flops(&self) -> u128 {
+        let flops = |node: &Node| match node.op.cost(node) {
+            Cost::Flops { useful, .. } => useful,
+            Cost::Bytes | Cost::Unrated => 0,
+        };
+        self.nodes.iter().map(flops).fold(0, u128::saturating_add)
+    }
+
+    /// Groups the nodes that have the same op, options, type and shape, as the layers of a model do. Gives the
+    /// position of each group's first node, and the size of the group.
     pub fn kinds_of_node(&self) -> Vec<(usize, u64)> {
-        let mut kinds: Vec<(usize, u64)> = Vec::new();
+        let mut kinds = indexmap::IndexMap::new();
         for (position, node) in self.nodes.iter().enumerate() {
-            let is_alike =
-                |first: &Node| (first.op, first.dtype, first.space) == (node.op, node.dtype, node.space);
-            match kinds.iter_mut().find(|(first, _)| is_alike(&self.nodes[*first])) {
-                Some((_, count)) => *count += 1,
-                None => kinds.push((position, 1)),
-            }
+            let names: Vec<_> = node.operands.iter().map(|operand| operand.name).collect();
+            let key = (format!("{:?} {:?}", node.op, node.space), node.dtype(), names);
+            kinds.entry(key).or_insert((position, 0)).1 += 1;
         }
-        kinds
+        kinds.into_values().collect()
     }
 
     /// The first and last node during which each tensor must keep its contents.
     pub fn lifetimes(&self) -> Vec<(usize, usize)> {
         let mut lifetimes = vec![(0, usize::MAX); self.tensors.len()];
-        for (position, node) in self.nodes.iter().enumerate() {
-            for output in node.outputs.iter().filter(|o| self[o.tensor].life != Life::Always) {
+        // Several nodes may each write a part of a tensor, and the earliest one counts.
+        for (position, node) in self.nodes.iter().enumerate().rev() {
+            for output in node.outputs().filter(|o| self[o.tensor].lifetime != Lifetime::Always) {
                 lifetimes[output.tensor.0].0 = position;
             }
-            for operand in node.operands().filter(|o| self[o.tensor].life == Life::WhileNeeded) {
+        }
+        for (position, node) in self.nodes.iter().enumerate() {
+            for operand in node.operands.iter().filter(|o| self[o.tensor].lifetime == Lifetime::WhileNeeded) {
                 lifetimes[operand.tensor.0].1 = position;
             }
         }
         lifetimes
-    }
-
-    fn add(&mut self, name: &str, shape: Vec<u64>, role: Role, life: Life, contents: Contents) -> TensorId {
-        self.tensors.push(Tensor { name: name.into(), shape, dtype: self.dtype, role, life, contents });
-        TensorId(self.tensors.len() - 1)
-    }
-
-    /// A tensor for a node to write. It starts as noise, so that a part left unwritten shows.
-    fn result(&mut self, name: &str, shape: Vec<u64>) -> TensorId {
-        self.add(name, shape, Role::Activation, Life::WhileNeeded, Contents::Random(1.0))
-    }
-
-    /// Changes the type of a tensor that no node uses yet.
-    pub fn stored_as(&mut self, dtype: Dtype, id: TensorId) -> TensorId {
-        self.tensors[id.0].dtype = dtype;
-        id
-    }
-
-    fn result_as(&mut self, dtype: Dtype, name: &str, shape: Vec<u64>) -> TensorId {
-        let id = self.result(name, shape);
-        self.stored_as(dtype, id)
-    }
-
-    fn push(&mut self, op: Op, outputs: Vec<Operand>, inputs: Vec<Operand>) {
-        let mut lengths = [None; 6];
-        for operand in outputs.iter().chain(&inputs) {
-            for (dim, length) in operand.dims.iter().zip(operand.shape(&self[operand.tensor])) {
-                if let Dim::By(axis) = *dim {
-                    let agreed = *lengths[axis as usize].get_or_insert(length);
-                    assert_eq!(agreed, length, "the operands of {op:?} disagree on {axis:?}");
-                }
-            }
-        }
-        let space = Region::of_lengths(lengths.map(|length| length.unwrap_or(1)));
-        let is_half = outputs.iter().chain(&inputs).any(|operand| self[operand.tensor].dtype == Dtype::F16);
-        let dtype = if is_half { Dtype::F16 } else { Dtype::F32 };
-        self.nodes.push(Node { op, dtype, outputs, inputs, space });
     }
 }

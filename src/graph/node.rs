@@ -1,136 +1,124 @@
-//! An op with its operands, and how its loops index them.
+//! An op with its operands and its loops.
 
-use super::{Dtype, Loop, Masking, Op, Region, Span, Tensor, TensorId, VEC4_BYTES};
+use std::rc::Rc;
 
-/// The rows of a table that one lane of `EmbedBackward` owns, and walks all the tokens for.
-pub const TABLE_BLOCK_ROWS: u64 = 512;
+use super::{Access, Dim, Op, Operand, Reduction};
+use crate::adapter::Adapter;
+use crate::kernels::Variant;
+use crate::tensor::{Dtype, Loop, Region, Span, Tensor, TensorId, VEC4_BYTES};
 
-/// What indexes one dimension of an operand.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dim {
-    By(Loop),
-    /// Nothing: all of it is used.
-    Whole,
-    /// The heads side by side: `KvHead`, then `Group`, then `Col`.
-    Heads,
-}
-
-/// A tensor as a node sees it. With two `dims`, it is seen as one matrix of all its rows.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Operand {
-    pub tensor: TensorId,
-    pub dims: Vec<Dim>,
-}
-
-impl Operand {
-    pub fn shape(&self, tensor: &Tensor) -> Vec<u64> {
-        if self.dims.len() == 2 { vec![tensor.rows(), tensor.cols()] } else { tensor.shape.clone() }
-    }
-
-    pub fn dimension_of(&self, axis: Loop) -> Option<usize> {
-        self.dims.iter().position(|&dim| dim == Dim::By(axis))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Node {
-    pub op: Op,
-    /// Of the operands that can be stored either way.
-    pub dtype: Dtype,
-    pub outputs: Vec<Operand>,
-    pub inputs: Vec<Operand>,
+    pub op: Rc<dyn Op>,
+    /// In the order of the shader's bindings, which starts with the outputs.
+    pub operands: Vec<Operand>,
     /// All of the node's loops.
     pub space: Region,
 }
 
 impl Node {
-    /// In the order of the shader's bindings.
-    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
-        self.outputs.iter().chain(&self.inputs)
+    pub fn inputs(&self) -> impl Iterator<Item = &Operand> {
+        self.operands.iter().filter(|operand| operand.access == Access::Read)
     }
 
-    /// How many outputs are sums that f16 would round between pieces, and that go through the layout's
-    /// f32 carry instead.
-    pub fn carried_outputs(&self) -> u64 {
-        match (self.dtype, self.op) {
-            (Dtype::F16, Op::AttentionBackward { .. }) => self.outputs.len() as u64,
-            (Dtype::F16, Op::Matmul(_) | Op::Attention(_) | Op::Sum | Op::EmbedBackward(_)) => 1,
-            _ => 0,
-        }
+    pub fn outputs(&self) -> impl Iterator<Item = &Operand> {
+        self.operands.iter().filter(|operand| operand.access != Access::Read)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Operand> {
+        self.operands.iter().find(|operand| operand.name == name)
+    }
+
+    /// The tensor of an operand that the node must have.
+    pub fn tensor(&self, name: &str) -> TensorId {
+        self.find(name).unwrap_or_else(|| panic!("{:?} has no operand `{name}`", self.op)).tensor
+    }
+
+    /// The tensor of the first output.
+    pub fn result(&self) -> TensorId {
+        self.operands[0].tensor
+    }
+
+    /// The type that the node is tuned as: that of its first operand that is narrower than f32.
+    pub fn dtype(&self) -> Dtype {
+        self.operands.iter().map(|operand| operand.dtype).find(|dtype| dtype.rounds()).unwrap_or_default()
+    }
+
+    /// The variants that can compute the node, on some adapter.
+    pub fn variants(&self) -> impl Iterator<Item = &'static Variant> {
+        let (dtype, cols) = (self.dtype(), self.space[Loop::Col].len());
+        self.op.definition().variants.iter().filter(move |variant| variant.computes(dtype, cols))
+    }
+
+    pub fn variants_on(&self, adapter: &Adapter) -> impl Iterator<Item = &'static Variant> {
+        self.variants().filter(move |variant| variant.runs_on(adapter, self.dtype()))
     }
 
     /// What the partial sums of `region` take in the carry.
     pub fn carry_bytes(&self, region: &Region) -> u64 {
+        let carried = self.operands.iter().filter(|operand| operand.is_carried()).count() as u64;
         [region.outer_len(), region[Loop::Row].len(), region[Loop::Col].len().div_ceil(4), VEC4_BYTES]
             .into_iter()
-            .fold(self.carried_outputs(), u64::saturating_mul)
+            .fold(carried, u64::saturating_mul)
     }
 
-    /// The operands' buffers, and then the carry if the node uses it.
+    pub fn uses_carry(&self) -> bool {
+        self.operands.iter().any(Operand::is_carried)
+    }
+
+    /// The shader binds each operand's buffer, and then the carry if the node uses it.
     pub fn buffer_count(&self) -> usize {
-        self.operands().count() + usize::from(self.carried_outputs() > 0)
+        self.operands.len() + usize::from(self.uses_carry())
     }
 
     /// The box of an operand that the loops in `region` touch.
     pub fn spans(&self, operand: &Operand, tensor: &Tensor, region: &Region) -> Vec<Span> {
-        let span = |(&dim, length)| match dim {
-            Dim::By(axis) => region[axis],
-            Dim::Whole => Span::new(0, length),
-            Dim::Heads => {
+        let span = |(&dim, length): (&Dim, u64)| match dim.axis() {
+            Some(axis) => dim.touched_by(region[axis]),
+            None if dim == Dim::Heads => {
                 let (heads, width) = (self.heads(region), self.space[Loop::Col].len());
                 Span::new(heads.start * width, heads.end * width)
             }
+            None => Span::new(0, length),
         };
         operand.dims.iter().zip(operand.shape(tensor)).map(span).collect()
     }
 
-    /// From the region's first head to its last.
+    /// The region's heads, from its first to its last.
     pub fn heads(&self, region: &Region) -> Span {
         let (kv_heads, group, size) =
             (region[Loop::KvHead], region[Loop::Group], self.space[Loop::Group].len());
         Span::new(kv_heads.start * size + group.start, (kv_heads.end - 1) * size + group.end)
     }
 
-    /// Whether no row sees any depth beyond its own number.
-    pub fn is_lower_triangular(&self) -> bool {
-        matches!(
-            self.op,
-            Op::Attention(Masking { causal: true, .. })
-                | Op::AttentionBackward { masking: Masking { causal: true, .. }, keys: false }
-        )
-    }
-
-    /// Whether no row sees any depth before its own number.
-    pub fn is_upper_triangular(&self) -> bool {
-        matches!(self.op, Op::AttentionBackward { masking: Masking { causal: true, .. }, keys: true })
+    /// The part of the depth that any of `rows` meets. It is never empty, because even rows that meet nothing
+    /// need a piece that writes them.
+    pub fn depth_of(&self, rows: Span) -> Span {
+        let depth = self.space[Loop::Depth];
+        let Reduction::Banded(band) = self.op.loops().reduction else { return depth };
+        let reach = band.reach(rows, depth);
+        Span::new(reach.start.min(depth.end - 1), reach.end.max(1))
     }
 
     /// Whether a piece is the first of its patch to run, and so stores instead of adding.
     pub fn begins(&self, piece: &Region) -> bool {
-        piece[Loop::Depth].start <= if self.is_upper_triangular() { piece[Loop::Row].start } else { 0 }
+        piece[Loop::Depth].start <= self.depth_of(piece[Loop::Row]).start
+    }
+
+    /// Whether a piece is the last of its patch to run.
+    pub fn ends(&self, piece: &Region) -> bool {
+        piece[Loop::Depth].end >= self.depth_of(piece[Loop::Row]).end
     }
 
     /// The inner-loop steps that `region` takes, to which its time is roughly proportional.
     pub fn work(&self, region: &Region) -> f64 {
-        let (rows, depth) = (region[Loop::Row], region[Loop::Depth]);
-        let causal =
-            |queries: Span, keys| causal_pairs(queries.end, keys) - causal_pairs(queries.start, keys);
-        let steps = match self.op {
-            _ if self.is_lower_triangular() => causal(rows, depth),
-            _ if self.is_upper_triangular() => causal(depth, rows),
-            Op::Embed(_) => rows.len().into(),
-            Op::EmbedBackward(_) => {
-                u128::from(rows.len())
-                    + u128::from(depth.len()) * u128::from(rows.len().div_ceil(TABLE_BLOCK_ROWS))
-            }
-            _ => u128::from(rows.len()) * u128::from(depth.len()),
+        let [rows, cols, depth] = region.inner_lengths().map(u128::from);
+        let steps = match self.op.loops().reduction {
+            Reduction::Dense => rows * depth,
+            Reduction::Banded(band) => band.pairs(region[Loop::Row], region[Loop::Depth]),
+            Reduction::Gather(_) => rows,
+            Reduction::Scatter { block, .. } => rows + depth * rows.div_ceil(block.into()),
         };
-        steps as f64 * region.outer_len() as f64 * region[Loop::Col].len() as f64
+        steps as f64 * region.outer_len() as f64 * cols as f64
     }
-}
-
-/// How many of `keys` the first `queries` queries see in all, when each sees up to its own position.
-fn causal_pairs(queries: u64, keys: Span) -> u128 {
-    let triangle = |side: u64| u128::from(side) * (u128::from(side) + 1) / 2;
-    triangle(queries.saturating_sub(keys.start)) - triangle(queries.saturating_sub(keys.end))
 }

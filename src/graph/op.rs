@@ -1,200 +1,142 @@
-//! The ops and their options.
+//! What every op must say about itself. No method has a default, so a new op cannot leave one out.
 
-use serde::{Deserialize, Serialize};
+use std::fmt::Debug;
+use std::sync::LazyLock;
 
-use super::AdamW;
+use super::{Backward, Graph, Node};
+use crate::kernels::{Shader, Variant};
+use crate::reference::{Expected, Inputs};
+use crate::tensor::{Band, Lookup, Region, TensorId};
 
-/// A function of one element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Function {
-    Gelu,
-    GeluTanh,
-    Relu,
-    Silu,
-    Tanh,
+/// An op with its options. Its operands are in its [`Node`].
+pub trait Op: Debug {
+    fn definition(&self) -> &'static Definition;
+
+    /// What `--per-op` calls it.
+    fn name(&self) -> &'static str;
+
+    fn loops(&self) -> Loops;
+
+    fn cost(&self, node: &Node) -> Cost;
+
+    /// Adds the options that are compiled into the shader.
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader;
+
+    /// The bytes of the shader's `Options` for one piece, or none if the shader has no such struct.
+    fn uniform(&self, node: &Node, piece: &Region, step: Step) -> Vec<u8>;
+
+    fn tuning_class(&self, node: &Node) -> TuningClass;
+
+    /// Appends the nodes that compute the inputs' gradients from `d_out`, the gradient of the first output.
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward);
+
+    /// What each output must hold, row by row, once `region` has run. The region is part of one matrix. Its
+    /// depth starts where the reduction starts, but may stop before the reduction ends.
+    fn reference(&self, node: &Node, region: &Region, step: Step, inputs: &Inputs) -> Vec<Vec<Expected>>;
 }
 
-/// An op on tensors of one shape, element by element.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(test, derive(strum::IntoStaticStr, strum::VariantNames))]
-pub enum Map {
-    /// `x` to `out`.
-    Activate(Function),
-    /// `d_out` and `x` to `d_x`.
-    ActivateBackward(Function),
-    /// `gate` and `up` to `function(gate) * up`.
-    Gate(Function),
-    /// `d_out`, `gate` and `up` to `d_gate` and `d_up`.
-    GateBackward(Function),
-    Add,
-    /// No workload has this. It shows how fast memory can be moved.
-    Copy,
-    /// A gradient into its weight, at this rate.
-    Sgd(f32),
-    /// A gradient into its weight and the two moments.
-    AdamW(AdamW),
+/// What all nodes of an op have in common.
+pub struct Definition {
+    /// The op's folder, under both src/ops/ and shaders/.
+    pub folder: &'static str,
+    /// `--no-tune` runs the first variant that the adapter can, so portable variants come first.
+    pub variants: LazyLock<Vec<Variant>>,
+    pub cases: &'static [Case],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Matmul {
-    /// The first input is stored as `[depth, row]`.
-    pub transposed_a: bool,
-    /// The second input is stored as `[col, depth]`.
-    pub transposed_b: bool,
-    pub scale: f32,
-    pub bias: bool,
-    pub activation: Option<Function>,
-    /// The result is multiplied by a last input, which follows the bias.
-    pub gated: bool,
-}
-
-impl Matmul {
-    pub const PLAIN: Self = Self {
-        transposed_a: false,
-        transposed_b: false,
-        scale: 1.0,
-        bias: false,
-        activation: None,
-        gated: false,
-    };
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Norm {
-    /// LayerNorm, with a mean and a bias; otherwise RMSNorm.
-    pub centered: bool,
-    pub eps: f32,
-    /// Added to every weight.
-    pub weight_offset: f32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Masking {
-    pub causal: bool,
-    /// Of the scores.
-    pub scale: f32,
-}
-
-/// Rotary positions on the first `width` elements of each head.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rotary {
-    pub width: u64,
-    pub base: f32,
-}
-
-/// Which row of a table each token takes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lookup {
-    /// Ids come from a tensor, as the whole part of each value's magnitude. Otherwise token `t` takes row
-    /// `t % period * stride + offset`.
-    pub given: bool,
-    pub period: u64,
-    pub stride: u64,
-    pub offset: u64,
-    pub scale: f32,
-    /// Adds the sines and cosines of the position, `t % period`.
-    pub sinusoidal: bool,
-}
-
-impl Lookup {
-    pub const GIVEN: Self =
-        Self { given: true, period: 1, stride: 1, offset: 0, scale: 1.0, sinusoidal: false };
-    pub const FIRST_ROW: Self = Self { given: false, ..Self::GIVEN };
-}
-
-/// Each op has a shader, an f64 twin and a test of its name.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(test, derive(strum::IntoStaticStr, strum::VariantNames))]
-pub enum Op {
-    Map(Map),
-    /// `a`, `b`, and perhaps `bias` and `gate`, to `out`.
-    Matmul(Matmul),
-    /// `scores` and `key_lengths` to `out`.
-    Softmax {
-        causal: bool,
-    },
-    /// `d_out` and `out` to `d_scores`.
-    SoftmaxBackward,
-    /// `q`, `k`, `v` and `key_lengths` to `out` and `stats`.
-    Attention(Masking),
-    /// `d_out`, `out` and `stats` to `terms`.
-    AttentionTerms,
-    /// `q`, `k`, `v`, `key_lengths`, `d_out` and `terms` to `d_q`, or with `keys` to `d_k` and `d_v`.
-    AttentionBackward {
-        masking: Masking,
-        keys: bool,
-    },
-    /// `x`, `weight` and perhaps `bias` to `out`.
-    Norm(Norm),
-    /// `d_out`, `x` and `weight` to `d_x` and the terms of `d_weight`.
-    NormBackward(Norm),
-    /// `logits` and `labels` to `losses` and `d_logits`. Every `skip_every`th row has no loss, unless that is 0.
-    CrossEntropy {
-        scale: f32,
-        skip_every: u64,
-    },
-    /// `[batch, seq, width]` to a tensor by head, or with `merge` back.
-    Heads {
-        merge: bool,
-        rotary: Option<Rotary>,
-    },
-    /// `table` and perhaps `ids` to `out`.
-    Embed(Lookup),
-    /// `d_out` and perhaps `ids` to `d_table`.
-    EmbedBackward(Lookup),
-    /// Over the depth.
-    Sum,
-}
-
-impl Op {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Map(Map::Activate(_)) => "activate",
-            Self::Map(Map::ActivateBackward(_)) => "activate_backward",
-            Self::Map(Map::Gate(_)) => "gate",
-            Self::Map(Map::GateBackward(_)) => "gate_backward",
-            Self::Map(Map::Add) => "add",
-            Self::Map(Map::Copy) => "copy",
-            Self::Map(Map::Sgd(_)) => "sgd",
-            Self::Map(Map::AdamW(_)) => "adamw",
-            Self::Matmul(Matmul { transposed_a: true, .. }) => "matmul_at_b",
-            Self::Matmul(Matmul { transposed_b: true, .. }) => "matmul_a_bt",
-            Self::Matmul(_) => "matmul",
-            Self::Softmax { .. } => "softmax",
-            Self::SoftmaxBackward => "softmax_backward",
-            Self::Attention(_) => "attention",
-            Self::AttentionTerms => "attention_terms",
-            Self::AttentionBackward { keys: false, .. } => "attention_d_q",
-            Self::AttentionBackward { keys: true, .. } => "attention_d_kv",
-            Self::Norm(_) => "norm",
-            Self::NormBackward(_) => "norm_backward",
-            Self::CrossEntropy { .. } => "cross_entropy",
-            Self::Heads { merge: false, .. } => "split_heads",
-            Self::Heads { merge: true, .. } => "merge_heads",
-            Self::Embed(_) => "embed",
-            Self::EmbedBackward(_) => "embed_backward",
-            Self::Sum => "sum",
-        }
+impl Definition {
+    /// The path of a variant's template under shaders/.
+    pub fn template_of(&self, variant: &Variant) -> String {
+        format!("{}/{}.wgsl", self.folder, variant.template)
     }
+}
 
-    /// The FLOPs in one step of the innermost loop, for the ops that are made of matmuls.
-    pub fn flops_per_step(self) -> Option<f64> {
-        match self {
-            Self::Matmul(_) => Some(2.0),
-            Self::Attention(_) => Some(4.0),
-            Self::AttentionBackward { keys, .. } => Some(if keys { 8.0 } else { 6.0 }),
-            _ => None,
-        }
-    }
+/// A small, awkward problem, on which every element that a variant computes is compared with the reference.
+#[derive(Clone, Copy)]
+pub struct Case {
+    pub name: &'static str,
+    /// Whether the case runs in every dtype, or only in f32.
+    pub in_every_dtype: bool,
+    pub build: fn(&mut Graph),
+}
 
-    /// Whether the outputs exist already, and are read as well as written.
-    pub fn updates(self) -> bool {
-        matches!(self, Self::Map(Map::Sgd(_) | Map::AdamW(_)))
-    }
+/// How an op walks its loops, which decides how the planner may cut them and what verification reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Loops {
+    pub columns: ColumnUse,
+    pub reduction: Reduction,
+}
 
-    /// Whether a piece may have only some of the columns.
-    pub fn splits_cols(self) -> bool {
-        matches!(self, Self::Matmul(_) | Self::Sum | Self::EmbedBackward(_))
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ColumnUse {
+    /// A piece may have only some of the columns.
+    Split,
+    /// A piece has whole rows, but each column can be checked by itself.
+    Elementwise,
+    /// A piece has whole rows, because the columns of a row depend on each other.
+    Coupled,
+    /// One workgroup loops over each whole row, so a row's length is limited on llvmpipe.
+    Reduced,
+}
+
+/// Which parts of the depth each row meets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reduction {
+    /// Every row meets all of the depth, which may be one.
+    Dense,
+    Banded(Band),
+    /// The rows are tokens and the depth is a table, of which each token reads one row.
+    Gather(Lookup),
+    /// The rows are a table and the depth is tokens, each of which adds to one row. A lane owns `block` rows,
+    /// and walks all the tokens for them.
+    Scatter {
+        lookup: Lookup,
+        block: u64,
+    },
+}
+
+/// What an op is rated by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cost {
+    /// The op is made of matmuls.
+    Flops {
+        /// What one step of its innermost loop computes, whether that is of use or not.
+        per_step: u8,
+        /// What the whole node adds to a workload's `flops`.
+        useful: u128,
+    },
+    /// The op moves all of its operands once.
+    Bytes,
+    /// The op touches too little of its operands for their size to mean anything.
+    Unrated,
+}
+
+/// The nodes that the tuner picks one variant for, and the problem that it tries variants on.
+pub struct TuningClass {
+    /// Nodes of one dtype whose classes have the same name share a variant.
+    pub name: String,
+    /// Classes of one group are so alike that a variant far behind in one cannot win another.
+    pub group: String,
+    pub trial: Box<BuildTrial>,
+}
+
+/// Appends one typical node of a class, with work in proportion to the given size.
+type BuildTrial = dyn Fn(&mut Graph, u64);
+
+impl TuningClass {
+    /// A class in a group of its own.
+    pub fn new(name: impl Into<String>, trial: impl Fn(&mut Graph, u64) + 'static) -> Self {
+        let name = name.into();
+        Self { group: name.clone(), name, trial: Box::new(trial) }
     }
+}
+
+/// Which step of training is running.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Step {
+    /// The first step is number 1.
+    pub number: u32,
+    /// A step that is only timed does the same work at a learning rate of zero, so that thousands of steps on
+    /// random data cannot drive the weights to infinity.
+    pub learns: bool,
 }

@@ -1,4 +1,4 @@
-//! The shader that finds how fast an adapter can multiply and add, and its twin.
+//! The shader that finds how fast an adapter can multiply and add, and the checksum that it must reach.
 
 use super::Shader;
 

@@ -1,7 +1,7 @@
 //! The harness's own shaders, which fill, check and read memory.
 
 use super::Shader;
-use crate::graph::Dtype;
+use crate::tensor::Dtype;
 
 /// The smallest workgroup limit of any adapter.
 pub const LANES: u32 = 128;
@@ -18,7 +18,11 @@ pub fn check(dtype: Dtype) -> Shader {
 }
 
 fn patterned(template: &'static str, dtype: Dtype) -> Shader {
-    Shader::new(template).with("LANES", LANES).with("VEC4S", VEC4S_PER_LANE).with("HALF", dtype == Dtype::F16)
+    Shader::new(template)
+        .with("LANES", LANES)
+        .with("VEC4S", VEC4S_PER_LANE)
+        .with("DTYPE", dtype.to_string())
+        .with_codec(dtype)
 }
 
 pub fn gather() -> Shader {

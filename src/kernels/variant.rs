@@ -1,205 +1,142 @@
-//! The list of kernel variants, and which adapters can run each.
-
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
+//! A kernel variant as a record: its name, its template and constants, what it needs, and its tile.
 
 use crate::adapter::Adapter;
-use crate::graph::{Dtype, Loop, Node, Op};
+use crate::tensor::Dtype;
 
-/// Past this head size `AttentionBroadcast` takes llvmpipe up to a minute to compile.
-const MAX_BROADCAST_HEAD: u64 = 64;
+/// llvmpipe ends an invocation's loops, with no error, after 65,535 steps in all. This depth suits a kernel
+/// that takes at most eight steps for each unit of depth.
+const MAX_DEPTH: u64 = 4096;
 
-/// The ops that share their variants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// Those that pass over their operands once.
-    Stream,
-    /// Those in which a workgroup reduces a row.
-    Rows,
-    Matmul,
-    Attention,
-    AttentionBackward,
+/// One way to compute an op. The shader hash covers every field.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variant {
+    /// The name in results and for `--kernel`. The variants of several ops may share one.
+    pub name: String,
+    /// The template's name in the op's folder under shaders/, without `.wgsl`.
+    pub template: &'static str,
+    /// The size of a workgroup, which the template knows as `LANES`.
+    pub lanes: u32,
+    pub tile: Tile,
+    pub constants: Vec<(&'static str, u32)>,
+    pub needs: Vec<Need>,
+    /// The longest reduction in one dispatch.
+    pub max_depth: u64,
+    /// A baseline is there to be read and measured against, so the tuner does not try it.
+    pub is_baseline: bool,
 }
 
-impl Family {
-    pub fn of(op: Op) -> Self {
-        match op {
-            Op::Map(_) | Op::Heads { .. } | Op::Embed(_) | Op::EmbedBackward(_) | Op::Sum => Self::Stream,
-            Op::Softmax { .. }
-            | Op::SoftmaxBackward
-            | Op::AttentionTerms
-            | Op::Norm(_)
-            | Op::NormBackward(_)
-            | Op::CrossEntropy { .. } => Self::Rows,
-            Op::Matmul(_) => Self::Matmul,
-            Op::Attention(_) => Self::Attention,
-            Op::AttentionBackward { .. } => Self::AttentionBackward,
-        }
-    }
+/// The part of the output that one workgroup covers. The template knows it as `ROWS` and `COLS`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tile {
+    Block {
+        rows: u32,
+        cols: u32,
+    },
+    /// This many whole rows.
+    Rows(u32),
+    /// Whole rows that each lane keeps in registers: `most` for each lane, or fewer if rows are longer than
+    /// `cols`, so that the kernel's code and state stay the same size.
+    RowsPerLane {
+        most: u32,
+        cols: u32,
+    },
+    /// This many vec4s of a piece that is taken as one flat run of them.
+    Flat(u32),
 }
 
-/// One structure of one family's shaders, with its tile sizes. `shaders/` explains each structure.
-/// Attention's `rows` is the most that a lane takes; wide heads get fewer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Variant {
-    Stream { lanes: u32, vec4s: u32 },
-    Rows { lanes: u32, subgroups: bool },
-    MatmulPlain,
-    MatmulStaged { rows: u32, cols: u32 },
-    MatmulSplit,
-    MatmulCooperative { size: u32, lanes: u32 },
-    MatmulRegisters,
-    MatmulBroadcast { lanes: u32, rows: u32, col4s: u32 },
-    MatmulShuffled { lanes: u32, rows: u32, col4s: u32 },
-    AttentionTiled { rows: u32 },
-    AttentionBroadcast { lanes: u32, rows: u32 },
-    AttentionShuffled { lanes: u32, rows: u32 },
-    AttentionBackwardTiled { rows: u32 },
-    AttentionBackwardShuffled { lanes: u32, rows: u32 },
+/// A condition that the adapter or the node must meet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    /// The variant is shaped for CPUs. A real GPU would spill its registers, and could then take long enough
+    /// to trip its watchdog.
+    Software,
+    /// Subgroups of any size.
+    Subgroups,
+    /// Every subgroup has exactly as many lanes as the workgroup.
+    OneSubgroup,
+    /// Square cooperative matrices with this side, of the node's type.
+    MatrixUnits(u32),
+    /// The node is of this type.
+    Dtype(Dtype),
+    /// The node has at most this many columns.
+    ColsUpTo(u64),
 }
-
-/// The first of each family needs no optional feature, and is what `--no-tune` runs.
-pub const ALL: &[Variant] = &[
-    Variant::Stream { lanes: 256, vec4s: 4 },
-    Variant::Stream { lanes: 128, vec4s: 2 },
-    Variant::Stream { lanes: 128, vec4s: 16 },
-    Variant::Rows { lanes: 32, subgroups: false },
-    Variant::Rows { lanes: 128, subgroups: false },
-    Variant::Rows { lanes: 8, subgroups: false },
-    Variant::Rows { lanes: 8, subgroups: true },
-    Variant::Rows { lanes: 32, subgroups: true },
-    Variant::Rows { lanes: 256, subgroups: true },
-    Variant::MatmulStaged { rows: 64, cols: 64 },
-    Variant::MatmulStaged { rows: 128, cols: 64 },
-    Variant::MatmulStaged { rows: 128, cols: 128 },
-    Variant::MatmulSplit,
-    Variant::MatmulCooperative { size: 8, lanes: 32 },
-    Variant::MatmulCooperative { size: 8, lanes: 128 },
-    Variant::MatmulCooperative { size: 16, lanes: 128 },
-    Variant::MatmulCooperative { size: 16, lanes: 256 },
-    Variant::MatmulRegisters,
-    Variant::MatmulBroadcast { lanes: 16, rows: 64, col4s: 1 },
-    Variant::MatmulBroadcast { lanes: 64, rows: 128, col4s: 1 },
-    Variant::MatmulShuffled { lanes: 4, rows: 32, col4s: 2 },
-    Variant::MatmulShuffled { lanes: 8, rows: 128, col4s: 2 },
-    Variant::MatmulPlain,
-    Variant::AttentionTiled { rows: 4 },
-    Variant::AttentionTiled { rows: 2 },
-    Variant::AttentionBroadcast { lanes: 64, rows: 4 },
-    Variant::AttentionShuffled { lanes: 4, rows: 2 },
-    Variant::AttentionShuffled { lanes: 8, rows: 8 },
-    Variant::AttentionBackwardTiled { rows: 2 },
-    Variant::AttentionBackwardTiled { rows: 4 },
-    Variant::AttentionBackwardShuffled { lanes: 8, rows: 4 },
-];
 
 impl Variant {
-    /// The variants for `node` that `adapter` can run.
-    pub fn all_for(node: &Node, adapter: &Adapter) -> impl Iterator<Item = Variant> {
-        ALL.iter().copied().filter(move |variant| variant.serves(node, adapter))
+    pub fn new(name: impl Into<String>, template: &'static str, lanes: u32, tile: Tile) -> Self {
+        Self {
+            name: name.into(),
+            template,
+            lanes,
+            tile,
+            constants: Vec::new(),
+            needs: Vec::new(),
+            max_depth: MAX_DEPTH,
+            is_baseline: false,
+        }
     }
 
-    pub fn serves(self, node: &Node, adapter: &Adapter) -> bool {
-        let has_type = match self {
-            Self::MatmulCooperative { size, .. } => adapter.matrix_units.contains(&(size, node.dtype)),
-            _ => adapter.stores(node.dtype),
+    pub fn with(mut self, name: &'static str, value: u32) -> Self {
+        self.constants.push((name, value));
+        self
+    }
+
+    pub fn needing(mut self, needs: impl IntoIterator<Item = Need>) -> Self {
+        self.needs.extend(needs);
+        self
+    }
+
+    /// Whether the variant can compute a node of this type and width, on some adapter.
+    pub fn computes(&self, dtype: Dtype, cols: u64) -> bool {
+        self.needs.iter().all(|&need| match need {
+            Need::Dtype(needed) => dtype == needed,
+            Need::ColsUpTo(most) => cols <= most,
+            Need::MatrixUnits(_) => dtype.storage().is_wgsl_type,
+            Need::Software | Need::Subgroups | Need::OneSubgroup => true,
+        })
+    }
+
+    /// Whether `adapter` can run the variant on tensors of `dtype`.
+    pub fn runs_on(&self, adapter: &Adapter, dtype: Dtype) -> bool {
+        let is_met = |&need| match need {
+            Need::Software => adapter.is_software(),
+            Need::Subgroups => adapter.subgroup_lanes.is_some(),
+            Need::OneSubgroup => adapter.subgroup_lanes == Some((self.lanes, self.lanes)),
+            // The workgroup must be made of whole subgroups.
+            Need::MatrixUnits(side) => {
+                adapter.matrix_units.contains(&(side, dtype))
+                    && adapter.subgroup_lanes.is_some_and(|(_, most)| self.lanes.is_multiple_of(most))
+            }
+            Need::Dtype(_) | Need::ColsUpTo(_) => true,
         };
-        has_type && self.computes(node) && self.runs_on(adapter)
+        adapter.stores(dtype) && self.lanes <= adapter.max_workgroup_lanes && self.needs.iter().all(is_met)
     }
+}
 
-    pub fn computes(self, node: &Node) -> bool {
-        self.family() == Family::of(node.op)
-            && match self {
-                Self::AttentionBroadcast { .. } => node.space[Loop::Col].len() <= MAX_BROADCAST_HEAD,
-                Self::MatmulPlain => node.dtype == Dtype::F32,
-                // In f32 its slices would pass 16 KiB.
-                Self::MatmulCooperative { size: 16, .. } => node.dtype == Dtype::F16,
-                _ => true,
-            }
-    }
-
-    fn family(self) -> Family {
+impl Tile {
+    /// The tile's rows and columns, in an output with `cols` columns.
+    pub fn size(self, lanes: u32, cols: u64) -> [u64; 2] {
         match self {
-            Self::Stream { .. } => Family::Stream,
-            Self::Rows { .. } => Family::Rows,
-            Self::MatmulPlain
-            | Self::MatmulStaged { .. }
-            | Self::MatmulSplit
-            | Self::MatmulCooperative { .. }
-            | Self::MatmulRegisters
-            | Self::MatmulBroadcast { .. }
-            | Self::MatmulShuffled { .. } => Family::Matmul,
-            Self::AttentionTiled { .. }
-            | Self::AttentionBroadcast { .. }
-            | Self::AttentionShuffled { .. } => Family::Attention,
-            Self::AttentionBackwardTiled { .. } | Self::AttentionBackwardShuffled { .. } => {
-                Family::AttentionBackward
+            Self::Block { rows, cols } => [rows.into(), cols.into()],
+            Self::Rows(rows) => [rows.into(), cols],
+            Self::RowsPerLane { most, cols: usual } => {
+                let rows = (u64::from(most * usual) / cols.next_multiple_of(4)).clamp(1, most.into());
+                [u64::from(lanes) * rows, cols]
             }
-        }
-    }
-
-    /// The size that every subgroup must have, if the variant shuffles.
-    pub fn subgroup_lanes(self) -> Option<u32> {
-        match self {
-            Self::MatmulShuffled { lanes, .. }
-            | Self::AttentionShuffled { lanes, .. }
-            | Self::AttentionBackwardShuffled { lanes, .. } => Some(lanes),
-            _ => None,
-        }
-    }
-
-    pub fn runs_on(self, adapter: &Adapter) -> bool {
-        // Shuffling and broadcasting variants keep hundreds of sums in a lane. A real GPU would spill
-        // them, and could take long enough to trip its watchdog.
-        if let Some(lanes) = self.subgroup_lanes() {
-            return adapter.is_software() && adapter.subgroup_lanes == Some((lanes, lanes));
-        }
-        match self {
-            Self::MatmulBroadcast { .. } | Self::AttentionBroadcast { .. } => adapter.is_software(),
-            // llvmpipe divides to find each lane's index, which a long run of work hides.
-            Self::Stream { vec4s: 16.., .. } => adapter.is_software(),
-            Self::Stream { lanes, .. } => lanes <= adapter.max_workgroup_lanes,
-            Self::Rows { lanes, subgroups } => {
-                lanes <= adapter.max_workgroup_lanes && (!subgroups || adapter.subgroup_lanes.is_some())
-            }
-            // A workgroup must be whole subgroups, and is best as four.
-            Self::MatmulCooperative { size, lanes } => {
-                adapter.matrix_units.iter().any(|&(offered, _)| offered == size)
-                    && adapter.subgroup_lanes.is_some_and(|(_, most)| lanes.is_multiple_of(most))
-                    && lanes <= adapter.max_workgroup_lanes
-            }
-            Self::MatmulStaged { .. } => adapter.max_workgroup_lanes >= 256,
-            _ => true,
+            Self::Flat(vec4s) => [u64::from(vec4s).div_ceil(cols.div_ceil(4)), cols],
         }
     }
 }
 
-/// The name in results and for `--kernel`.
-impl fmt::Display for Variant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Stream { lanes, vec4s } => write!(f, "stream-{lanes}x{}", 4 * vec4s),
-            Self::Rows { lanes, subgroups: false } => write!(f, "rows-{lanes}"),
-            Self::Rows { lanes, subgroups: true } => write!(f, "rows-subgroups-{lanes}"),
-            Self::MatmulPlain => write!(f, "matmul-plain"),
-            Self::MatmulStaged { rows, cols } => write!(f, "matmul-staged-{rows}x{cols}"),
-            Self::MatmulSplit => write!(f, "matmul-split"),
-            Self::MatmulCooperative { size, lanes } => write!(f, "matmul-cooperative-{size}x{size}-{lanes}"),
-            Self::MatmulRegisters => write!(f, "matmul-registers"),
-            Self::MatmulBroadcast { lanes, rows, col4s } => {
-                write!(f, "matmul-broadcast-{rows}x{}", 4 * col4s * lanes)
-            }
-            Self::MatmulShuffled { lanes, rows, col4s } => {
-                write!(f, "matmul-shuffled-{rows}x{}", 4 * col4s * lanes)
-            }
-            Self::AttentionTiled { rows } => write!(f, "attention-tiled-{}", 16 * rows),
-            Self::AttentionBroadcast { lanes, rows } => write!(f, "attention-broadcast-{lanes}x{rows}"),
-            Self::AttentionShuffled { lanes, rows } => write!(f, "attention-shuffled-{lanes}x{rows}"),
-            Self::AttentionBackwardTiled { rows } => write!(f, "attention-backward-tiled-{}", 16 * rows),
-            Self::AttentionBackwardShuffled { lanes, rows } => {
-                write!(f, "attention-backward-shuffled-{lanes}x{rows}")
-            }
+impl std::fmt::Display for Need {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Software => write!(f, "a software adapter"),
+            Self::Subgroups => write!(f, "subgroups"),
+            Self::OneSubgroup => write!(f, "subgroups of its own size"),
+            Self::MatrixUnits(side) => write!(f, "{side}x{side} matrix units"),
+            Self::Dtype(dtype) => write!(f, "{dtype}"),
+            Self::ColsUpTo(most) => write!(f, "rows of at most {most} values"),
         }
     }
 }

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choices, Coverage, OpTime, ReadSpeed, Runner, Session, Timing, timing};
+use super::OpTime;
+use crate::exec::{ReadSpeed, Runner, Session, Timing, timing};
 use crate::status::{Fault, Stage};
+use crate::tune::Choices;
+use crate::verify::Coverage;
 use crate::workload::Workload;
 
 /// The most time that a sampled step's dispatches get.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Runner, timing};
-use crate::graph::{Loop, Op, Operand};
+use crate::exec::{Runner, timing};
+use crate::graph::{Access, Cost, Operand};
 use crate::stats::six_digits;
 use crate::status::{Fault, Stage};
+use crate::tensor::Loop;
 
 const TIMING_CAP: Duration = Duration::from_millis(200);
 
@@ -38,25 +39,26 @@ impl Runner {
             let (node, schedule) = (&graph.nodes[position], &self.plan.schedules[position]);
             let run = |times| self.run_pieces(position, (0..times).flat_map(|_| schedule.pieces.iter()));
             let ns = timing::time(run(1)?, TIMING_CAP, run)?.step_ns.median;
-            let gflops =
-                node.op.flops_per_step().map(|flops| six_digits(flops * node.work(&node.space) / ns));
-            let bytes =
-                |operands: &[Operand]| operands.iter().map(|o| graph[o.tensor].bytes() as f64).sum::<f64>();
-            let moved =
-                bytes(&node.inputs) + bytes(&node.outputs) * if node.op.updates() { 2.0 } else { 1.0 };
-            // A lookup reads only some of its table.
-            let is_rated = gflops.is_none() && !matches!(node.op, Op::Embed(_));
+            let moved_bytes = |operand: &Operand| {
+                graph[operand.tensor].bytes() as f64
+                    * if operand.access == Access::Update { 2.0 } else { 1.0 }
+            };
+            let (flops, bytes) = match node.op.cost(node) {
+                Cost::Flops { per_step, .. } => (Some(f64::from(per_step) * node.work(&node.space)), None),
+                Cost::Bytes => (None, Some(node.operands.iter().map(moved_bytes).sum::<f64>())),
+                Cost::Unrated => (None, None),
+            };
             Ok(OpTime {
                 op: node.op.name().into(),
                 matrices: node.space.outer_len(),
                 rows: node.space[Loop::Row].len(),
                 cols: node.space[Loop::Col].len(),
                 depth: node.space[Loop::Depth].len(),
-                kernel: schedule.kernel.variant.to_string(),
+                kernel: schedule.kernel.variant.name.clone(),
                 count,
                 total_ns: (ns * count as f64) as u64,
-                gflops,
-                gbps: is_rated.then_some(six_digits(moved / ns)),
+                gflops: flops.map(|flops| six_digits(flops / ns)),
+                gbps: bytes.map(|bytes| six_digits(bytes / ns)),
             })
         };
         self.session().during(Stage::Time, || {

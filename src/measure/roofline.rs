@@ -4,15 +4,16 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::tuner::TRIAL_BYTES;
-use super::{Coverage, Runner, Session};
+use crate::exec::{Runner, Session};
 use crate::gpu::Command;
-use crate::graph::{Contents, Graph, Map};
-use crate::kernels::{MAX_GRID, Variant, fma};
+use crate::graph::Graph;
+use crate::kernels::{MAX_GRID, fma};
 use crate::plan::{BufferLimits, Choice, Plan};
 use crate::stats::six_digits;
 use crate::status::{Fault, Stage, Status};
+use crate::tune::TRIAL_BYTES;
 use crate::units::{GIB, KIB};
+use crate::verify::Coverage;
 
 /// Long enough to hide the cost of a submit.
 const SAMPLE_SECONDS: f64 = 0.02;
@@ -95,12 +96,12 @@ fn fma_gflops(session: &Session) -> Result<f64, Fault> {
 /// With the best of the streaming variants.
 fn copy_gbps(session: &Rc<Session>, bytes: u64) -> Result<f64, Fault> {
     let mut graph = Graph::default();
-    let x = graph.input("x", &[bytes / 2 / COPY_ROW_BYTES, COPY_ROW_BYTES / 4], Contents::Random(1.0));
-    graph.map("copy", Map::Copy, &[x]);
+    let x = graph.noise("x", &[bytes / 2 / COPY_ROW_BYTES, COPY_ROW_BYTES / 4]);
+    graph.copy(x);
     let limits = BufferLimits::new(&session.adapter, None);
-    Variant::all_for(&graph.nodes[0], &session.adapter).try_fold(0.0, |best: f64, variant| {
+    graph.nodes[0].variants_on(&session.adapter).try_fold(0.0, |best: f64, variant| {
         // Even a slow adapter copies one shard well within a watchdog's time.
-        let plan = Plan::new(graph.clone(), limits, |_| Choice { variant, work_per_second: 1e12 })?;
+        let plan = Plan::new(graph.clone(), limits, |_| Choice::new(variant, 1e12))?;
         let runner = Runner::load(session, plan)?;
         runner.verify(Coverage::Spots)?;
         let steps_per_second = best_rate(|steps| Ok(runner.time_steps(steps)?.as_secs_f64()))?;

@@ -32,14 +32,14 @@ pub struct Family {
     pub stores_inputs_first: bool,
     /// A fused matrix has q, k and v for each head in turn, and not all of q first.
     pub fuses_by_head: bool,
-    pub pytorch: Option<Habits>,
+    pub pytorch: Option<TorchBehaviour>,
 }
 
 /// What transformers' code for a family does, where memory shows it.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Habits {
-    pub softmax: Softmax,
+pub struct TorchBehaviour {
+    pub softmax: SoftmaxPrecision,
     pub no_dropout_after_attention: bool,
     /// A variable holds each of these until the layer ends.
     pub keeps_attention_output: bool,
@@ -58,7 +58,7 @@ pub struct Habits {
 /// What eager attention's softmax gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Softmax {
+pub enum SoftmaxPrecision {
     #[default]
     Plain,
     /// Its result is cast to the type of the values.

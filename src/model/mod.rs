@@ -5,6 +5,7 @@ mod config;
 mod download;
 mod family;
 mod hub;
+mod network;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,12 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(test)]
 pub use config::parse as parse_config;
-pub use family::{Family, Habits, Softmax};
+pub use family::{Family, SoftmaxPrecision, TorchBehaviour};
+pub use network::{Network, StepShape};
 pub use source::{BLOCKS, PRESETS, from_path, load};
 
-use crate::graph::Function;
+use crate::ops::Function;
+use crate::tensor::Mask;
 use crate::text::fingerprint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,8 @@ pub struct Model {
     pub rotary_base: f32,
     /// The config scales its rotary angles. That changes no memory and no work, and is not done here.
     pub scales_rotary: bool,
+    /// Whether each token sees only itself and earlier ones. `None` is yes, unless the model has a `classifier`.
+    pub causal: Option<bool>,
     pub window: Option<u64>,
     pub uses_window: bool,
 
@@ -143,6 +148,7 @@ impl Default for Model {
             rotary_share: 1.0,
             rotary_base: 10_000.0,
             scales_rotary: false,
+            causal: None,
             window: None,
             uses_window: true,
             attention_dropout: 0.0,
@@ -158,7 +164,37 @@ impl Default for Model {
     }
 }
 
+/// What may differ from one layer of a model to the next.
+#[derive(Clone, Copy)]
+pub struct Layer {
+    pub mask: Mask,
+}
+
 impl Model {
+    pub fn kv_head_count(&self) -> u64 {
+        self.kv_heads.unwrap_or(self.heads)
+    }
+
+    pub fn head_size(&self) -> u64 {
+        self.head_dim.unwrap_or(self.hidden / self.heads.max(1))
+    }
+
+    pub fn ffn_width(&self) -> u64 {
+        self.ffn.unwrap_or(4 * self.hidden)
+    }
+
+    pub fn is_causal(&self) -> bool {
+        self.causal.unwrap_or(self.classifier.is_none())
+    }
+
+    /// Describes each layer, in order.
+    pub fn layer_list(&self) -> impl Iterator<Item = Layer> + use<> {
+        std::iter::repeat_n(
+            Layer { mask: Mask { causal: self.is_causal(), ..Mask::NONE } },
+            self.layers as usize,
+        )
+    }
+
     /// Covers only the settings that differ from their defaults, so that a new setting changes no earlier hash.
     fn hash_of_settings(&self) -> String {
         let unnamed = Self { name: String::new(), config_hash: None, notes: Vec::new(), ..self.clone() };

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use super::Shards;
 use crate::Error;
 use crate::adapter::Adapter;
-use crate::graph::{Dtype, Graph, Life, Loop, TensorId, VEC4_BYTES};
-use crate::kernels::{Family, MAX_LLVMPIPE_COLS};
+use crate::graph::{ColumnUse, Graph};
+use crate::ops::MAX_LLVMPIPE_COLS;
+use crate::tensor::{Dtype, Lifetime, Loop, TensorId, VEC4_BYTES};
 use crate::units::{GIB, MIB, format_bytes};
 
 /// Smaller buffers share blocks of this size, the least that wgpu's allocator allows.
@@ -71,7 +72,7 @@ impl Layout {
         if shards.iter().fold(0_u64, |count, shards| count.saturating_add(shards.count())) > MAX_SHARDS {
             return Err(too_many(&format!("{MAX_SHARDS} shards"), limits));
         }
-        let reduced = graph.nodes.iter().filter(|node| Family::of(node.op) == Family::Rows);
+        let reduced = graph.nodes.iter().filter(|node| node.op.loops().columns == ColumnUse::Reduced);
         let cols = reduced.map(|node| node.space[Loop::Col].len()).max();
         if let Some(cols) = cols.filter(|&cols| cols > limits.max_reduced_cols) {
             return Err(Error::input(
@@ -88,7 +89,7 @@ impl Layout {
                     format_args!(
                         "keep its width of {} at or below {}",
                         tensor.cols(),
-                        limits.max_bytes / tensor.dtype.vec4_bytes()
+                        tensor.dtype.values_in(limits.max_bytes / 4)
                     ),
                 ));
             }
@@ -166,7 +167,8 @@ fn assign_buffers(graph: &Graph, shards: &[Shards]) -> (Vec<PlannedBuffer>, Vec<
     let mut passed = vec![0; shards.len()];
     for (bytes, tensor, shard) in order {
         let (born, dies) = lifetimes[tensor];
-        let (dtype, transient) = (graph.tensors[tensor].dtype, graph.tensors[tensor].life != Life::Always);
+        let (dtype, transient) =
+            (graph.tensors[tensor].dtype, graph.tensors[tensor].lifetime != Lifetime::Always);
         let is_free = |(buffer, tenants): &(usize, Vec<(usize, usize)>)| {
             buffers[*buffer].dtype == dtype && tenants.iter().all(|&(b, d)| d < born || dies < b)
         };

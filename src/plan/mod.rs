@@ -1,6 +1,7 @@
 //! From a graph and an adapter's limits to buffers and dispatches. Pure: nothing here needs a GPU.
 
 mod dispatch;
+mod kernel;
 mod layout;
 mod pieces;
 mod shards;
@@ -9,26 +10,35 @@ mod tests;
 
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-pub use dispatch::{Dispatch, Params};
+pub use dispatch::Dispatch;
+pub use kernel::Kernel;
 pub use layout::{BLOCK_BYTES, BufferLimits, Layout};
 pub use pieces::Pieces;
 pub use shards::Shards;
 
-use crate::graph::{Graph, Node, Region};
-use crate::kernels::{Kernel, Variant};
+use crate::graph::{Graph, Node};
+use crate::kernels::Variant;
 use crate::status::{Fault, Status};
+use crate::tensor::Region;
 
 /// How long a submit should take: far below any watchdog, and far above the cost of submitting.
 pub const SUBMIT_TIME: Duration = Duration::from_millis(50);
 
-/// A variant, and how fast it ran on the adapter.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The name of a variant, and how fast it ran on the adapter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
-    pub variant: Variant,
+    pub variant: String,
     /// In the units of [`Kernel::padded_work`].
     pub work_per_second: f64,
+}
+
+impl Choice {
+    pub fn new(variant: &Variant, work_per_second: f64) -> Self {
+        Self { variant: variant.name.clone(), work_per_second }
+    }
 }
 
 /// How one node runs.
@@ -65,7 +75,7 @@ impl Plan {
     pub fn on(graph: Graph, layout: Layout, choose: impl Fn(&Node) -> Choice) -> Self {
         let schedule = |node| {
             let Choice { variant, work_per_second } = choose(node);
-            let kernel = Kernel::new(variant, node);
+            let kernel = Kernel::named(&variant, node);
             let pieces = Pieces::new(node, &layout, &kernel, work_per_second * SUBMIT_TIME.as_secs_f64());
             Schedule { kernel, pieces, work_per_second }
         };
@@ -80,12 +90,7 @@ impl Plan {
 
     /// The variants in use, in order, joined by `+`.
     pub fn kernel_names(&self) -> String {
-        let mut names: Vec<String> = Vec::new();
-        for name in self.schedules.iter().map(|schedule| schedule.kernel.variant.to_string()) {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names.join("+")
+        let names: IndexSet<&str> = self.schedules.iter().map(|s| s.kernel.variant.name.as_str()).collect();
+        Vec::from_iter(names).join("+")
     }
 }

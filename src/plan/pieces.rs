@@ -1,8 +1,9 @@
 //! Cutting a node's loops into pieces that each fit one dispatch.
 
-use super::Layout;
-use crate::graph::{Loop, Node, Op, Region, Span};
-use crate::kernels::{Kernel, MAX_DEPTH, MAX_GRID};
+use super::{Kernel, Layout};
+use crate::graph::{ColumnUse, Dim, Node, Reduction};
+use crate::kernels::MAX_GRID;
+use crate::tensor::{Loop, Region, Span};
 
 /// With fewer workgroups than this even a small adapter idles, so the reduction is cut first.
 const FEW_WORKGROUPS: u64 = 8;
@@ -15,11 +16,10 @@ const DEPTH_UNIT: u64 = 32;
 ///
 /// A *patch* is a box of the output; its pieces are the successive parts of its reduction. Only the cuts
 /// are stored, so memory does not grow with the number of pieces.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Pieces {
+    node: Node,
     cuts: [Vec<Span>; 6],
-    lower_triangular: bool,
-    upper_triangular: bool,
 }
 
 impl Pieces {
@@ -28,22 +28,18 @@ impl Pieces {
         let cells = Loop::ALL.map(|axis| shard_cells(node, layout, axis));
         let longest = cells.each_ref().map(|cells| cells.iter().map(|cell| cell.len()).max().unwrap_or(1));
         let mut units = [1, 1, 1, kernel.tile_rows, kernel.tile_cols, DEPTH_UNIT];
-        if !node.op.splits_cols() {
+        if node.op.loops().columns != ColumnUse::Split {
             units[Loop::Col as usize] = longest[Loop::Col as usize];
         }
         // A lookup does not walk its table, so nothing is gained by cutting that.
-        if let Op::Embed(_) = node.op {
+        if let Reduction::Gather(_) = node.op.loops().reduction {
             units[Loop::Depth as usize] = longest[Loop::Depth as usize];
         }
         let lengths = piece_lengths(node, kernel, longest, units, max_work, layout.carry_bytes());
         let cuts = std::array::from_fn(|axis| {
             cells[axis].iter().flat_map(|&cell| even_parts(cell, lengths[axis], units[axis])).collect()
         });
-        Self {
-            cuts,
-            lower_triangular: node.is_lower_triangular(),
-            upper_triangular: node.is_upper_triangular(),
-        }
+        Self { node: node.clone(), cuts }
     }
 
     pub fn patch_count(&self) -> u64 {
@@ -65,12 +61,13 @@ impl Pieces {
         (0..self.patch_count()).map(|index| self.patch(index))
     }
 
-    /// The pieces of `patch`, in the order that they must run, less those that a causal mask hides.
+    /// The pieces of `patch`, in the order that they must run. Pieces that a mask hides are left out.
     pub fn of_patch(&self, patch: Region) -> impl Iterator<Item = Region> {
-        let depths = self.cuts[Loop::Depth as usize].iter();
-        depths
-            .skip_while(move |depth| self.upper_triangular && depth.end <= patch[Loop::Row].start)
-            .take_while(move |depth| !self.lower_triangular || depth.start < patch[Loop::Row].end)
+        let needed = self.node.depth_of(patch[Loop::Row]);
+        self.cuts[Loop::Depth as usize]
+            .iter()
+            .skip_while(move |depth| depth.end <= needed.start)
+            .take_while(move |depth| depth.start < needed.end)
             .map(move |&depth| patch.with(Loop::Depth, depth))
     }
 
@@ -79,14 +76,22 @@ impl Pieces {
     }
 }
 
-/// The spans of `axis` between the shard boundaries of all operands.
+/// Cuts `axis` wherever any operand moves to another shard, or to the next index of a divided dimension.
 fn shard_cells(node: &Node, layout: &Layout, axis: Loop) -> Vec<Span> {
     let mut cells = vec![node.space[axis]];
-    for operand in node.operands() {
-        if let Some(dimension) = operand.dimension_of(axis) {
-            let (shards, rank) = (layout.shards(operand.tensor), operand.dims.len());
-            cells = cells.into_iter().flat_map(|cell| shards.split_span(rank, dimension, cell)).collect();
-        }
+    for operand in &node.operands {
+        let Some(dimension) = operand.dimension_of(axis) else { continue };
+        let (shards, rank, dim) =
+            (layout.shards(operand.tensor), operand.dims.len(), operand.dims[dimension]);
+        let split = |cell: Span| -> Vec<Span> {
+            if let Dim::Divided(_, divisor) = dim {
+                return cell.split_every(divisor).collect();
+            }
+            let touched = dim.touched_by(cell);
+            let (parts, offset) = (shards.split_span(rank, dimension, touched), touched.start - cell.start);
+            parts.into_iter().map(|part| Span::new(part.start - offset, part.end - offset)).collect()
+        };
+        cells = cells.into_iter().flat_map(split).collect();
     }
     cells
 }
@@ -102,16 +107,17 @@ fn piece_lengths(
 ) -> [u64; 6] {
     let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| axis as usize);
     let mut lengths = longest;
-    lengths[depth] = lengths[depth].min(MAX_DEPTH.max(units[depth]));
+    lengths[depth] = lengths[depth].min(kernel.variant.max_depth.max(units[depth]));
     loop {
         let piece = Region::of_lengths(lengths);
         let grid = kernel.grid(&piece);
-        // Under a causal mask, a piece in one corner or the other is the dearest.
-        let at_end = |axis: Loop| {
+        // Under a mask, a piece in one of the corners has the most work.
+        let at_end = |piece: Region, axis: Loop| {
             piece.with(axis, Span::new(node.space[axis].end - piece[axis].len(), node.space[axis].end))
         };
-        let heavy =
-            [Loop::Row, Loop::Depth].iter().any(|&axis| kernel.padded_work(node, &at_end(axis)) > max_work);
+        let last_rows = at_end(piece, Loop::Row);
+        let corners = [piece, last_rows, at_end(piece, Loop::Depth), at_end(last_rows, Loop::Depth)];
+        let heavy = corners.iter().any(|corner| kernel.padded_work(node, corner) > max_work);
 
         let outer = (0..row).find(|&axis| lengths[axis] > 1);
         let can_halve = |axis: usize| lengths[axis] > units[axis];
@@ -119,8 +125,8 @@ fn piece_lengths(
         let longer_side =
             [col, row].into_iter().filter(|&axis| can_halve(axis)).max_by_key(|&axis| lengths[axis]);
         // A table's gradient adds to its rows again and again, even within one piece.
-        let uses_carry =
-            lengths[depth] < node.space[Loop::Depth].len() || matches!(node.op, Op::EmbedBackward(_));
+        let uses_carry = lengths[depth] < node.space[Loop::Depth].len()
+            || matches!(node.op.loops().reduction, Reduction::Scatter { .. });
         let axis = if grid[0] > MAX_GRID {
             Some(col)
         } else if grid[1] > MAX_GRID {

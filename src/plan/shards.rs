@@ -1,15 +1,16 @@
 //! How a tensor is split over buffers.
 
-use crate::graph::{Span, Tensor};
+use crate::tensor::{Span, Tensor};
 
 /// A split of one dimension into chunks. The dimensions outside it are split at every index and those
 /// inside it are whole, so each shard is a contiguous box. Rows are never split.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shards {
     shape: Vec<u64>,
-    /// The vec4s from one index of each dimension to the next, for all but the last dimension.
+    /// The blocks from one index of each dimension to the next, for all but the last dimension.
     strides: Vec<u64>,
-    vec4_bytes: u64,
+    block_len: u64,
+    block_bytes: u64,
     split: usize,
     chunk: u64,
 }
@@ -18,20 +19,21 @@ pub struct Shards {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Location {
     pub shard: usize,
-    pub offset_vec4s: u64,
+    pub offset_blocks: u64,
 }
 
 impl Shards {
     /// Shards are at most `shard_bytes`, or four rows if that is more.
     pub fn new(tensor: &Tensor, shard_bytes: u64) -> Self {
-        let (row_dimension, vec4_bytes) = (tensor.shape.len() - 2, tensor.dtype.vec4_bytes());
-        let mut strides = vec![tensor.row_bytes() / vec4_bytes; row_dimension + 1];
+        let (row_dimension, storage) = (tensor.shape.len() - 2, tensor.dtype.storage());
+        let (block_len, block_bytes) = (storage.block_len, storage.block_bytes);
+        let mut strides = vec![tensor.row_bytes() / block_bytes; row_dimension + 1];
         for dimension in (0..row_dimension).rev() {
             strides[dimension] = strides[dimension + 1].saturating_mul(tensor.shape[dimension + 1]);
         }
-        let shard_vec4s = shard_bytes / vec4_bytes;
-        let split = strides.iter().position(|&stride| stride <= shard_vec4s).unwrap_or(row_dimension);
-        let fitting = shard_vec4s / strides[split];
+        let shard_blocks = shard_bytes / block_bytes;
+        let split = strides.iter().position(|&stride| stride <= shard_blocks).unwrap_or(row_dimension);
+        let fitting = shard_blocks / strides[split];
         let chunk = match fitting {
             _ if split != row_dimension || fitting >= tensor.shape[split] => fitting,
             // Whole tiles waste no lanes.
@@ -42,7 +44,8 @@ impl Shards {
         Self {
             shape: tensor.shape.clone(),
             strides,
-            vec4_bytes,
+            block_len,
+            block_bytes,
             split,
             chunk: chunk.min(tensor.shape[split]),
         }
@@ -54,7 +57,7 @@ impl Shards {
 
     pub fn bytes(&self, shard: usize) -> u64 {
         let start = shard as u64 % self.chunks() * self.chunk;
-        self.chunk.min(self.shape[self.split] - start) * self.strides[self.split] * self.vec4_bytes
+        self.chunk.min(self.shape[self.split] - start) * self.strides[self.split] * self.block_bytes
     }
 
     /// Cuts `span` at the shard boundaries of one dimension. Here and below, a `rank` of two means the
@@ -81,12 +84,12 @@ impl Shards {
     }
 
     /// The stride within a shard, of any dimension but the last.
-    pub fn stride_vec4s(&self, rank: usize, dimension: usize) -> u64 {
+    pub fn stride_blocks(&self, rank: usize, dimension: usize) -> u64 {
         let dimension = dimension + self.shape.len() - rank;
         if dimension < self.split { 0 } else { self.strides[dimension] }
     }
 
-    /// Finds the vec4 that holds the element at `index`.
+    /// Finds the block that holds the element at `index`.
     pub fn locate(&self, index: &[u64]) -> Location {
         if index.len() < self.shape.len() {
             let offset = index[0] * self.strides[self.strides.len() - 1];
@@ -99,9 +102,9 @@ impl Shards {
         let inside: u64 = (split + 1..self.strides.len()).map(|d| index[d] * self.strides[d]).sum();
         Location {
             shard: (outside * self.chunks() + index[split] / self.chunk) as usize,
-            offset_vec4s: index[split] % self.chunk * self.strides[split]
+            offset_blocks: index[split] % self.chunk * self.strides[split]
                 + inside
-                + index[index.len() - 1] / 4,
+                + index[index.len() - 1] / self.block_len,
         }
     }
 

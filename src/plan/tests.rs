@@ -3,8 +3,11 @@ use std::collections::HashSet;
 use proptest::prelude::*;
 
 use super::*;
-use crate::graph::{Dim, Dtype, Life, Loop, Op, Span, TensorId};
-use crate::kernels::{MAX_DEPTH, MAX_GRID, variant};
+use crate::graph::{Dim, Reduction};
+use crate::kernels::MAX_GRID;
+use crate::ops::attention::{FusedAttention, Qkv};
+use crate::ops::matmul::{Factors, Matmul};
+use crate::tensor::{Dtype, Lifetime, Loop, Mask, Span, TensorId};
 use crate::units::{GIB, MIB};
 use crate::workload::{Activation, Attention, Block, Pass, Workload};
 
@@ -35,28 +38,43 @@ fn workloads() -> impl Strategy<Value = Workload> {
 
 fn plan(graph: Graph, shard_bytes: u64, pick: usize, work_per_second: f64) -> Plan {
     let choose = |node: &Node| {
-        let variants: Vec<_> = variant::ALL.iter().filter(|variant| variant.computes(node)).collect();
-        Choice { variant: *variants[pick % variants.len()], work_per_second }
+        let variants: Vec<_> = node.variants().collect();
+        Choice::new(variants[pick % variants.len()], work_per_second)
     };
     Plan::new(graph, BufferLimits { shard_bytes, ..BufferLimits::LARGEST }, choose).unwrap()
 }
 
+/// Attention through any mask, after its keys are added to a cache that two sequences share.
+fn cached_graphs() -> impl Strategy<Value = Graph> {
+    (0..200_u64, 1..150_u64, any::<bool>(), prop::option::of(1..100_u64)).prop_map(
+        |(cached, new, causal, window)| {
+            let mut graph = Graph::default();
+            let (q, x) = (graph.noise("q", &[4, 1, 1, new, 8]), graph.noise("x", &[2, new, 8]));
+            let cache = graph.noise("cache", &[2, 1, 1, cached + new, 8]);
+            graph.split_heads_into(cache, cached, x, None);
+            let (mask, key_lengths) = (Mask { query_offset: cached, causal, window }, graph.key_lengths(4));
+            graph.attention(FusedAttention { mask, scale: 1.0 }, Qkv { q, k: cache, v: cache, key_lengths });
+            graph
+        },
+    )
+}
+
 fn plans() -> impl Strategy<Value = Plan> {
+    let graphs = prop_oneof![3 => workloads().prop_map(|workload| workload.graph()), 1 => cached_graphs()];
     let shard_bytes = (10.0..20.0_f64).prop_map(|exponent| exponent.exp2() as u64);
-    (workloads(), shard_bytes, any::<usize>(), 5.0..10.0_f64).prop_map(|(workload, bytes, pick, exponent)| {
-        plan(workload.graph(), bytes, pick, 10_f64.powf(exponent))
-    })
+    (graphs, shard_bytes, any::<usize>(), 5.0..10.0_f64)
+        .prop_map(|(graph, bytes, pick, exponent)| plan(graph, bytes, pick, 10_f64.powf(exponent)))
 }
 
 /// Graphs in which results are read again at any later time, as residuals and gradients are.
 fn branching_graphs() -> impl Strategy<Value = Graph> {
     prop::collection::vec((any::<usize>(), 1..40_u64), 1..20).prop_map(|steps| {
         let mut graph = Graph::default();
-        let mut results = vec![graph.input("x", &[50, 8], crate::graph::Contents::Random(1.0))];
+        let mut results = vec![graph.noise("x", &[50, 8])];
         for (pick, cols) in steps {
             let input = results[pick % results.len()];
             let weight = graph.weight("w", [graph[input].cols(), cols], 1);
-            results.push(graph.matmul("y", crate::graph::Matmul::PLAIN, &[input, weight]));
+            results.push(graph.matmul("y", Matmul::PLAIN, Factors::of(input, weight)));
         }
         graph.keep(results[results.len().div_ceil(2)], "output");
         graph
@@ -84,16 +102,15 @@ proptest! {
                             let reached = &mut reached[((matrix * rows + row) * cols + col) as usize];
                             let start = part[Loop::Depth].start;
                             assert_eq!(node.begins(&piece), *reached == 0);
-                            let skips_only_the_masked = *reached == 0 && node.is_upper_triangular() && start <= row;
+                            let skips_only_the_masked = *reached == 0 && start <= node.depth_of(Span::single(row)).start;
                             assert!(*reached == start || skips_only_the_masked, "a gap, an overlap or a wrong order");
                             *reached = part[Loop::Depth].end;
                         }
                     }
                 }
             }
-            let causal = node.is_lower_triangular();
             for (index, reached) in (0..).zip(reached) {
-                let needed = if causal { index / cols % rows + 1 } else { depth };
+                let needed = node.depth_of(Span::single(index / cols % rows)).end;
                 assert!((needed..=depth).contains(&reached));
             }
             let work: f64 = schedule.pieces.iter().map(|piece| node.work(&piece)).sum();
@@ -104,13 +121,13 @@ proptest! {
     #[test]
     fn a_piece_starts_on_a_vec4_and_stays_in_one_shard_of_each_operand(plan in plans()) {
         for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
-            for (piece, operand) in schedule.pieces.iter().flat_map(|p| node.operands().map(move |o| (p, o))) {
+            for (piece, operand) in schedule.pieces.iter().flat_map(|p| node.operands.iter().map(move |o| (p, o))) {
                 let spans = node.spans(operand, &plan.graph[operand.tensor], &piece);
                 let shards = plan.layout.shards(operand.tensor);
                 let corner = |pick: fn(&Span) -> u64| shards.locate(&spans.iter().map(pick).collect::<Vec<_>>());
                 let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
                 prop_assert_eq!(first.shard, last.shard);
-                prop_assert!(plan.graph[operand.tensor].dtype.vec4_bytes() * last.offset_vec4s < shards.bytes(last.shard));
+                prop_assert!(plan.graph[operand.tensor].dtype.storage().block_bytes * last.offset_blocks < shards.bytes(last.shard));
                 prop_assert!(spans[spans.len() - 1].start % 4 == 0 || operand.dims.contains(&Dim::Heads));
             }
         }
@@ -122,15 +139,15 @@ proptest! {
         shard_bytes in 1024..20_000_u64,
     ) {
         let layout = Layout::new(&graph, BufferLimits { shard_bytes, ..BufferLimits::LARGEST }).unwrap();
-        let touches = |nodes: &[Node], id| nodes.iter().any(|node| node.operands().any(|o| o.tensor == id));
+        let touches = |nodes: &[Node], id| nodes.iter().any(|node| node.operands.iter().any(|o| o.tensor == id));
         for now in 0..graph.nodes.len() {
             let mut taken = HashSet::new();
             for id in (0..graph.tensors.len()).map(TensorId) {
                 let (written, needed) = (touches(&graph.nodes[..=now], id), touches(&graph.nodes[now..], id));
-                let live = match graph[id].life {
-                    Life::Always => true,
-                    Life::ToTheEnd => written,
-                    Life::WhileNeeded => written && needed,
+                let live = match graph[id].lifetime {
+                    Lifetime::Always => true,
+                    Lifetime::ToTheEnd => written,
+                    Lifetime::WhileNeeded => written && needed,
                 };
                 for (buffer, bytes) in shards_of(&layout, id).filter(|_| live) {
                     prop_assert!(taken.insert(buffer), "buffer {} is shared during node {}", buffer, now);
@@ -183,9 +200,10 @@ fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
             let patches = [0, schedule.pieces.patch_count() - 1].map(|index| schedule.pieces.patch(index));
             for piece in patches.into_iter().flat_map(|patch| schedule.pieces.of_patch(patch)) {
                 assert!(schedule.kernel.grid(&piece).iter().all(|groups| (1..=MAX_GRID).contains(groups)));
-                assert!(piece[Loop::Depth].len() <= MAX_DEPTH || matches!(node.op, Op::Embed(_)));
-                let is_whole =
-                    piece[Loop::Depth] == node.space[Loop::Depth] && !matches!(node.op, Op::EmbedBackward(_));
+                let reduction = node.op.loops().reduction;
+                assert!(piece[Loop::Depth].len() <= 4096 || matches!(reduction, Reduction::Gather(_)));
+                let is_whole = piece[Loop::Depth] == node.space[Loop::Depth]
+                    && !matches!(reduction, Reduction::Scatter { .. });
                 assert!(is_whole || node.carry_bytes(&piece) <= plan.layout.carry_bytes(), "{workload:?}");
                 assert!(
                     schedule.estimated_seconds(node, &piece) <= SUBMIT_TIME.as_secs_f64(),

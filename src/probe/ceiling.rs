@@ -1,7 +1,7 @@
 //! Running a search: one probe after another, each on record before the next.
 
 use super::search::{next_size, safe_gbps};
-use super::{Attempt, Ladder, stops};
+use super::{Attempt, SearchSizes, stops};
 use crate::measure::Measurement;
 use crate::status::{Fault, Status};
 use crate::workload::Workload;
@@ -37,8 +37,8 @@ impl Outcome {
 }
 
 /// The adapter as a search sees it, and where its findings go.
-pub trait Subject {
-    type Stop;
+pub trait ProbeTarget {
+    type Abort;
 
     /// Memory that reads far more slowly than `safe_gbps`, or than the rest of it, ends the probe as a spill.
     /// `near_ceiling` asks for a worker that no earlier probe has left anything in.
@@ -47,29 +47,29 @@ pub trait Subject {
         workload: &Workload,
         safe_gbps: Option<f64>,
         near_ceiling: bool,
-    ) -> Result<Result<Measurement, Fault>, Self::Stop>;
+    ) -> Result<Result<Measurement, Fault>, Self::Abort>;
 
-    fn record(&mut self, outcome: &Outcome) -> Result<(), Self::Stop>;
+    fn record(&mut self, outcome: &Outcome) -> Result<(), Self::Abort>;
 }
 
 /// Goes on from `history` until the ceiling is known.
-pub fn find_ceiling<S: Subject>(
-    ladder: &Ladder,
+pub fn find_ceiling<S: ProbeTarget>(
+    sizes: &SearchSizes,
     mut history: Vec<Attempt>,
-    subject: &mut S,
-) -> Result<(), S::Stop> {
-    while let Some(steps) = next_size(ladder, &history) {
-        let workload = ladder.growth.at(steps);
-        let result = match ladder.admit(steps) {
-            Ok(()) => subject.probe(&workload, safe_gbps(&history, steps), !stops(&history).is_empty())?,
+    target: &mut S,
+) -> Result<(), S::Abort> {
+    while let Some(steps) = next_size(sizes, &history) {
+        let workload = sizes.growth.at(steps);
+        let result = match sizes.admit(steps) {
+            Ok(()) => target.probe(&workload, safe_gbps(&history, steps), !stops(&history).is_empty())?,
             Err(limit) => Err(limit),
         };
         let earlier = history.iter().filter(|attempt| attempt.steps == steps);
         let tries = earlier.map(|attempt| attempt.number.unwrap_or(1)).max().unwrap_or(0);
-        let (planned_bytes, number) = (ladder.planned_bytes(steps).ok(), Some(tries.saturating_add(1)));
+        let (planned_bytes, number) = (sizes.planned_bytes(steps).ok(), Some(tries.saturating_add(1)));
         let outcome = Outcome { workload, planned_bytes, result, number };
         history.push(outcome.attempt(steps));
-        subject.record(&outcome)?;
+        target.record(&outcome)?;
     }
     Ok(())
 }

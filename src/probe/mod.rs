@@ -1,23 +1,23 @@
 //! Probing in a worker process, and the search for a ceiling.
 
 mod ceiling;
-mod claim;
 mod clock;
-mod ladder;
+mod lock;
 mod prober;
 mod process;
 mod protocol;
 mod search;
+mod sizes;
 mod stderr;
 mod stops;
 #[cfg(test)]
 mod tests;
 mod worker;
 
-pub use ceiling::{Outcome, Subject, find_ceiling};
-pub use claim::Claim;
-pub use ladder::Ladder;
+pub use ceiling::{Outcome, ProbeTarget, find_ceiling};
+pub use lock::AdapterLock;
 pub use prober::{Listener, Prober, adapters};
 pub use search::is_narrow;
+pub use sizes::SearchSizes;
 pub use stops::{Attempt, stops};
 pub use worker::serve;

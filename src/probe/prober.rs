@@ -6,13 +6,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::clock::AwakeClock;
-use super::process::{Patience, Worker};
+use super::process::{Timeouts, Worker};
 use super::protocol::{Request, Task};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::interrupt::Interrupted;
-use crate::kernels::Variant;
-use crate::measure::{self, Deviation, Job, Measurement, Policy, Roofline, Tuned};
+use crate::measure::{Job, Measurement, Roofline};
 use crate::status::{Fault, Stage, Status};
+use crate::tune::{Policy, Tuned, cached_choices};
+use crate::verify::Deviation;
 use crate::workload::Workload;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(3);
@@ -20,7 +21,7 @@ const REOPEN_PAUSE: Duration = Duration::from_secs(3);
 const MAX_REMEASUREMENTS: usize = 3;
 
 /// The worker's answer or its fault, unless the user interrupted.
-pub type Answer<T> = Result<Result<T, Fault>, Interrupted>;
+pub type Reply<T> = Result<Result<T, Fault>, Interrupted>;
 
 /// Who is told what a worker is doing.
 pub trait Listener {
@@ -29,16 +30,16 @@ pub trait Listener {
 }
 
 /// Lists the adapters from a worker, so that the parent never loads a driver.
-pub fn adapters(program: &Path) -> Answer<Vec<Adapter>> {
-    let patience = Patience { silence: Duration::ZERO, time_left: None, host_floor_bytes: 0 };
+pub fn adapters(program: &Path) -> Reply<Vec<Adapter>> {
+    let timeouts = Timeouts { silence: Duration::ZERO, time_left: None, host_floor_bytes: 0 };
     despite_stray_signals(|| match Worker::start(program) {
-        Ok(mut worker) => worker.ask(&Request::Adapters, patience, &mut AwakeClock::start(), &|_| ()),
+        Ok(mut worker) => worker.ask(&Request::Adapters, timeouts, &mut AwakeClock::start(), &|_| ()),
         Err(fault) => Ok(Err(fault)),
     })
 }
 
 /// Asks again if the worker dies, until that has repeated. A search does this itself, with a row for each try.
-fn despite_stray_signals<T>(mut ask: impl FnMut() -> Answer<T>) -> Answer<T> {
+fn despite_stray_signals<T>(mut ask: impl FnMut() -> Reply<T>) -> Reply<T> {
     let mut deaths = 1;
     loop {
         match ask()? {
@@ -55,7 +56,7 @@ fn despite_stray_signals<T>(mut ask: impl FnMut() -> Answer<T>) -> Answer<T> {
 pub struct Prober<'a> {
     program: PathBuf,
     adapter: Adapter,
-    patience: Patience,
+    timeouts: Timeouts,
     listener: &'a dyn Listener,
     worker: Option<Worker>,
 }
@@ -70,13 +71,13 @@ impl<'a> Prober<'a> {
         host_floor_bytes: u64,
         listener: &'a dyn Listener,
     ) -> Self {
-        let patience = Patience { silence, time_left: None, host_floor_bytes };
-        Self { program: program.into(), adapter: adapter.clone(), patience, listener, worker: None }
+        let timeouts = Timeouts { silence, time_left: None, host_floor_bytes };
+        Self { program: program.into(), adapter: adapter.clone(), timeouts, listener, worker: None }
     }
 
     /// From now on, the calls of [`Prober::measure`] may take this long together.
     pub fn limit_time(&mut self, limit: Duration) {
-        self.patience.time_left = Some(limit);
+        self.timeouts.time_left = Some(limit);
     }
 
     /// What the driver said of its memory before the latest probe.
@@ -94,9 +95,8 @@ impl<'a> Prober<'a> {
         !std::mem::take(&mut self.adapter.matrix_units).is_empty()
     }
 
-    pub fn tune(&mut self, workload: &Workload, policy: &Policy, max_bytes: Option<u64>) -> Answer<Tuned> {
-        let choices = measure::cached_choices(&self.adapter, policy);
-        if choices.cover(&workload.graph()) {
+    pub fn tune(&mut self, workload: &Workload, policy: &Policy, max_bytes: Option<u64>) -> Reply<Tuned> {
+        if let Some(choices) = cached_choices(&self.adapter, policy, &workload.graph()) {
             return Ok(Ok(Tuned { choices, warnings: Vec::new() }));
         }
         let tuned = self.ask(&Task::Tune(workload.clone(), policy.clone(), max_bytes));
@@ -105,11 +105,11 @@ impl<'a> Prober<'a> {
         tuned
     }
 
-    pub fn roofline(&mut self, max_bytes: Option<u64>) -> Answer<Roofline> {
+    pub fn roofline(&mut self, max_bytes: Option<u64>) -> Reply<Roofline> {
         self.ask(&Task::Roofline(max_bytes))
     }
 
-    pub fn measure(&mut self, job: Job) -> Answer<Measurement> {
+    pub fn measure(&mut self, job: Job) -> Reply<Measurement> {
         let task = Task::Measure(job);
         match self.measure_unpaused(&task)? {
             // A card may still be recovering from the last worker's end.
@@ -121,20 +121,20 @@ impl<'a> Prober<'a> {
         }
     }
 
-    pub fn verify(&mut self, case: usize, variant: Variant) -> Answer<f64> {
-        self.ask(&Task::Verify(case, variant))
+    pub fn verify(&mut self, case: usize, variant: &str) -> Reply<f64> {
+        self.ask(&Task::Verify(case, variant.into()))
     }
 
-    pub fn compare(&mut self, case: &Path, variants: &[Variant]) -> Answer<Vec<Deviation>> {
+    pub fn compare(&mut self, case: &Path, variants: &[String]) -> Reply<Vec<Deviation>> {
         self.ask(&Task::Compare(case.into(), variants.into()))
     }
 
     /// A pause would pass for slowness, so timings with one in them are thrown away, and cost the search no time.
-    fn measure_unpaused(&mut self, task: &Task) -> Answer<Measurement> {
+    fn measure_unpaused(&mut self, task: &Task) -> Reply<Measurement> {
         let mut remeasurements = 0;
         loop {
             let mut clock = AwakeClock::start();
-            let answer = self.ask_once(task, self.patience, &mut clock)?;
+            let answer = self.ask_once(task, self.timeouts, &mut clock)?;
             let rests_on_timing = answer.as_ref().err().is_none_or(|fault| fault.status == Status::Spill);
             if clock.was_paused && rests_on_timing {
                 if remeasurements < MAX_REMEASUREMENTS {
@@ -143,28 +143,28 @@ impl<'a> Prober<'a> {
                 }
                 self.listener.warn("this run keeps being paused, so the next row's speed may be too low");
             }
-            self.patience.time_left = self.patience.time_left.map(|left| left.saturating_sub(clock.elapsed));
+            self.timeouts.time_left = self.timeouts.time_left.map(|left| left.saturating_sub(clock.elapsed));
             return Ok(answer);
         }
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, task: &Task) -> Answer<T> {
-        let patience = Patience { time_left: None, ..self.patience };
-        despite_stray_signals(|| self.ask_once(task, patience, &mut AwakeClock::start()))
+    fn ask<T: DeserializeOwned>(&mut self, task: &Task) -> Reply<T> {
+        let timeouts = Timeouts { time_left: None, ..self.timeouts };
+        despite_stray_signals(|| self.ask_once(task, timeouts, &mut AwakeClock::start()))
     }
 
     fn ask_once<T: DeserializeOwned>(
         &mut self,
         task: &Task,
-        patience: Patience,
+        timeouts: Timeouts,
         clock: &mut AwakeClock,
-    ) -> Answer<T> {
+    ) -> Reply<T> {
         let mut worker = match self.worker.take().map_or_else(|| Worker::start(&self.program), Ok) {
             Ok(worker) => worker,
             Err(fault) => return Ok(Err(fault)),
         };
         let request = Request::On(Box::new(self.adapter.clone()), Box::new(task.clone()));
-        let answer = worker.ask(&request, patience, clock, &|stage| self.listener.stage(stage))?;
+        let answer = worker.ask(&request, timeouts, clock, &|stage| self.listener.stage(stage))?;
         self.adapter.memory = worker.driver_memory.unwrap_or(self.adapter.memory);
         self.worker = answer.is_ok().then_some(worker);
         Ok(answer.map_err(|fault| self.adapter.interpret(fault)))

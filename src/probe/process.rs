@@ -26,7 +26,7 @@ const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// When the parent gives up on a request.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     /// A worker silent for this long is hung.
     pub silence: Duration,
     /// What is left of the search's time limit.
@@ -77,7 +77,7 @@ impl Worker {
     pub fn ask<T: DeserializeOwned>(
         &mut self,
         request: &Request,
-        patience: Patience,
+        timeouts: Timeouts,
         clock: &mut AwakeClock,
         on_stage: &dyn Fn(Stage),
     ) -> Result<Result<T, Fault>, Interrupted> {
@@ -104,7 +104,7 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => break self.cause_of_death(),
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            if let Some(fault) = patience.run_out(stage, clock.elapsed - heard_at, clock.elapsed) {
+            if let Some(fault) = timeouts.run_out(stage, clock.elapsed - heard_at, clock.elapsed) {
                 break fault;
             }
         };
@@ -167,7 +167,7 @@ impl Drop for Worker {
     }
 }
 
-impl Patience {
+impl Timeouts {
     fn run_out(&self, stage: Stage, silent_for: Duration, elapsed: Duration) -> Option<Fault> {
         let allowed = if stage.is_preparation() { self.silence.max(COMPILE_TIMEOUT) } else { self.silence };
         if silent_for > allowed {
@@ -207,12 +207,12 @@ fn was_killed(_: ExitStatus) -> bool {
 mod tests {
     use super::*;
 
-    const PATIENT: Patience =
-        Patience { silence: Duration::from_secs(3), time_left: None, host_floor_bytes: 0 };
+    const PATIENT: Timeouts =
+        Timeouts { silence: Duration::from_secs(3), time_left: None, host_floor_bytes: 0 };
 
-    fn stop(patience: Patience, stage: Stage, silent_seconds: u64) -> Option<Status> {
+    fn stop(timeouts: Timeouts, stage: Stage, silent_seconds: u64) -> Option<Status> {
         let silent_for = Duration::from_secs(silent_seconds);
-        patience.run_out(stage, silent_for, silent_for).map(|fault| fault.status)
+        timeouts.run_out(stage, silent_for, silent_for).map(|fault| fault.status)
     }
 
     #[test]
@@ -225,9 +225,9 @@ mod tests {
 
     #[test]
     fn a_live_worker_is_stopped_by_the_deadline_and_by_the_hosts_memory() {
-        let late = Patience { time_left: Some(Duration::ZERO), ..PATIENT };
+        let late = Timeouts { time_left: Some(Duration::ZERO), ..PATIENT };
         assert_eq!(stop(late, Stage::Time, 0), Some(Status::TimeLimit));
-        let short = Patience { host_floor_bytes: u64::MAX, ..PATIENT };
+        let short = Timeouts { host_floor_bytes: u64::MAX, ..PATIENT };
         assert_eq!(stop(short, Stage::Fill, 0), Some(Status::HostGuard));
     }
 }

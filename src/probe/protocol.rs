@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Adapter, DriverMemory};
-use crate::kernels::Variant;
-use crate::measure::{Job, Policy};
+use crate::measure::Job;
 use crate::status::{Fault, Stage};
+use crate::tune::Policy;
 use crate::workload::Workload;
 
 /// Starts each message. Drivers write to standard output too, and not always in whole lines.
@@ -29,10 +29,10 @@ pub enum Task {
     Roofline(Option<u64>),
     /// Answered by `Measurement`.
     Measure(Job),
-    /// Runs the verification case with this index. Answered by its worst error.
-    Verify(usize, Variant),
+    /// Runs the verification case with this index on the variant with this name. Answered by its worst error.
+    Verify(usize, String),
     /// Runs the reference case at this path. Answered by `Vec<Deviation>`.
-    Compare(PathBuf, Vec<Variant>),
+    Compare(PathBuf, Vec<String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Which size to probe next. It depends on the attempts so far and nothing else, so a search that was
 //! cut short can go on from its rows.
 
-use super::Ladder;
+use super::SearchSizes;
 use super::stops::{Attempt, Stop, stops};
 use crate::status::Status;
 
@@ -33,9 +33,9 @@ pub fn is_narrow(low: u64, high: u64, stop: Status) -> bool {
     high.saturating_sub(low) <= (low / precision).max(1)
 }
 
-/// The next size, or `None` when the search is over. The size after `ladder.last` is for our own limit
+/// The next size, or `None` when the search is over. The size after `sizes.last` is for our own limit
 /// to turn down, so that the stop is on record.
-pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
+pub fn next_size(sizes: &SearchSizes, history: &[Attempt]) -> Option<u64> {
     let stops = stops(history);
     // After these, trying again nearby would be useless, or could reset the card once more.
     let is_final = |stop: &Stop| {
@@ -45,7 +45,7 @@ pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
         return None;
     }
     let low = largest_safe(history, &stops);
-    let Some(stop) = stops.first() else { return Some(climb(ladder, low)) };
+    let Some(stop) = stops.first() else { return Some(climb(sizes, low)) };
     let Attempt { steps: high, status, .. } = history[stop.index];
     let is_narrow = is_narrow(low, high, status);
     let is_confirmed_spill = |stop: &Stop| stop.is_confirmed && history[stop.index].status == Status::Spill;
@@ -65,8 +65,8 @@ pub fn next_size(ladder: &Ladder, history: &[Attempt]) -> Option<u64> {
     let guess = match status {
         Status::Spill => None,
         // With nothing to go by, see whether anything works at all. If not, the size is not the trouble.
-        _ if low == 0 => Some(guided(ladder, &path, low, high).unwrap_or(1)),
-        _ => guided(ladder, &path, low, high),
+        _ if low == 0 => Some(guided(sizes, &path, low, high).unwrap_or(1)),
+        _ => guided(sizes, &path, low, high),
     };
     Some(guess.unwrap_or(low.midpoint(high)).clamp(low + 1, high - 1))
 }
@@ -83,18 +83,18 @@ fn without_repeats(history: &[Attempt], stops: &[Stop]) -> Vec<Attempt> {
     by_size.into_values().collect()
 }
 
-fn climb(ladder: &Ladder, low: u64) -> u64 {
-    if low >= ladder.last {
+fn climb(sizes: &SearchSizes, low: u64) -> u64 {
+    if low >= sizes.last {
         return low + 1;
     }
-    let doubled = if low == 0 { ladder.first } else { 2 * low };
-    ladder.landings.iter().copied().filter(|&landing| landing > low).fold(doubled.min(ladder.last), u64::min)
+    let doubled = if low == 0 { sizes.first } else { 2 * low };
+    sizes.landings.iter().copied().filter(|&landing| landing > low).fold(doubled.min(sizes.last), u64::min)
 }
 
 /// Goes to the size that the latest refusal says will fit, then to just past it. Where that proves
 /// wrong it moves on by growing strides.
-fn guided(ladder: &Ladder, history: &[Attempt], low: u64, high: u64) -> Option<u64> {
-    let fitting = ladder.largest_within(history.iter().rev().find_map(|attempt| attempt.granted_bytes)?);
+fn guided(sizes: &SearchSizes, history: &[Attempt], low: u64, high: u64) -> Option<u64> {
+    let fitting = sizes.largest_within(history.iter().rev().find_map(|attempt| attempt.granted_bytes)?);
     if history.iter().filter(|attempt| attempt.status != Status::Ok).count() > GUIDED_FAILURES {
         return None;
     }

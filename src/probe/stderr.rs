@@ -28,7 +28,9 @@ impl DriverOutput {
             (Status::DeviceLost | Status::Crashed, Some(line)) => format!("{}: {line}", fault.detail),
             _ => fault.detail,
         };
-        Fault { detail, ..fault }
+        let is_out_of_memory =
+            fault.is_out_of_memory || (fault.status == Status::DeviceLost && self.is_out_of_memory);
+        Fault { detail, is_out_of_memory, ..fault }
     }
 }
 

@@ -8,10 +8,11 @@ use super::*;
 use crate::adapter::cards::{h100, m2, rtx_4090_on_windows, strix_halo};
 use crate::adapter::tests::described;
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
+use crate::exec::ReadSpeed;
 use crate::guard::Guard;
-use crate::measure::{Measurement, ReadSpeed};
+use crate::measure::Measurement;
 use crate::plan::{BufferLimits, Layout};
-use crate::results::{Bound, Capacity, Conditions, Device, Finding, Row, Shape};
+use crate::results::{Bound, Capacity, Conditions, DeviceInfo, Finding, Row, Shape};
 use crate::status::{Fault, Stage, Status};
 use crate::survey::suite;
 use crate::units::{GIB, MIB};
@@ -20,7 +21,7 @@ use crate::workload::{Attention, Axis, Block, Growth, Workload};
 /// Given a probe's planned bytes, how fast the slowest of them reads.
 type Behaviour<'a> = Box<dyn FnMut(u64) -> Result<f64, Fault> + 'a>;
 
-struct Card<'a> {
+struct SimulatedCard<'a> {
     behaviour: Behaviour<'a>,
     axis: Axis,
     /// What every row has.
@@ -28,8 +29,8 @@ struct Card<'a> {
     rows: Vec<Row>,
 }
 
-impl Subject for Card<'_> {
-    type Stop = ();
+impl ProbeTarget for SimulatedCard<'_> {
+    type Abort = ();
 
     fn probe(
         &mut self,
@@ -59,33 +60,33 @@ fn adapter(heap_bytes: Option<u64>) -> Adapter {
     Adapter { memory, ..described("card", AdapterKind::Discrete, Backend::Vulkan) }
 }
 
-fn ladder(growth: &Growth, heap_bytes: Option<u64>, max_memory_bytes: Option<u64>) -> Ladder {
+fn sizes(growth: &Growth, heap_bytes: Option<u64>, max_memory_bytes: Option<u64>) -> SearchSizes {
     let adapter = adapter(heap_bytes);
-    Ladder::new(growth.clone(), &adapter, None, Guard { max_memory_bytes, ..Guard::new(&adapter) })
+    SearchSizes::new(growth.clone(), &adapter, None, Guard { max_memory_bytes, ..Guard::new(&adapter) })
 }
 
 /// The suite's first searches with no cap, whose last sizes are slow to find.
-static UNCAPPED: LazyLock<Vec<Ladder>> =
-    LazyLock::new(|| suite::searches(false)[..5].iter().map(|growth| ladder(growth, None, None)).collect());
+static UNCAPPED: LazyLock<Vec<SearchSizes>> =
+    LazyLock::new(|| suite::searches(false)[..5].iter().map(|growth| sizes(growth, None, None)).collect());
 
 fn memory() -> Growth {
     suite::searches(false).remove(0)
 }
 
 fn search_from(
-    ladder: &Ladder,
+    sizes: &SearchSizes,
     earlier: &[Row],
     behaviour: impl FnMut(u64) -> Result<f64, Fault>,
 ) -> Vec<Row> {
     let history = earlier.iter().filter_map(Row::attempt).collect();
-    let (axis, template) = (ladder.growth.axis, Row::default());
-    let mut card = Card { behaviour: Box::new(behaviour), axis, template, rows: earlier.to_vec() };
-    find_ceiling(ladder, history, &mut card).expect("the search ends");
+    let (axis, template) = (sizes.growth.axis, Row::default());
+    let mut card = SimulatedCard { behaviour: Box::new(behaviour), axis, template, rows: earlier.to_vec() };
+    find_ceiling(sizes, history, &mut card).expect("the search ends");
     card.rows
 }
 
-fn search(ladder: &Ladder, behaviour: impl FnMut(u64) -> Result<f64, Fault>) -> (Capacity, usize) {
-    let rows = search_from(ladder, &[], behaviour);
+fn search(sizes: &SearchSizes, behaviour: impl FnMut(u64) -> Result<f64, Fault>) -> (Capacity, usize) {
+    let rows = search_from(sizes, &[], behaviour);
     (Capacity::of_rows(&rows).remove(0), rows.iter().filter(|row| row.finding.status.is_failure()).count())
 }
 
@@ -101,11 +102,11 @@ fn refusal(granted_bytes: u64) -> Fault {
     Fault { granted_bytes: Some(granted_bytes), ..Fault::new(Status::DriverOom, "") }
 }
 
-fn assert_tight(ladder: &Ladder, capacity: &Capacity, bytes: u64) {
-    let step = ladder.growth.step();
+fn assert_tight(sizes: &SearchSizes, capacity: &Capacity, bytes: u64) {
+    let step = sizes.growth.step();
     let (ceiling, first_failed) = (capacity.ceiling.unwrap() / step, capacity.first_failed.unwrap() / step);
-    assert!(ceiling == 0 || ladder.planned_bytes(ceiling).unwrap() <= bytes);
-    assert!(ladder.planned_bytes(first_failed).unwrap() > bytes);
+    assert!(ceiling == 0 || sizes.planned_bytes(ceiling).unwrap() <= bytes);
+    assert!(sizes.planned_bytes(first_failed).unwrap() > bytes);
     assert!(first_failed - ceiling <= (ceiling / 200).max(1), "{capacity:?}");
     assert_eq!(capacity.bound, Some(Bound::Exact));
 }
@@ -116,11 +117,11 @@ proptest! {
     fn clean_refusals_give_a_tight_ceiling_in_four_failures(
         which in 0..5_usize, bytes in 700 * MIB..80 * GIB, errors in prop::array::uniform8(0..8 * MIB),
     ) {
-        let ladder = &UNCAPPED[which];
+        let sizes = &UNCAPPED[which];
         let mut errors = errors.into_iter().cycle();
         let behaviour = |planned| fails_past(bytes, refusal(bytes + 2 * MIB - errors.next().unwrap()))(planned);
-        let (capacity, failures) = search(ladder, behaviour);
-        assert_tight(ladder, &capacity, bytes);
+        let (capacity, failures) = search(sizes, behaviour);
+        assert_tight(sizes, &capacity, bytes);
         prop_assert!(failures <= 4, "{} failures", failures);
     }
 
@@ -128,9 +129,9 @@ proptest! {
     fn misleading_refusals_and_kills_still_give_a_tight_ceiling(
         which in 0..5_usize, bytes in 0..4 * GIB, claimed in prop::option::of(0..8 * GIB),
     ) {
-        let ladder = &UNCAPPED[which];
+        let sizes = &UNCAPPED[which];
         let fault = claimed.map_or(Fault::new(Status::Killed, ""), refusal);
-        assert_tight(ladder, &search(ladder, fails_past(bytes, fault)).0, bytes);
+        assert_tight(sizes, &search(sizes, fails_past(bytes, fault)).0, bytes);
     }
 
     #[test]
@@ -156,7 +157,7 @@ proptest! {
                 _ => Box::new(spills_past(bytes)),
             }
         };
-        let ladder = &UNCAPPED[0];
+        let sizes = &UNCAPPED[0];
         let moments = gaps.into_iter().flat_map(|gap| [true].into_iter().chain(vec![false; gap]));
         let (mut moments, mut behaviour) = (vec![false; first].into_iter().chain(moments), card());
         let stage = if stray == Status::Spill { Stage::Check } else { stage };
@@ -165,7 +166,7 @@ proptest! {
             Some(true) if struck.insert(planned) => Err(Fault::new(stray, "").at(stage)),
             _ => behaviour(planned),
         };
-        let (found, expected) = (search(ladder, disturbed).0, search(ladder, card()).0);
+        let (found, expected) = (search(sizes, disturbed).0, search(sizes, card()).0);
         prop_assert_eq!(found.bound, Some(Bound::Exact));
         if (way, stray) == (2, Status::Spill) {
             // A false spill among true ones leads the search by other sizes.
@@ -186,9 +187,9 @@ proptest! {
 
     #[test]
     fn a_search_resumed_after_any_row_ends_as_it_would_have(which in 0..5_usize, bytes in 0..4 * GIB, cut: usize) {
-        let ladder = &UNCAPPED[which];
-        let whole = search_from(ladder, &[], fails_past(bytes, refusal(bytes)));
-        let resumed = search_from(ladder, &whole[..cut % (whole.len() + 1)], fails_past(bytes, refusal(bytes)));
+        let sizes = &UNCAPPED[which];
+        let whole = search_from(sizes, &[], fails_past(bytes, refusal(bytes)));
+        let resumed = search_from(sizes, &whole[..cut % (whole.len() + 1)], fails_past(bytes, refusal(bytes)));
         prop_assert_eq!(resumed, whole);
     }
 }
@@ -198,7 +199,7 @@ fn a_hang_or_a_reset_is_never_provoked_twice() {
     for status in [Status::Hung, Status::DeviceLost] {
         let fault = Fault::new(status, "").at(Stage::Fill);
         let (capacity, failures) =
-            search(&ladder(&memory(), Some(6000 * MIB), None), fails_past(6000 * MIB, fault));
+            search(&sizes(&memory(), Some(6000 * MIB), None), fails_past(6000 * MIB, fault));
         assert_eq!((capacity.stopped_by, failures), (Some(status), 1));
         assert_eq!(capacity.ceiling, Some(5400 * MIB), "the climb paused below the heap");
     }
@@ -211,23 +212,23 @@ fn a_machine_that_turns_slow_is_no_spill() {
         probes += 1;
         Ok(if probes < 4 { 80.0 } else { 10.0 })
     };
-    let (capacity, _) = search(&ladder(&memory(), None, Some(GIB)), behaviour);
+    let (capacity, _) = search(&sizes(&memory(), None, Some(GIB)), behaviour);
     assert_eq!((capacity.stopped_by, capacity.full_speed_ceiling), (Some(Status::MaxMemory), Some(GIB)));
 }
 
 #[test]
 fn our_own_limits_give_at_least() {
-    let stop = |ladder: Ladder| {
-        let (capacity, failures) = search(&ladder, |_| Ok(80.0));
+    let stop = |sizes: SearchSizes| {
+        let (capacity, failures) = search(&sizes, |_| Ok(80.0));
         assert_eq!((capacity.bound, capacity.first_failed, failures), (Some(Bound::AtLeast), None, 0));
         (capacity.stopped_by.unwrap(), capacity.ceiling.unwrap())
     };
-    assert_eq!(stop(ladder(&memory(), Some(4 * GIB), None)), (Status::Budget, 5 * GIB));
-    assert_eq!(stop(ladder(&memory(), None, Some(300 * MIB))), (Status::MaxMemory, 300 * MIB));
-    assert_eq!(stop(ladder(&memory(), None, Some(MIB - 1))), (Status::MaxMemory, 0));
+    assert_eq!(stop(sizes(&memory(), Some(4 * GIB), None)), (Status::Budget, 5 * GIB));
+    assert_eq!(stop(sizes(&memory(), None, Some(300 * MIB))), (Status::MaxMemory, 300 * MIB));
+    assert_eq!(stop(sizes(&memory(), None, Some(MIB - 1))), (Status::MaxMemory, 0));
     let fused = Workload { attention: Attention::Fused, ..Workload::new(Block::Attention) };
     assert_eq!(
-        stop(ladder(&Growth::new(fused, Axis::Hidden).unwrap(), None, None)),
+        stop(sizes(&Growth::new(fused, Axis::Hidden).unwrap(), None, None)),
         (Status::ShapeLimit, 12 * 256)
     );
 }
@@ -249,8 +250,8 @@ fn a_refusal_that_does_not_repeat_sets_no_ceiling() {
             refusal(if probes == 3 { 40 * MIB } else { GIB }),
         )(planned)
     };
-    let ladder = &UNCAPPED[0];
-    assert_tight(ladder, &search(ladder, behaviour).0, GIB);
+    let sizes = &UNCAPPED[0];
+    assert_tight(sizes, &search(sizes, behaviour).0, GIB);
 }
 
 /// The `memory` search on a described card, whose host has `free_gib`. Also gives the most that it tried.
@@ -261,9 +262,11 @@ fn search_on(
 ) -> (Capacity, u64) {
     let guard = Guard::on_host(adapter, free_gib * GIB, None);
     let conditions = Conditions { budget_guard_bytes: guard.budget_guard_bytes, ..Conditions::default() };
-    let template = Row { device: Device::new(adapter), memory: adapter.memory, conditions, ..Row::default() };
-    let mut card = Card { behaviour: Box::new(behaviour), axis: Axis::Bytes, template, rows: Vec::new() };
-    find_ceiling(&Ladder::new(memory(), adapter, None, guard), Vec::new(), &mut card).unwrap();
+    let template =
+        Row { device: DeviceInfo::new(adapter), memory: adapter.memory, conditions, ..Row::default() };
+    let mut card =
+        SimulatedCard { behaviour: Box::new(behaviour), axis: Axis::Bytes, template, rows: Vec::new() };
+    find_ceiling(&SearchSizes::new(memory(), adapter, None, guard), Vec::new(), &mut card).unwrap();
     let tried = card.rows.iter().filter(|row| !row.finding.status.is_our_limit());
     (
         Capacity::of_rows(&card.rows).remove(0),

@@ -10,9 +10,12 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::protocol::{MARK, Message, Request, Task};
+use crate::exec::Session;
 use crate::gpu;
-use crate::measure::{self, Roofline, Session, cases};
+use crate::measure::Roofline;
 use crate::status::{Fault, Stage, Status};
+use crate::tune::tune;
+use crate::verify::{cases, compare};
 
 const HEARTBEAT: Duration = Duration::from_millis(50);
 
@@ -52,15 +55,17 @@ fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::V
     };
     Ok(match *task {
         Task::Tune(workload, policy, max_bytes) => {
-            json!(measure::tune(session, &workload.graph(), &policy, max_bytes)?)
+            json!(tune(session, &workload.graph(), &policy, max_bytes)?)
         }
         Task::Roofline(max_bytes) => json!(Roofline::measure(session, max_bytes)?),
         Task::Measure(job) => {
             send(&Message::Memory(session.device.driver_memory()));
             json!(job.measure(session)?)
         }
-        Task::Compare(path, variants) => json!(measure::compare(session, &path, &variants)?),
-        Task::Verify(case, variant) => json!(cases::all()[case].run(session, variant)?),
+        Task::Compare(path, variants) => {
+            json!(compare(session, &path, &variants.iter().map(String::as_str).collect::<Vec<_>>())?)
+        }
+        Task::Verify(case, variant) => json!(cases::all()[case].run(session, &variant)?),
     })
 }
 

@@ -5,13 +5,13 @@ use serde::Serialize;
 use super::{Sheet, heads, words};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::guard::Guard;
-use crate::results::{Device, Limits};
+use crate::results::{DeviceInfo, Limits};
 use crate::units::format_bytes;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct AdapterRow {
     #[serde(flatten)]
-    device: Device,
+    device: DeviceInfo,
     #[serde(flatten)]
     limits: Limits,
     #[serde(flatten)]
@@ -24,7 +24,7 @@ impl AdapterRow {
     pub fn new(adapter: &Adapter) -> Self {
         let guard = Guard::new(adapter);
         Self {
-            device: Device::new(adapter),
+            device: DeviceInfo::new(adapter),
             limits: Limits::new(adapter),
             memory: adapter.memory,
             host_guard_bytes: guard.host_guard_bytes,

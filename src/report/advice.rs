@@ -14,7 +14,7 @@ pub fn fit(fit: &Fit) -> Vec<Sheet> {
 }
 
 fn verdict(fit: &Fit) -> Sheet {
-    let needed = fit.room.needed_bytes(&fit.estimate);
+    let needed = fit.budget.needed_bytes(&fit.estimate);
     let said = match fit.verdict {
         Verdict::Fits => "Fits",
         Verdict::Tight => "Tight: the tensors fit, but perhaps not the overhead",
@@ -40,7 +40,7 @@ fn verdict(fit: &Fit) -> Sheet {
     };
     let mut notes = vec![
         format!("The tensors peak at {}, {}.", format_bytes(fit.peak_bytes), fit.peak_moment),
-        format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.room.overhead),
+        format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.budget.overhead),
         format!(
             "Largest batch at {} tokens: {}.",
             format_count(fit.seq),
@@ -49,7 +49,7 @@ fn verdict(fit: &Fit) -> Sheet {
         format!("Longest sequence at batch {}: {longest}.", format_count(fit.batch)),
     ];
     notes.extend(
-        fit.room
+        fit.budget
             .source
             .as_ref()
             .map(|source| format!("{} is available, {source}.", format_bytes(fit.capacity_bytes))),

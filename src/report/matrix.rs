@@ -15,20 +15,20 @@ use crate::units::{format_bytes, three_digits};
 pub fn matrix(cards: &[Card], with_safe: bool) -> Vec<Sheet> {
     let cards: Vec<_> = cards.iter().filter(|card| card.grown().next().is_some()).collect();
     let sheets = |cards: &[&Card]| {
-        let matrix = Matrix::new(cards);
+        let matrix = CardTable::new(cards);
         [matrix.capacities(with_safe), matrix.speeds()]
     };
     cards.chunk_by(|a, b| a.is_software() == b.is_software()).flat_map(sheets).collect()
 }
 
-struct Matrix<'a> {
+struct CardTable<'a> {
     cards: &'a [&'a Card],
     names: Vec<String>,
     shapes: Vec<&'a Shape>,
     labels: Labels,
 }
 
-impl<'a> Matrix<'a> {
+impl<'a> CardTable<'a> {
     fn new(cards: &'a [&'a Card]) -> Self {
         let mut shapes: IndexSet<_> =
             cards.iter().flat_map(|card| card.grown()).map(|cell| &cell.capacity.shape).collect();

@@ -5,12 +5,13 @@ pub mod advice;
 mod bench;
 mod capacities;
 mod comparison;
+mod kernels;
 mod labels;
 mod matrix;
 mod ops;
 mod page;
 mod sheet;
-mod verdicts;
+mod verify;
 pub mod words;
 
 use clap::ValueEnum;
@@ -20,12 +21,13 @@ pub use adapters::AdapterRow;
 pub use bench::bench;
 pub use capacities::capacities;
 pub use comparison::comparison;
+pub use kernels::{KernelRow, kernels};
 use labels::Labels;
 pub use matrix::matrix;
 pub use ops::{OpRow, ops};
 pub use page::{chart_files, is_ours, page};
 use sheet::{Sheet, heads};
-pub use verdicts::{Verdict, verdicts};
+pub use verify::{VerifyRow, verdicts};
 
 use crate::results::cells::{csv_header, csv_record};
 

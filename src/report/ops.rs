@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::{Sheet, heads, words};
 use crate::measure::OpTime;
-use crate::results::Device;
+use crate::results::DeviceInfo;
 use crate::units::format_ns;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct OpRow {
     #[serde(flatten)]
-    pub device: Device,
+    pub device: DeviceInfo,
     #[serde(flatten)]
     pub time: OpTime,
 }

@@ -2,12 +2,12 @@
 
 use crate::adapter::AdapterKind;
 use crate::measure::Roofline;
-use crate::results::{Bound, Capacity, Device, Evidence, Finding, Limits, Shape};
+use crate::results::{Bound, Capacity, DeviceInfo, Evidence, Finding, Limits, Shape};
 use crate::status::{Status, word};
 use crate::units::{MIB, format_bytes, format_count, three_digits};
 use crate::workload::{Activation, Attention, Axis, Optimizer};
 
-pub fn device(device: &Device) -> String {
+pub fn device(device: &DeviceInfo) -> String {
     let kind = match device.adapter_kind {
         AdapterKind::Software => "software, not a GPU".into(),
         kind => word(&kind),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::bracket::{Bracket, by_size};
-use super::{Device, Evidence, Finding, Probe, Row, Search, Searches, Shape};
+use super::{DeviceInfo, Evidence, Finding, Probe, Row, Search, Searches, Shape};
 use crate::measure::Roofline;
 use crate::status::Status;
 
@@ -17,7 +17,7 @@ pub enum Bound {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Capacity {
     #[serde(flatten)]
-    pub device: Device,
+    pub device: DeviceInfo,
     #[serde(flatten)]
     pub shape: Shape,
     /// Empty if the adapter computes wrongly at every size, which says nothing of its memory.

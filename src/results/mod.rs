@@ -20,6 +20,8 @@ pub use file::ResultFile;
 pub use pairing::pairs;
 pub use pool::{Card, Cell, safe_on_all};
 pub use read::{is_named_like_results, read_all, read_rows};
-pub use row::{Conditions, Device, Evidence, Finding, Limits, METHOD_VERSION, Row, SCHEMA_VERSION, Stamp};
+pub use row::{
+    Conditions, DeviceInfo, Evidence, Finding, Limits, METHOD_VERSION, Row, SCHEMA_VERSION, Stamp,
+};
 pub use search::{Probe, Search, Searches};
 pub use shape::Shape;

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Shape;
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory, Names};
+use crate::exec::TimingStop;
 use crate::graph::Footprint;
-use crate::measure::{Roofline, TimingStop};
+use crate::measure::Roofline;
 use crate::probe::{Attempt, Outcome};
 use crate::stats::six_digits;
-use crate::status::{Stage, Status, may_be_reset, word};
+use crate::status::{Stage, Status, may_be_reset, wgpu_blames_memory, word};
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -22,7 +23,7 @@ pub struct Row {
     #[serde(flatten)]
     pub stamp: Stamp,
     #[serde(flatten)]
-    pub device: Device,
+    pub device: DeviceInfo,
     #[serde(flatten)]
     pub shape: Shape,
     #[serde(flatten)]
@@ -68,7 +69,7 @@ pub struct Stamp {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Device {
+pub struct DeviceInfo {
     pub adapter: String,
     /// Tells two cards of one model apart.
     pub adapter_index: usize,
@@ -78,7 +79,7 @@ pub struct Device {
     pub adapter_kind: AdapterKind,
 }
 
-impl Device {
+impl DeviceInfo {
     pub fn new(adapter: &Adapter) -> Self {
         Self {
             adapter: adapter.name.clone(),
@@ -129,6 +130,8 @@ pub struct Finding {
     pub slowest_read_gbps: Option<f64>,
     pub stage: Option<Stage>,
     pub granted_bytes: Option<u64>,
+    /// For a lost device, whether the driver said that it had run out of memory.
+    pub out_of_memory: Option<bool>,
     pub detail: Option<String>,
 }
 
@@ -150,7 +153,9 @@ impl Finding {
     }
 
     pub fn may_be_reset(&self) -> bool {
-        may_be_reset(self.status, self.stage, self.detail.as_deref().unwrap_or_default())
+        // A file without the column has only wgpu's message.
+        let from_message = || self.detail.as_deref().is_some_and(wgpu_blames_memory);
+        may_be_reset(self.status, self.stage, self.out_of_memory.unwrap_or_else(from_message))
     }
 
     pub fn new(outcome: &Outcome, roofline: &Roofline) -> Self {
@@ -169,6 +174,7 @@ impl Finding {
                     stage: fault.stage,
                     granted_bytes: fault.granted_bytes,
                     slowest_read_gbps: fault.slowest_read_gbps.map(six_digits),
+                    out_of_memory: (fault.status == Status::DeviceLost).then_some(fault.is_out_of_memory),
                     detail: Some(publishable(&fault.detail)),
                     ..planned
                 };

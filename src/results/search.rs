@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Conditions, Device, Finding, Row, Shape};
+use super::{Conditions, DeviceInfo, Finding, Row, Shape};
 use crate::graph::Footprint;
 
 /// One size of a search, and what was found there.
@@ -35,7 +35,7 @@ impl Search {
 
 /// In the order that they began.
 #[derive(Default)]
-pub struct Searches(IndexMap<(String, Device, Shape), Search>);
+pub struct Searches(IndexMap<(String, DeviceInfo, Shape), Search>);
 
 impl Searches {
     pub fn add(&mut self, mut row: Row) {

@@ -35,31 +35,50 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(workload: &Workload, axis: Option<Axis>) -> Self {
-        let (attends, trains, model) =
-            (workload.attends(), workload.pass == Pass::Train, workload.model.as_ref());
+        // Every field is named, so that a new setting does not compile until it has a column.
+        let &Workload {
+            block: _,
+            batch,
+            seq,
+            hidden,
+            ffn,
+            heads,
+            kv_heads: _,
+            activation,
+            attention,
+            causal,
+            bytes,
+            layers,
+            dtype,
+            pass,
+            optimizer,
+            checkpoint,
+            ref model,
+        } = workload;
+        let (attends, trains, model) = (workload.attends(), pass == Pass::Train, model.as_ref());
         let length = |axis, length| workload.has(axis).then_some(length);
         Self {
             workload: workload.name(),
             family: model.map(|model| model.family.clone()),
             config_hash: model.and_then(|model| model.config_hash.clone()),
-            pass: word(&workload.pass),
-            optimizer: (trains && workload.has_weights()).then_some(workload.optimizer),
-            checkpoint: trains.then_some(workload.checkpoint),
-            dtype: word(&workload.dtype),
-            attention: attends.then_some(workload.attention),
-            causal: attends.then_some(workload.causal),
-            activation: workload.has(Axis::Ffn).then_some(workload.activation),
+            pass: word(&pass),
+            optimizer: (trains && workload.has_weights()).then_some(optimizer),
+            checkpoint: trains.then_some(checkpoint),
+            dtype: word(&dtype),
+            attention: attends.then_some(attention),
+            causal: attends.then_some(causal),
+            activation: workload.has(Axis::Ffn).then_some(activation),
             axis,
-            batch: length(Axis::Batch, workload.batch),
-            seq: length(Axis::Seq, workload.seq),
-            hidden: length(Axis::Hidden, workload.hidden),
-            ffn: length(Axis::Ffn, workload.ffn),
-            heads: attends.then_some(workload.heads),
+            batch: length(Axis::Batch, batch),
+            seq: length(Axis::Seq, seq),
+            hidden: length(Axis::Hidden, hidden),
+            ffn: length(Axis::Ffn, ffn),
+            heads: attends.then_some(heads),
             kv_heads: attends.then_some(workload.kv_head_count()),
             head_dim: model.and_then(|model| model.head_dim),
-            layers: length(Axis::Layers, workload.layers),
+            layers: length(Axis::Layers, layers),
             vocab: model.map(|model| model.vocab),
-            bytes: length(Axis::Bytes, workload.bytes),
+            bytes: length(Axis::Bytes, bytes),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::workload::{Axis, Block, Workload};
 fn row(batch: u64) -> Row {
     Row {
         stamp: Stamp { schema_version: SCHEMA_VERSION, run_id: "007".into(), ..Stamp::default() },
-        device: Device { adapter: "=\"card\", 256 bits é".into(), ..Device::default() },
+        device: DeviceInfo { adapter: "=\"card\", 256 bits é".into(), ..DeviceInfo::default() },
         shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),
         finding: Finding { status: Status::DriverOom, gflops: Some(0.1), ..Finding::default() },
         conditions: Conditions { wgpu_version: "31".into(), os: "Linux, x".into(), ..Conditions::default() },

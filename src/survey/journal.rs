@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Error;
 use crate::measure::Roofline;
-use crate::results::{Device, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
+use crate::results::{DeviceInfo, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
 
 pub struct Journal {
     pub run_id: String,
@@ -12,7 +12,7 @@ pub struct Journal {
     pub rows: Vec<Row>,
     pub file: Option<ResultFile>,
     /// Each adapter's is measured once.
-    pub rooflines: Vec<(Device, Roofline)>,
+    pub rooflines: Vec<(DeviceInfo, Roofline)>,
 }
 
 impl Journal {
@@ -40,13 +40,13 @@ impl Journal {
         written
     }
 
-    pub fn roofline(&self, device: &Device) -> Option<Roofline> {
+    pub fn roofline(&self, device: &DeviceInfo) -> Option<Roofline> {
         self.rooflines.iter().find(|(known, _)| known == device).map(|&(_, roofline)| roofline)
     }
 
     /// If a probe may have reset the device, the most that it held below that, which is all that the
     /// searches after it may try.
-    pub fn safe_bytes_after_reset(&self, device: &Device, probe_timeout: Duration) -> Option<u64> {
+    pub fn safe_bytes_after_reset(&self, device: &DeviceInfo, probe_timeout: Duration) -> Option<u64> {
         let rows = || self.rows.iter().filter(|row| row.device == *device);
         let bytes = |row: &Row| row.finding.planned_bytes;
         let reset_at = rows().filter(|row| row.may_be_reset(probe_timeout)).filter_map(bytes).min()?;
@@ -55,7 +55,7 @@ impl Journal {
     }
 
     /// The rows of the search that holds `fixed` fixed on `device`.
-    pub fn search(&self, device: &Device, fixed: &Shape) -> Vec<Row> {
+    pub fn search(&self, device: &DeviceInfo, fixed: &Shape) -> Vec<Row> {
         self.rows
             .iter()
             .filter(|row| row.device == *device && row.shape.split().0 == *fixed)

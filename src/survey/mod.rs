@@ -2,8 +2,8 @@
 
 mod journal;
 mod prepare;
-mod subject;
 pub mod suite;
+mod target;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,11 +13,12 @@ pub use journal::Journal;
 use crate::adapter::Adapter;
 use crate::guard::{self, Guard};
 use crate::interrupt::Interrupted;
-use crate::measure::{Choices, OpTime, Policy};
+use crate::measure::OpTime;
 use crate::plan::{BufferLimits, Layout};
-use crate::probe::{self, Attempt, Claim, Ladder, Listener, Outcome, Prober, Subject};
-use crate::results::{Capacity, Device, Row, Shape};
+use crate::probe::{self, AdapterLock, Attempt, Listener, Outcome, ProbeTarget, Prober, SearchSizes};
+use crate::results::{Capacity, DeviceInfo, Row, Shape};
 use crate::status::Status;
+use crate::tune::{Choices, Policy};
 use crate::workload::{Axis, Growth, Workload};
 use crate::{Error, host};
 
@@ -69,7 +70,7 @@ pub struct Survey<'a> {
     observer: &'a dyn Observer,
     prober: Prober<'a>,
     guard: Guard,
-    claim: &'a Claim,
+    lock: &'a AdapterLock,
     choices: Choices,
     /// The axis that is grown, during a search.
     axis: Option<Axis>,
@@ -80,14 +81,14 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(
-        claim: &'a Claim,
+        lock: &'a AdapterLock,
         settings: &'a Settings,
         policy: Policy,
         journal: &'a mut Journal,
         observer: &'a dyn Observer,
     ) -> Self {
-        let adapter = &claim.adapter;
-        let free_bytes = guard::host_free_for_search(adapter, claim.host_free_bytes, host::free_bytes());
+        let adapter = &lock.adapter;
+        let free_bytes = guard::host_free_for_search(adapter, lock.host_free_bytes, host::free_bytes());
         let guard = Guard {
             max_memory_bytes: settings.max_memory_bytes,
             ..Guard::on_host(adapter, free_bytes, settings.host_share)
@@ -95,7 +96,7 @@ impl<'a> Survey<'a> {
         let silence = settings.probe_timeout;
         Self {
             prober: Prober::new(&settings.program, adapter, silence, guard.host_floor_bytes, observer),
-            guard: guard.within(journal.safe_bytes_after_reset(&Device::new(adapter), silence)),
+            guard: guard.within(journal.safe_bytes_after_reset(&DeviceInfo::new(adapter), silence)),
             choices: Choices::default(),
             axis: None,
             began_shared: false,
@@ -105,7 +106,7 @@ impl<'a> Survey<'a> {
             policy,
             journal,
             observer,
-            claim,
+            lock,
         }
     }
 
@@ -131,35 +132,35 @@ impl<'a> Survey<'a> {
     /// Finds a ceiling, going on from any rows that the journal has for this search. What was found is
     /// added to `capacities` even if the search is cut short.
     pub fn ceiling(mut self, growth: &Growth, capacities: &mut Vec<Capacity>) -> Result<(), Halt> {
-        let ladder = Ladder::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
+        let sizes = SearchSizes::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
         let (device, fixed) = (self.device(), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
         let rows = self.journal.search(&device, &fixed);
-        let history = rows.iter().filter_map(|row| self.earlier_attempt(row, &ladder)).collect();
+        let history = rows.iter().filter_map(|row| self.earlier_attempt(row, &sizes)).collect();
 
         self.axis = Some(growth.axis);
         self.prober.limit_time(self.settings.time_limit);
-        let result = probe::find_ceiling(&ladder, history, &mut self);
+        let result = probe::find_ceiling(&sizes, history, &mut self);
         capacities.extend(Capacity::of_rows(&self.journal.search(&device, &fixed)).pop());
         result
     }
 
     /// What a row still says to a search that is resumed. A limit that has since been raised stops nothing.
-    fn earlier_attempt(&self, row: &Row, ladder: &Ladder) -> Option<Attempt> {
+    fn earlier_attempt(&self, row: &Row, sizes: &SearchSizes) -> Option<Attempt> {
         let attempt = row.attempt()?;
         let still_holds = match attempt.status {
             Status::TimeLimit => row.conditions.time_limit_s >= Some(self.settings.time_limit.as_secs_f64()),
-            Status::Unsupported => self.adapter.admit(ladder.growth.at(1).dtype).is_err(),
+            Status::Unsupported => self.adapter.admit(sizes.growth.at(1).dtype).is_err(),
             status if status.is_our_limit() => {
-                ladder.admit(attempt.steps).is_err_and(|limit| limit.status == status)
+                sizes.admit(attempt.steps).is_err_and(|limit| limit.status == status)
             }
-            _ => (1..=ladder.growth.max_steps()).contains(&attempt.steps),
+            _ => (1..=sizes.growth.max_steps()).contains(&attempt.steps),
         };
         still_holds
             .then(|| Attempt { may_be_reset: row.may_be_reset(self.settings.probe_timeout), ..attempt })
     }
 
-    pub fn device(&self) -> Device {
-        Device::new(self.adapter)
+    pub fn device(&self) -> DeviceInfo {
+        DeviceInfo::new(self.adapter)
     }
 
     fn limits(&self) -> BufferLimits {

@@ -2,8 +2,8 @@
 
 use super::Survey;
 use crate::interrupt::Interrupted;
-use crate::measure::Policy;
 use crate::status::{Fault, Stage, Status};
+use crate::tune::Policy;
 use crate::workload::Workload;
 
 impl Survey<'_> {

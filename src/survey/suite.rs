@@ -2,11 +2,11 @@
 
 use super::Settings;
 use crate::adapter::Adapter;
-use crate::graph::Dtype;
-use crate::results::{Device, METHOD_VERSION, Row};
+use crate::results::{DeviceInfo, METHOD_VERSION, Row};
+use crate::tensor::Dtype;
 use crate::units::{GIB, parse_host_share, parse_seconds};
 use crate::workload::{Attention, Axis, Block, Growth, Pass, Workload};
-use crate::{Error, kernels};
+use crate::{Error, ops};
 
 pub const COMMAND: &str = "run";
 pub const FULL_COMMAND: &str = "run --full";
@@ -70,13 +70,12 @@ pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Er
     let mut adapters: Vec<Adapter> = Vec::new();
     for row in rows {
         // A probe means the same in every method so far. They differ in which sizes they probe.
-        if row.conditions.method_version > METHOD_VERSION
-            || row.conditions.shader_hash != kernels::shader_hash()
+        if row.conditions.method_version > METHOD_VERSION || row.conditions.shader_hash != ops::shader_hash()
         {
             return Err(Error::input("that run was made with other kernels or another method", start_anew));
         }
-        let Some(adapter) = present.iter().find(|adapter| Device::new(adapter) == row.device) else {
-            let Device { driver, adapter_index, .. } = &row.device;
+        let Some(adapter) = present.iter().find(|adapter| DeviceInfo::new(adapter) == row.device) else {
+            let DeviceInfo { driver, adapter_index, .. } = &row.device;
             return Err(Error::input(
                 format_args!(
                     "that run measured {} ({driver}) as adapter {adapter_index}, which it is not here",
@@ -117,25 +116,22 @@ mod tests {
     use super::*;
     use crate::adapter::cards::h100;
     use crate::guard::Guard;
-    use crate::probe::Ladder;
+    use crate::probe::SearchSizes;
 
     #[test]
     fn every_default_search_tells_cards_from_8_to_192_gib_apart() {
         for growth in searches(false) {
-            let ladder = Ladder::new(
+            let sizes = SearchSizes::new(
                 growth.clone(),
                 &h100(),
                 None,
                 Guard { max_memory_bytes: Some(GIB), ..Guard::default() },
             );
             let ceilings =
-                [8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192].map(|gib| ladder.largest_within(gib * GIB));
+                [8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192].map(|gib| sizes.largest_within(gib * GIB));
             let name = growth.at(1).name();
             assert!(ceilings.is_sorted_by(|smaller, larger| smaller < larger), "{name}: {ceilings:?}");
-            assert!(
-                ceilings[0] > 0 && ladder.planned_bytes(ceilings[10] + 1).is_ok(),
-                "{name}: {ceilings:?}"
-            );
+            assert!(ceilings[0] > 0 && sizes.planned_bytes(ceilings[10] + 1).is_ok(), "{name}: {ceilings:?}");
         }
     }
 

@@ -5,31 +5,12 @@ use super::{Block, Pass, Workload};
 impl Workload {
     /// The useful floating-point operations of a step, for the workloads that are rated by them: those of
     /// its matmuls and its attention. Training counts three times the forward pass, and nothing that is
-    /// computed again.
+    /// computed again. A shape that cannot be built, such as one whose heads do not divide its width, has none.
     pub fn flops(&self) -> Option<u128> {
-        let product =
-            |factors: &[u64]| factors.iter().fold(1, |product: u128, &f| product.saturating_mul(f.into()));
-        let Self { batch, seq, hidden, heads, .. } = *self;
-        let (head, kv_heads) = (self.head_dim(), self.kv_head_count());
-        let ffn = product(&[if self.is_gated() { 6 } else { 4 }, batch, seq, hidden, self.ffn]);
-        let attention = product(&[if self.causal { 2 } else { 4 }, batch, seq, seq, heads, head]);
-        let projections = product(&[4, batch, seq, hidden, heads.saturating_add(kv_heads), head]);
-        let layers =
-            ffn.saturating_add(attention).saturating_add(projections).saturating_mul(self.layers.into());
-        let ends = self.model.as_ref().map_or(0, |model| match (model.classifier, model.embedding_width) {
-            (Some(_), _) => product(&[2, batch, hidden, hidden.saturating_add(model.labels)]),
-            (None, None) => product(&[2, batch, seq, hidden, model.vocab]),
-            (None, Some(width)) => {
-                product(&[2, batch, seq, width, hidden.saturating_mul(2).saturating_add(model.vocab)])
-            }
-        });
-        let forward = match self.block {
-            Block::Memory | Block::Gelu => return None,
-            Block::Ffn => ffn,
-            Block::Attention => attention,
-            Block::Layer | Block::Model => layers.saturating_add(ends),
-        };
-        Some(forward.saturating_mul(if self.pass == Pass::Train { 3 } else { 1 }))
+        let forward = Self { pass: Pass::Infer, ..self.clone() };
+        forward.validate_structure().ok()?;
+        let flops = Some(forward.graph().flops()).filter(|&flops| flops > 0)?;
+        Some(flops.saturating_mul(if self.pass == Pass::Train { 3 } else { 1 }))
     }
 
     /// The bytes that a step reads and writes, for the workloads that are rated by them.
@@ -38,9 +19,9 @@ impl Workload {
         let tensors = if self.pass == Pass::Train { 5 } else { 2 };
         match self.block {
             Block::Memory => Some(self.bytes),
-            Block::Gelu => Some(
-                self.tokens()?.saturating_mul(self.ffn).saturating_mul(self.dtype.vec4_bytes() / 4 * tensors),
-            ),
+            Block::Gelu => {
+                Some(self.dtype.bytes_of(self.tokens()?.saturating_mul(self.ffn)).saturating_mul(tensors))
+            }
             _ => None,
         }
     }
@@ -53,9 +34,8 @@ impl Workload {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::graph::Op;
     use crate::model::PRESETS;
-    use crate::workload::{Activation, Attention};
+    use crate::workload::{Activation, Attention, MAX_LENGTH};
 
     #[test]
     fn costs_follow_the_documented_formulas() {
@@ -72,14 +52,22 @@ mod tests {
     }
 
     #[test]
-    fn a_training_steps_flops_are_those_of_its_matmuls() {
+    fn a_training_step_has_three_times_the_flops_of_its_forward_pass() {
         for (preset, _) in PRESETS {
-            let base = Workload::named(preset).unwrap();
-            let workload =
-                Workload { pass: Pass::Train, attention: Attention::Naive, causal: false, batch: 3, ..base };
-            let matmuls = workload.graph().nodes.into_iter().filter(|node| matches!(node.op, Op::Matmul(_)));
-            let flops: u128 = matmuls.map(|node| 2 * node.work(&node.space) as u128).sum();
-            assert_eq!(workload.flops(), Some(flops), "{preset}");
+            let base = Workload { pass: Pass::Train, batch: 3, ..Workload::named(preset).unwrap() };
+            for workload in [Workload { attention: Attention::Naive, causal: false, ..base.clone() }, base] {
+                assert_eq!(workload.flops(), Some(workload.graph().flops()), "{preset}");
+            }
         }
+    }
+
+    #[test]
+    fn any_shape_gives_its_flops_or_none_without_a_panic() {
+        let layer = Workload::new(Block::Layer);
+        assert_eq!(Workload { heads: 0, ..layer.clone() }.flops(), None);
+        assert_eq!(Workload { batch: u64::MAX, ..layer.clone() }.flops(), None);
+        let [batch, seq, hidden, ffn] = [MAX_LENGTH; 4];
+        let largest = Workload { batch, seq, hidden, ffn, heads: 1, layers: 512, causal: true, ..layer };
+        assert_eq!(largest.flops(), Some(u128::MAX));
     }
 }

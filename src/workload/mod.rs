@@ -2,7 +2,6 @@
 
 mod cost;
 mod growth;
-mod network;
 mod step;
 mod validate;
 
@@ -10,12 +9,12 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use growth::{Axis, Growth};
-pub(crate) use network::Network;
 
 use crate::Error;
-use crate::graph::{Dtype, Function};
 use crate::model::{self, Model};
+use crate::ops::Function;
 use crate::status::word;
+use crate::tensor::Dtype;
 use crate::units::MIB;
 
 /// The largest length of any dimension. Shaders index with 32 bits.
@@ -183,11 +182,11 @@ impl Workload {
         Ok(Self {
             seq: default.seq.min(model.max_seq().0),
             hidden: model.hidden,
-            ffn: model.ffn.unwrap_or(4 * model.hidden),
+            ffn: model.ffn_width(),
             heads: model.heads,
             kv_heads: model.kv_heads,
             layers: model.layers,
-            causal: model.classifier.is_none(),
+            causal: model.is_causal(),
             activation: match model.activation {
                 Function::Gelu => Activation::Gelu,
                 Function::GeluTanh => Activation::GeluTanh,
@@ -207,6 +206,24 @@ impl Workload {
         })
     }
 
+    /// The model that is built: the config's, or a GPT-2 layer for a block, with this workload's settings in it.
+    pub(crate) fn resolved_model(&self) -> Model {
+        let (base, activation) =
+            (self.model.as_deref().cloned().unwrap_or_default(), self.activation.function());
+        Model {
+            hidden: self.hidden,
+            ffn: Some(self.ffn),
+            heads: self.heads,
+            kv_heads: self.kv_heads,
+            layers: self.layers,
+            causal: Some(self.causal),
+            activation,
+            gated: base.gated || self.activation == Activation::Swiglu,
+            composed_activation: base.composed_activation && activation == base.activation,
+            ..base
+        }
+    }
+
     /// What results call it.
     pub(crate) fn name(&self) -> String {
         self.model.as_ref().map_or_else(|| word(&self.block), |model| model.name.clone())
@@ -223,10 +240,6 @@ impl Workload {
 
     pub(crate) fn head_dim(&self) -> u64 {
         self.own_head_dim().unwrap_or(self.hidden / self.heads.max(1))
-    }
-
-    pub(crate) fn is_gated(&self) -> bool {
-        self.activation == Activation::Swiglu || self.model.as_ref().is_some_and(|model| model.gated)
     }
 
     pub(crate) fn has_weights(&self) -> bool {

@@ -2,10 +2,34 @@
 
 use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Workload};
 use crate::Error;
+use crate::model::Model;
 
 impl Workload {
     /// Checks the shape, and says how to mend it.
     pub(crate) fn validate(&self) -> Result<(), Error> {
+        self.validate_structure()?;
+        if self.checkpoint && self.pass != Pass::Train {
+            return Err(Error::input("--checkpoint applies to training", "add --pass train"));
+        }
+        if let (Block::Model, Some(model)) = (self.block, &self.model) {
+            self.validate_tokens(model)?;
+        }
+        if self.attends() && self.attention == Attention::Fused && self.head_dim() > MAX_FUSED_HEAD {
+            let Self { hidden, heads, .. } = *self;
+            return Err(Error::input(
+                format_args!(
+                    "--hidden {hidden} with --heads {heads} gives heads {} wide, and fused attention \
+                     takes up to {MAX_FUSED_HEAD}",
+                    self.head_dim()
+                ),
+                format_args!("try --hidden {}, more heads, or --attention naive", heads * MAX_FUSED_HEAD),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Checks only what a graph needs in order to be built.
+    pub(super) fn validate_structure(&self) -> Result<(), Error> {
         let lengths = [
             ("batch", self.batch),
             ("seq", self.seq),
@@ -26,9 +50,6 @@ impl Workload {
             let fix = format!("give a whole number from 1 to {MAX_LAYERS}");
             return Err(Error::input(format_args!("--layers {} is out of range", self.layers), fix));
         }
-        if self.checkpoint && self.pass != Pass::Train {
-            return Err(Error::input("--checkpoint applies to training", "add --pass train"));
-        }
         match self.block {
             Block::Memory if self.pass == Pass::Train => {
                 Err(Error::input("`memory` has nothing to train", "leave --pass out"))
@@ -40,19 +61,15 @@ impl Workload {
                 "--activation swiglu needs the matrices of an FFN",
                 "measure the workload `ffn`, or use --activation gelu",
             )),
-            Block::Attention | Block::Layer => self.validate_heads(),
-            Block::Model => self.validate_tokens().and_then(|()| self.validate_heads()),
+            Block::Model if self.model.is_none() => {
+                Err(Error::input("the workload is a model, but has none", "make it with Workload::named"))
+            }
+            Block::Attention | Block::Layer | Block::Model => self.validate_heads(),
             _ => Ok(()),
         }
     }
 
-    fn validate_tokens(&self) -> Result<(), Error> {
-        let Some(model) = &self.model else {
-            return Err(Error::input(
-                "the workload is a model, but has none",
-                "make it with Workload::named",
-            ));
-        };
+    fn validate_tokens(&self, model: &Model) -> Result<(), Error> {
         let (max_seq, reason) = model.max_seq();
         if self.seq > max_seq {
             let cause = format!("--seq {} takes {} past {reason}", self.seq, model.name);
@@ -79,16 +96,6 @@ impl Workload {
             return Err(Error::input(
                 format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
                 format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
-            ));
-        }
-        if self.attention == Attention::Fused && self.head_dim() > MAX_FUSED_HEAD {
-            return Err(Error::input(
-                format_args!(
-                    "--hidden {hidden} with --heads {heads} gives heads {} wide, and fused attention \
-                     takes up to {MAX_FUSED_HEAD}",
-                    self.head_dim()
-                ),
-                format_args!("try --hidden {}, more heads, or --attention naive", heads * MAX_FUSED_HEAD),
             ));
         }
         Ok(())

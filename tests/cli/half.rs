@@ -1,4 +1,4 @@
-//! `--dtype f16`, on adapters that have it and on those that do not.
+//! `--dtype f16` and `--dtype bf16`, on adapters that have f16 and on those that do not.
 
 use serde_json::json;
 
@@ -22,4 +22,19 @@ fn an_adapter_without_f16_says_so() {
     let adapter = adapter("SwiftShader", |adapter| adapter["f16"] == false);
     let ran = run(&mut vramceil(&format!("{STEP} {adapter} --dtype f16")), 1);
     assert!(ran.stdout.contains("unsupported") && ran.stdout.contains("--dtype f32"), "{}", ran.stdout);
+}
+
+#[test]
+fn bf16_needs_no_feature_and_fit_predicts_its_bytes() {
+    let adapter = adapter("SwiftShader", |adapter| adapter["f16"] == false);
+    let row = rows(&mut vramceil(&format!("{STEP} {adapter} --dtype bf16"))).remove(0);
+    assert_eq!((&row["dtype"], &row["evidence"]), (&json!("bf16"), &json!("full")));
+    assert_eq!(row["weight_bytes"].as_u64(), row["params"].as_u64().map(|params| 2 * params));
+
+    let shape = STEP.trim_start_matches("bench").trim_end_matches("--no-tune");
+    let fit = run(
+        &mut vramceil(&format!("fit {shape} --runtime wgpu --dtype bf16 --memory 1GiB --format json")),
+        0,
+    );
+    assert_eq!(fit.object()["peak_bytes"], row["planned_bytes"]);
 }

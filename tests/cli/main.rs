@@ -27,5 +27,6 @@ mod process_limits;
 mod resaved;
 #[cfg(target_os = "linux")]
 mod safety;
+mod shader;
 mod sheet;
 mod tables;

@@ -1,31 +1,31 @@
 //! transformers' self-attention, eager or through `scaled_dot_product_attention`.
 
-use super::autograd::{F32, Rule, Tensor};
-use super::modules::Network;
-use crate::graph::Role;
-use crate::model::Softmax;
+use super::autograd::{F32, Rule, TorchTensor};
+use super::modules::TorchModel;
+use crate::model::SoftmaxPrecision;
+use crate::tensor::Role;
 use crate::workload::Attention;
 
 /// transformers lets PyTorch share keys among heads only up to this head size.
 const MAX_GROUPED_HEAD: u64 = 256;
 
-impl Network<'_> {
+impl TorchModel<'_> {
     /// The output, and eager attention's probabilities, which the caller holds on to.
-    pub fn attention(&mut self, x: &Tensor) -> (Tensor, Option<Tensor>) {
+    pub fn attention(&mut self, x: &TorchTensor) -> (TorchTensor, Option<TorchTensor>) {
         let ([q, k, v], _fused) = self.queries_keys_and_values(x);
         let (attended, probabilities) = match self.workload.attention {
             Attention::Naive => self.eager(&q, &k, &v),
             Attention::Fused => (self.sdpa(&q, &k, &v), None),
         };
-        let shape = [self.workload.heads * self.workload.head_dim(), self.workload.hidden];
+        let shape = [self.model.heads * self.model.head_size(), self.model.hidden];
         (self.linear(&attended, shape, self.model.out_bias), probabilities)
     }
 
     /// Also the result of a fused projection, which a variable holds.
-    fn queries_keys_and_values(&mut self, x: &Tensor) -> ([Tensor; 3], Option<Tensor>) {
+    fn queries_keys_and_values(&mut self, x: &TorchTensor) -> ([TorchTensor; 3], Option<TorchTensor>) {
         let (model, workload) = (self.model, self.workload);
-        let (head, hidden, kv_heads) = (workload.head_dim(), workload.hidden, workload.kv_head_count());
-        let widths = [workload.heads, kv_heads, kv_heads].map(|heads| heads * head);
+        let (head, hidden, kv_heads) = (model.head_size(), model.hidden, model.kv_head_count());
+        let widths = [model.heads, kv_heads, kv_heads].map(|heads| heads * head);
         let is_fused = self.family.tensors["q"] == self.family.tensors["k"];
         let fused = is_fused.then(|| self.adapted(x, [hidden, widths.iter().sum()], model.qkv_bias));
         let [mut q, mut k, mut v] = [0, 1, 2].map(|part| {
@@ -38,7 +38,7 @@ impl Network<'_> {
             if model.qk_norm && part < 2 {
                 projected = self.norm(&projected, head);
             }
-            Tensor { strided: true, ..projected }
+            TorchTensor { strided: true, ..projected }
         });
         if let Some(angles) = self.angles.clone() {
             [q, k] = [&q, &k].map(|x| self.rotated(x, &angles));
@@ -54,8 +54,8 @@ impl Network<'_> {
         ([q, k, v], fused)
     }
 
-    fn rotated(&mut self, x: &Tensor, angles: &Tensor) -> Tensor {
-        if !self.habits.rotates_a_slice {
+    fn rotated(&mut self, x: &TorchTensor, angles: &TorchTensor) -> TorchTensor {
+        if !self.behaviour.rotates_a_slice {
             return self.tape.rotate(x, angles);
         }
         let part = self.tape.slice(x, (x.len * self.model.rotary_share).ceil());
@@ -64,15 +64,15 @@ impl Network<'_> {
     }
 
     /// Keys or values for every query head. A single head can be repeated without a copy.
-    fn repeated(&mut self, x: &Tensor, len: f64) -> Tensor {
-        match self.workload.kv_head_count() {
+    fn repeated(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
+        match self.model.kv_head_count() {
             _ if x.len == len => x.clone(),
-            1 => self.tape.record(Tensor { len, strided: true, ..x.clone() }, Rule::Pass, &[x], &[]),
+            1 => self.tape.record(TorchTensor { len, strided: true, ..x.clone() }, Rule::Pass, &[x], &[]),
             _ => self.tape.copy(x, len),
         }
     }
 
-    fn batched_matmul(&mut self, a: &Tensor, b: &Tensor, len: f64) -> Tensor {
+    fn batched_matmul(&mut self, a: &TorchTensor, b: &TorchTensor, len: f64) -> TorchTensor {
         let [a, b] = [a, b].map(|x| {
             let x = self.autocast(x);
             if x.strided && self.workload.batch > 1 { self.tape.copy(&x, x.len) } else { x }
@@ -80,18 +80,23 @@ impl Network<'_> {
         self.tape.matmul(&a, &b, len)
     }
 
-    fn eager(&mut self, q: &Tensor, k: &Tensor, v: &Tensor) -> (Tensor, Option<Tensor>) {
+    fn eager(
+        &mut self,
+        q: &TorchTensor,
+        k: &TorchTensor,
+        v: &TorchTensor,
+    ) -> (TorchTensor, Option<TorchTensor>) {
         let [k, v] = [k, v].map(|x| self.repeated(x, q.len));
         let mut scores =
-            self.batched_matmul(q, &k, self.tokens() * self.workload.heads as f64 * self.workload.seq as f64);
+            self.batched_matmul(q, &k, self.tokens() * self.model.heads as f64 * self.workload.seq as f64);
         scores = self.tape.scale(&scores);
         if let Some(mask) = self.mask.clone() {
             scores = self.tape.add(&scores, &mask);
         }
-        let (inner, outer) = match self.habits.softmax {
-            Softmax::Plain => (self.promoted(&scores), self.promoted(&scores)),
-            Softmax::AsValues => (self.promoted(&scores), v.width),
-            Softmax::InF32 => (F32, q.width),
+        let (inner, outer) = match self.behaviour.softmax {
+            SoftmaxPrecision::Plain => (self.promoted(&scores), self.promoted(&scores)),
+            SoftmaxPrecision::AsValues => (self.promoted(&scores), v.width),
+            SoftmaxPrecision::InF32 => (F32, q.width),
         };
         let mut probabilities = self.tape.cast(&scores, inner);
         probabilities = self.tape.of_output(&probabilities, inner);
@@ -103,13 +108,13 @@ impl Network<'_> {
         (self.tape.scale(&attended), Some(probabilities))
     }
 
-    fn sdpa(&mut self, q: &Tensor, k: &Tensor, v: &Tensor) -> Tensor {
-        let repeats = self.mask.is_some() || self.workload.head_dim() > MAX_GROUPED_HEAD;
+    fn sdpa(&mut self, q: &TorchTensor, k: &TorchTensor, v: &TorchTensor) -> TorchTensor {
+        let repeats = self.mask.is_some() || self.model.head_size() > MAX_GROUPED_HEAD;
         let [k, v] = [k, v].map(|x| if repeats { self.repeated(x, q.len) } else { x.clone() });
         let [q, k, v] = [q, &k, &v].map(|x| self.autocast(x));
         let pairs = if self.mask.is_some() { self.tokens() * self.workload.seq as f64 } else { 0.0 };
         let bias = self.tape.empty(pairs, q.width);
-        let sums = self.tape.empty(self.tokens() * self.workload.heads as f64, F32);
+        let sums = self.tape.empty(self.tokens() * self.model.heads as f64, F32);
         let output = self.tape.empty(q.len, q.width);
         let attended = self.tape.record(
             output.clone(),

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::ledger::{Ledger, Storage};
-use crate::graph::Role;
+use crate::tensor::Role;
 
 /// The bytes of a value.
 pub const F32: f64 = 4.0;
 pub const HALF: f64 = 2.0;
 
 #[derive(Clone)]
-pub struct Tensor {
+pub struct TorchTensor {
     /// Weights have none, as they are there throughout.
     pub storage: Option<Rc<Storage>>,
     pub len: f64,
@@ -36,13 +36,13 @@ pub enum Rule {
     Recompute,
 }
 
-struct Node {
+struct GradFn {
     rule: Rule,
     /// Those that need a gradient, without their storage.
-    inputs: Vec<Tensor>,
-    saved: Vec<Tensor>,
+    inputs: Vec<TorchTensor>,
+    saved: Vec<TorchTensor>,
     is_of_weight: bool,
-    gradient: Option<Tensor>,
+    gradient: Option<TorchTensor>,
     moment: &'static str,
 }
 
@@ -55,11 +55,11 @@ pub struct Tape {
     pub role: Role,
     /// The moment that the backward pass of the nodes that are made now will be.
     pub moment: &'static str,
-    nodes: Vec<Node>,
-    gradients: Vec<Tensor>,
+    nodes: Vec<GradFn>,
+    gradients: Vec<TorchTensor>,
 }
 
-impl Tensor {
+impl TorchTensor {
     pub fn bytes(&self) -> f64 {
         self.len * self.width
     }
@@ -83,12 +83,12 @@ impl Tape {
     }
 
     /// A tensor that needs no gradient.
-    pub fn empty(&self, len: f64, width: f64) -> Tensor {
+    pub fn empty(&self, len: f64, width: f64) -> TorchTensor {
         self.allocate(self.role, len, width)
     }
 
-    fn allocate(&self, role: Role, len: f64, width: f64) -> Tensor {
-        Tensor {
+    fn allocate(&self, role: Role, len: f64, width: f64) -> TorchTensor {
+        TorchTensor {
             storage: Some(self.ledger.allocate(role, len * width)),
             len,
             width,
@@ -98,17 +98,23 @@ impl Tape {
     }
 
     /// Makes `tensor` one whose gradient is wanted.
-    pub fn leaf(&mut self, tensor: Tensor) -> Tensor {
+    pub fn leaf(&mut self, tensor: TorchTensor) -> TorchTensor {
         if self.records { self.push(tensor, Rule::Keep, Vec::new(), Vec::new()) } else { tensor }
     }
 
     /// Makes `output` the result of an operator on `inputs`, whose backward pass needs `saved`.
-    pub fn record(&mut self, output: Tensor, rule: Rule, inputs: &[&Tensor], saved: &[&Tensor]) -> Tensor {
+    pub fn record(
+        &mut self,
+        output: TorchTensor,
+        rule: Rule,
+        inputs: &[&TorchTensor],
+        saved: &[&TorchTensor],
+    ) -> TorchTensor {
         if !self.records || (rule != Rule::Recompute && !inputs.iter().any(|input| input.needs_gradient())) {
-            return Tensor { node: None, ..output };
+            return TorchTensor { node: None, ..output };
         }
         let wanted = inputs.iter().filter(|input| input.needs_gradient());
-        let inputs = wanted.map(|&&Tensor { len, width, strided, node, .. }| Tensor {
+        let inputs = wanted.map(|&&TorchTensor { len, width, strided, node, .. }| TorchTensor {
             storage: None,
             len,
             width,
@@ -118,14 +124,20 @@ impl Tape {
         self.push(output, rule, inputs.collect(), saved.iter().map(|&tensor| tensor.clone()).collect())
     }
 
-    fn push(&mut self, output: Tensor, rule: Rule, inputs: Vec<Tensor>, saved: Vec<Tensor>) -> Tensor {
+    fn push(
+        &mut self,
+        output: TorchTensor,
+        rule: Rule,
+        inputs: Vec<TorchTensor>,
+        saved: Vec<TorchTensor>,
+    ) -> TorchTensor {
         let is_of_weight = rule == Rule::Keep && output.storage.is_none();
-        self.nodes.push(Node { rule, inputs, saved, is_of_weight, gradient: None, moment: self.moment });
-        Tensor { node: Some(self.nodes.len() - 1), ..output }
+        self.nodes.push(GradFn { rule, inputs, saved, is_of_weight, gradient: None, moment: self.moment });
+        TorchTensor { node: Some(self.nodes.len() - 1), ..output }
     }
 
     /// Gives `tensor` a gradient, or one more. Two are added into a third.
-    pub fn send(&mut self, tensor: &Tensor, mut gradient: Tensor) {
+    pub fn send(&mut self, tensor: &TorchTensor, mut gradient: TorchTensor) {
         let Some(node) = tensor.node else { return };
         let role = self.role_of(tensor);
         if (gradient.len, gradient.width) != (tensor.len, tensor.width) {
@@ -137,7 +149,7 @@ impl Tape {
         self.nodes[node].gradient = Some(gradient);
     }
 
-    fn role_of(&self, tensor: &Tensor) -> Role {
+    fn role_of(&self, tensor: &TorchTensor) -> Role {
         if tensor.node.is_some_and(|node| self.nodes[node].is_of_weight) {
             Role::Gradient
         } else {
@@ -147,8 +159,8 @@ impl Tape {
 
     /// Runs the nodes backwards, until there are none or one has to be computed again. For that one it
     /// gives the saved input and the output's gradient.
-    pub fn backward(&mut self) -> Option<(Tensor, Tensor)> {
-        while let Some(Node { rule, inputs, mut saved, gradient, moment, .. }) = self.nodes.pop() {
+    pub fn backward(&mut self) -> Option<(TorchTensor, TorchTensor)> {
+        while let Some(GradFn { rule, inputs, mut saved, gradient, moment, .. }) = self.nodes.pop() {
             let Some(gradient) = gradient else { continue };
             self.ledger.moment.set(moment);
             let temporaries = match rule {
@@ -160,7 +172,7 @@ impl Tape {
                 Rule::Compute(bytes) => self.allocate(Role::Scratch, bytes, 1.0),
                 Rule::Pass | Rule::Elementwise => gradient.clone(),
             };
-            let for_input = |input: &Tensor| match rule {
+            let for_input = |input: &TorchTensor| match rule {
                 Rule::Pass => gradient.clone(),
                 Rule::Elementwise => self.allocate(Role::Scratch, gradient.len, gradient.width),
                 _ => self.allocate(self.role_of(input), input.len, input.width),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::graph::Role;
+use crate::tensor::Role;
 
 /// The bytes of each role, in the order of `Role`. They are floats so that no shape can overflow them.
 pub type Bytes = [f64; 6];

@@ -9,22 +9,22 @@ mod ops;
 #[cfg(test)]
 mod tests;
 
-use self::autograd::{F32, Rule, Tensor};
-use self::modules::Network;
+use self::autograd::{F32, Rule, TorchTensor};
+use self::modules::TorchModel;
 use super::{Estimate, Setup};
-use crate::graph::Role;
 use crate::model::{Model, PositionKind};
+use crate::tensor::Role;
 use crate::workload::{Attention, Optimizer};
 
 const IN_LAYERS: &str = "in the backward pass, among the layers";
 
 pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
-    let mut network = Network::new(setup, model);
+    let mut network = TorchModel::new(setup, model);
     let ledger = network.tape.ledger.clone();
     network.tape.accumulates = setup.accumulates;
     let _ids = network.tape.empty(network.tokens(), 8.0);
     let sines = if model.position_kind == PositionKind::Sinusoidal { model.positions as f64 } else { 0.0 };
-    let _sines = ledger.allocate(Role::Activation, sines * setup.workload.hidden as f64 * network.width());
+    let _sines = ledger.allocate(Role::Activation, sines * model.hidden as f64 * network.width());
     ledger.moment.set("in the forward pass");
     let loss = network.forward();
     if let Some(loss) = loss {
@@ -44,10 +44,10 @@ pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
     Estimate::new(weights.count as u64, bytes.map(|bytes| bytes as u64), moment)
 }
 
-impl Network<'_> {
+impl TorchModel<'_> {
     /// The loss, in training.
-    fn forward(&mut self) -> Option<Tensor> {
-        let (model, hidden) = (self.model, self.workload.hidden);
+    fn forward(&mut self) -> Option<TorchTensor> {
+        let (model, hidden) = (self.model, self.model.hidden);
         let width = model.embedding_width.unwrap_or(hidden);
         self.tape.moment = "at the end of the backward pass";
         let table = self.weight(model.vocab as f64 * width as f64);
@@ -73,23 +73,23 @@ impl Network<'_> {
     }
 
     /// From token ids to the last hidden states.
-    fn body(&mut self, table: &Tensor) -> Tensor {
+    fn body(&mut self, table: &TorchTensor) -> TorchTensor {
         let (model, workload) = (self.model, self.workload);
         let (mut x, _embeddings) = self.embeddings(table);
         let is_windowed = model.uses_window && model.window.is_some_and(|window| workload.seq >= window);
         let pairs = workload.seq as f64 * workload.seq as f64;
         self.mask = match workload.attention {
             Attention::Naive => {
-                workload.causal.then(|| self.tape.empty(workload.batch as f64 * pairs, x.width))
+                model.is_causal().then(|| self.tape.empty(workload.batch as f64 * pairs, x.width))
             }
             Attention::Fused => is_windowed.then(|| self.tape.empty(pairs, 1.0)),
         };
         if model.position_kind == PositionKind::Rotary {
-            let len = workload.seq as f64 * workload.head_dim() as f64 * model.rotary_share;
-            self.angles = Some(Tensor { len: 1.0, ..self.tape.empty(2.0 * len, x.width) });
+            let len = workload.seq as f64 * model.head_size() as f64 * model.rotary_share;
+            self.angles = Some(TorchTensor { len: 1.0, ..self.tape.empty(2.0 * len, x.width) });
         }
         self.tape.moment = IN_LAYERS;
-        for _ in 0..workload.layers {
+        for _ in 0..model.layers {
             self.tape.records = self.trains() && !workload.checkpoint;
             let output = self.layer(&x);
             self.tape.records = self.trains();
@@ -100,10 +100,10 @@ impl Network<'_> {
             };
         }
         if model.pre_norm && !model.no_final_norm {
-            x = self.norm(&x, workload.hidden);
+            x = self.norm(&x, model.hidden);
         }
         if let Some(width) = model.embedding_width {
-            x = self.linear(&x, [workload.hidden, width], false);
+            x = self.linear(&x, [model.hidden, width], false);
         }
         if !workload.checkpoint {
             self.mask = None;
@@ -112,15 +112,15 @@ impl Network<'_> {
     }
 
     /// The first layer's input, and what the model's own variables hold while the layers run.
-    fn embeddings(&mut self, table: &Tensor) -> (Tensor, Vec<Tensor>) {
+    fn embeddings(&mut self, table: &TorchTensor) -> (TorchTensor, Vec<TorchTensor>) {
         let (model, workload) = (self.model, self.workload);
-        let (hidden, width) = (workload.hidden as f64, model.embedding_width.unwrap_or(workload.hidden));
+        let (hidden, width) = (model.hidden as f64, model.embedding_width.unwrap_or(model.hidden));
         let mut x = self.embed(table, self.tokens() * width as f64);
         if workload.checkpoint && !x.needs_gradient() {
             x = self.tape.leaf(x);
         }
         if model.embedding_width.is_some() {
-            x = self.linear(&x, [width, workload.hidden], false);
+            x = self.linear(&x, [width, model.hidden], false);
         }
         let mut parts = vec![x.clone()];
         if model.position_kind == PositionKind::Learned {
@@ -130,7 +130,7 @@ impl Network<'_> {
             } else {
                 self.weight(len)
             };
-            let rows = if self.habits.positions_by_sequence { self.tokens() } else { workload.seq as f64 };
+            let rows = if self.behaviour.positions_by_sequence { self.tokens() } else { workload.seq as f64 };
             parts.push(self.embed(&table, rows * hidden));
         } else if model.position_kind == PositionKind::Sinusoidal {
             parts.push(self.tape.empty(workload.seq as f64 * hidden, x.width));
@@ -143,15 +143,15 @@ impl Network<'_> {
             x = self.tape.add(&x, part);
         }
         if model.embedding_norm {
-            x = self.norm(&x, workload.hidden);
+            x = self.norm(&x, model.hidden);
         }
         x = self.dropout(x, model.embedding_dropout);
         // An encoder's embeddings are a module of their own, and only its result is held.
         (x.clone(), if model.classifier.is_some() { vec![x] } else { parts })
     }
 
-    fn classify(&mut self, x: &Tensor) -> Tensor {
-        let (batch, hidden) = (self.workload.batch as f64, self.workload.hidden as f64);
+    fn classify(&mut self, x: &TorchTensor) -> TorchTensor {
+        let (batch, hidden) = (self.workload.batch as f64, self.model.hidden as f64);
         let mut x = self.tape.slice(x, batch * hidden);
         for (module, cols) in [("pooler", hidden), ("classifier", self.model.labels as f64)] {
             let mut weight = self.weight((hidden + 1.0) * cols);
@@ -164,7 +164,7 @@ impl Network<'_> {
         x
     }
 
-    fn backward(&mut self, loss: &Tensor) {
+    fn backward(&mut self, loss: &TorchTensor) {
         (self.counts_weights, self.tape.moment) = (false, IN_LAYERS);
         self.tape.send(loss, self.tape.empty(1.0, F32));
         while let Some((input, gradient)) = self.tape.backward() {

@@ -1,25 +1,25 @@
 //! The modules that transformers builds its models from, under a setup's precision and LoRA.
 
-use super::autograd::{F32, HALF, Rule, Tape, Tensor};
-use crate::fit::{Precision, Setup};
-use crate::model::{Family, Habits, Model};
+use super::autograd::{F32, HALF, Rule, Tape, TorchTensor};
+use crate::fit::Setup;
+use crate::model::{Family, Model, TorchBehaviour};
 use crate::workload::{Pass, Workload};
 
-pub struct Network<'a> {
+pub struct TorchModel<'a> {
     pub tape: Tape,
     pub setup: &'a Setup,
     pub workload: &'a Workload,
     pub model: &'a Model,
     pub family: &'static Family,
-    pub habits: Habits,
+    pub behaviour: TorchBehaviour,
     pub weights: Weights,
     /// False while a layer runs for the second time.
     pub counts_weights: bool,
     /// What the forward pass holds to its end: the KV cache, and autocast's copies of the weights.
-    pub held: Vec<Tensor>,
+    pub held: Vec<TorchTensor>,
     /// What all layers share.
-    pub angles: Option<Tensor>,
-    pub mask: Option<Tensor>,
+    pub angles: Option<TorchTensor>,
+    pub mask: Option<TorchTensor>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -29,13 +29,65 @@ pub struct Weights {
     pub trained_bytes: f64,
 }
 
-impl<'a> Network<'a> {
+impl<'a> TorchModel<'a> {
     pub fn new(setup: &'a Setup, model: &'a Model) -> Self {
-        let family = Family::named(&model.family).expect("a model was read by its family's rules");
+        // Every field is named, so that a new one does not compile until someone decides what it means here.
+        let Model {
+            // The estimate follows these.
+            family,
+            hidden: _,
+            layers: _,
+            heads: _,
+            kv_heads: _,
+            head_dim: _,
+            ffn: _,
+            activation: _,
+            gated: _,
+            qkv_bias: _,
+            out_bias: _,
+            ffn_bias: _,
+            rms_norm: _,
+            norm_weight_offset: _,
+            pre_norm: _,
+            parallel: _,
+            qk_norm: _,
+            embedding_norm: _,
+            no_final_norm: _,
+            vocab: _,
+            token_types: _,
+            embedding_width: _,
+            position_kind: _,
+            positions: _,
+            extra_positions: _,
+            frozen_positions: _,
+            rotary_share: _,
+            causal: _,
+            window: _,
+            uses_window: _,
+            attention_dropout: _,
+            residual_dropout: _,
+            embedding_dropout: _,
+            composed_activation: _,
+            caches: _,
+            classifier: _,
+            labels: _,
+            tied: _,
+            head_bias: _,
+            // These change no tensor's size or lifetime.
+            name: _,
+            config_hash: _,
+            notes: _,
+            eps: _,
+            scales_embeddings: _,
+            position_offset: _,
+            rotary_base: _,
+            scales_rotary: _,
+        } = model;
+        let family = Family::named(family).expect("a model was read by its family's rules");
         Self {
             tape: Tape::new(setup.workload.pass == Pass::Train),
             workload: &setup.workload,
-            habits: family.pytorch.unwrap_or_default(),
+            behaviour: family.pytorch.unwrap_or_default(),
             weights: Weights::default(),
             counts_weights: true,
             held: Vec::new(),
@@ -57,11 +109,11 @@ impl<'a> Network<'a> {
 
     /// The bytes of one weight.
     pub fn width(&self) -> f64 {
-        if self.setup.precision == Precision::F32 { F32 } else { HALF }
+        self.workload.dtype.bytes_of(1) as f64
     }
 
-    pub fn weight_as(&mut self, len: f64, width: f64, is_trained: bool) -> Tensor {
-        let weight = Tensor { storage: None, len, width, strided: false, node: None };
+    pub fn weight_as(&mut self, len: f64, width: f64, is_trained: bool) -> TorchTensor {
+        let weight = TorchTensor { storage: None, len, width, strided: false, node: None };
         let is_trained = is_trained && self.trains();
         if self.counts_weights {
             self.weights.count += len;
@@ -72,22 +124,22 @@ impl<'a> Network<'a> {
     }
 
     /// One of the model's own, which LoRA freezes.
-    pub fn weight(&mut self, len: f64) -> Tensor {
+    pub fn weight(&mut self, len: f64) -> TorchTensor {
         self.weight_as(len, self.width(), self.setup.lora.is_none())
     }
 
     /// `x` as a matmul takes it.
-    pub fn autocast(&mut self, x: &Tensor) -> Tensor {
+    pub fn autocast(&mut self, x: &TorchTensor) -> TorchTensor {
         if self.setup.amp { self.tape.cast(x, HALF) } else { x.clone() }
     }
 
     /// The width of an operator that autocast keeps in f32.
-    pub fn promoted(&self, x: &Tensor) -> f64 {
+    pub fn promoted(&self, x: &TorchTensor) -> f64 {
         if self.setup.amp { F32 } else { x.width }
     }
 
     /// `x` times `weight`, into `len` values.
-    pub fn project(&mut self, x: &Tensor, weight: &Tensor, len: f64) -> Tensor {
+    pub fn project(&mut self, x: &TorchTensor, weight: &TorchTensor, len: f64) -> TorchTensor {
         let (cast, x) = (self.autocast(weight), self.autocast(x));
         if self.setup.lora.is_none() && cast.storage.is_some() {
             self.held.push(cast.clone());
@@ -95,13 +147,13 @@ impl<'a> Network<'a> {
         self.tape.matmul(&x, &cast, len)
     }
 
-    pub fn linear(&mut self, x: &Tensor, [depth, cols]: [u64; 2], bias: bool) -> Tensor {
+    pub fn linear(&mut self, x: &TorchTensor, [depth, cols]: [u64; 2], bias: bool) -> TorchTensor {
         let weight = self.weight((depth + u64::from(bias)) as f64 * cols as f64);
         self.project(x, &weight, x.len / depth as f64 * cols as f64)
     }
 
     /// A linear layer that LoRA gives an adapter, which is in f32 whatever the model is in.
-    pub fn adapted(&mut self, x: &Tensor, shape @ [depth, cols]: [u64; 2], bias: bool) -> Tensor {
+    pub fn adapted(&mut self, x: &TorchTensor, shape @ [depth, cols]: [u64; 2], bias: bool) -> TorchTensor {
         let base = self.linear(x, shape, bias);
         let Some(rank) = self.setup.lora.map(|rank| rank as f64) else { return base };
         let [down, up] = [depth, cols].map(|side| self.weight_as(side as f64 * rank, F32, true));
@@ -114,23 +166,23 @@ impl<'a> Network<'a> {
     }
 
     /// `len` values looked up in `table`.
-    pub fn embed(&mut self, table: &Tensor, len: f64) -> Tensor {
+    pub fn embed(&mut self, table: &TorchTensor, len: f64) -> TorchTensor {
         self.tape.record(self.tape.empty(len, table.width), Rule::Compute(0.0), &[table], &[])
     }
 
-    pub fn dropout(&mut self, x: Tensor, rate: f32) -> Tensor {
+    pub fn dropout(&mut self, x: TorchTensor, rate: f32) -> TorchTensor {
         let applies = self.trains() && rate > 0.0;
         self.tape.dropout(x, applies)
     }
 
-    pub fn norm(&mut self, x: &Tensor, cols: u64) -> Tensor {
+    pub fn norm(&mut self, x: &TorchTensor, cols: u64) -> TorchTensor {
         let (cols, rows) = (cols as f64, x.len / cols as f64);
         if !self.model.rms_norm {
             let (parameters, x) = (self.weight(2.0 * cols), self.tape.cast(x, self.promoted(x)));
             return self.tape.layer_norm(&x, &parameters, rows);
         }
         let (weight, mut normal) = (self.weight(cols), self.tape.rms_normalise(x, rows));
-        if self.habits.weights_norm_in_f32 {
+        if self.behaviour.weights_norm_in_f32 {
             normal = self.tape.multiply(&normal, &weight);
             return self.tape.cast(&normal, x.width);
         }

@@ -1,65 +1,65 @@
 //! PyTorch's operators: what each makes, and what it saves for backward.
 
-use super::autograd::{F32, Rule, Tape, Tensor};
-use crate::graph::Function;
+use super::autograd::{F32, Rule, Tape, TorchTensor};
+use crate::ops::Function;
 
 impl Tape {
-    fn like(&self, x: &Tensor) -> Tensor {
-        Tensor { strided: x.strided, ..self.empty(x.len, x.width) }
+    fn like(&self, x: &TorchTensor) -> TorchTensor {
+        TorchTensor { strided: x.strided, ..self.empty(x.len, x.width) }
     }
 
-    fn result_of(&self, a: &Tensor, b: &Tensor) -> Tensor {
-        Tensor { strided: a.strided, ..self.empty(a.len.max(b.len), a.width.max(b.width)) }
+    fn result_of(&self, a: &TorchTensor, b: &TorchTensor) -> TorchTensor {
+        TorchTensor { strided: a.strided, ..self.empty(a.len.max(b.len), a.width.max(b.width)) }
     }
 
-    pub fn cast(&mut self, x: &Tensor, width: f64) -> Tensor {
+    pub fn cast(&mut self, x: &TorchTensor, width: f64) -> TorchTensor {
         if x.width == width {
             return x.clone();
         }
-        self.record(Tensor { strided: x.strided, ..self.empty(x.len, width) }, Rule::Pass, &[x], &[])
+        self.record(TorchTensor { strided: x.strided, ..self.empty(x.len, width) }, Rule::Pass, &[x], &[])
     }
 
     /// A contiguous copy, which may repeat `x`.
-    pub fn copy(&mut self, x: &Tensor, len: f64) -> Tensor {
+    pub fn copy(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
         self.record(self.empty(len, x.width), Rule::Pass, &[x], &[])
     }
 
-    pub fn add(&mut self, a: &Tensor, b: &Tensor) -> Tensor {
+    pub fn add(&mut self, a: &TorchTensor, b: &TorchTensor) -> TorchTensor {
         self.record(self.result_of(a, b), Rule::Pass, &[a, b], &[])
     }
 
     /// Times a number.
-    pub fn scale(&mut self, x: &Tensor) -> Tensor {
+    pub fn scale(&mut self, x: &TorchTensor) -> TorchTensor {
         self.record(self.like(x), Rule::Elementwise, &[x], &[])
     }
 
-    pub fn multiply(&mut self, a: &Tensor, b: &Tensor) -> Tensor {
+    pub fn multiply(&mut self, a: &TorchTensor, b: &TorchTensor) -> TorchTensor {
         self.product(self.result_of(a, b), Rule::Elementwise, a, b)
     }
 
-    pub fn matmul(&mut self, a: &Tensor, b: &Tensor, len: f64) -> Tensor {
+    pub fn matmul(&mut self, a: &TorchTensor, b: &TorchTensor, len: f64) -> TorchTensor {
         self.product(self.empty(len, a.width), Rule::Compute(0.0), a, b)
     }
 
     /// Each factor is saved only if the other needs a gradient.
-    fn product(&mut self, output: Tensor, rule: Rule, a: &Tensor, b: &Tensor) -> Tensor {
+    fn product(&mut self, output: TorchTensor, rule: Rule, a: &TorchTensor, b: &TorchTensor) -> TorchTensor {
         let both = [a, b];
         let saved = &both[usize::from(!b.needs_gradient())..1 + usize::from(a.needs_gradient())];
         self.record(output, rule, &both, saved)
     }
 
     /// An operator that saves its input, and needs `temporaries` of its size in backward.
-    fn of_input(&mut self, x: &Tensor, temporaries: f64) -> Tensor {
+    fn of_input(&mut self, x: &TorchTensor, temporaries: f64) -> TorchTensor {
         self.record(self.like(x), Rule::Compute(temporaries * x.bytes()), &[x], &[x])
     }
 
     /// An operator that saves its output, as softmax does.
-    pub fn of_output(&mut self, x: &Tensor, width: f64) -> Tensor {
+    pub fn of_output(&mut self, x: &TorchTensor, width: f64) -> TorchTensor {
         let output = self.empty(x.len, width);
         self.record(output.clone(), Rule::Elementwise, &[x], &[&output])
     }
 
-    pub fn dropout(&mut self, x: Tensor, applies: bool) -> Tensor {
+    pub fn dropout(&mut self, x: TorchTensor, applies: bool) -> TorchTensor {
         if !applies {
             return x;
         }
@@ -67,7 +67,7 @@ impl Tape {
         self.record(output, Rule::Elementwise, &[&x], &[&mask])
     }
 
-    pub fn activate(&mut self, x: &Tensor, function: Function) -> Tensor {
+    pub fn activate(&mut self, x: &TorchTensor, function: Function) -> TorchTensor {
         match function {
             Function::Relu | Function::Tanh => self.of_output(x, x.width),
             _ => self.of_input(x, 0.0),
@@ -75,7 +75,7 @@ impl Tape {
     }
 
     /// `0.5 * x * (1 + tanh(c * (x + d * x ** 3)))`, with the power at `power_width`.
-    pub fn composed_gelu(&mut self, x: &Tensor, power_width: f64) -> Tensor {
+    pub fn composed_gelu(&mut self, x: &TorchTensor, power_width: f64) -> TorchTensor {
         let half = self.scale(x);
         let mut inner = self.cast(x, power_width);
         inner = self.of_input(&inner, 1.0);
@@ -87,13 +87,13 @@ impl Tape {
         self.multiply(&half, &inner)
     }
 
-    pub fn layer_norm(&mut self, x: &Tensor, parameters: &Tensor, rows: f64) -> Tensor {
+    pub fn layer_norm(&mut self, x: &TorchTensor, parameters: &TorchTensor, rows: f64) -> TorchTensor {
         let (output, statistics) = (self.like(x), self.empty(2.0 * rows, F32));
         self.record(output, Rule::Compute(0.0), &[x, parameters], &[x, &statistics])
     }
 
     /// `x / sqrt(mean(x ** 2))`, as Python spells it out in f32.
-    pub fn rms_normalise(&mut self, x: &Tensor, rows: f64) -> Tensor {
+    pub fn rms_normalise(&mut self, x: &TorchTensor, rows: f64) -> TorchTensor {
         let x = self.cast(x, F32);
         let squares = self.of_input(&x, 1.0);
         let scales = self.record(self.empty(rows, F32), Rule::Compute(0.0), &[&squares], &[]);
@@ -102,7 +102,7 @@ impl Tape {
     }
 
     /// `x * cos + rotate_half(x) * sin`. `angles` stands for both tables.
-    pub fn rotate(&mut self, x: &Tensor, angles: &Tensor) -> Tensor {
+    pub fn rotate(&mut self, x: &TorchTensor, angles: &TorchTensor) -> TorchTensor {
         let straight = self.multiply(x, angles);
         let mut turned = self.record(self.empty(x.len, x.width), Rule::Compute(1.5 * x.bytes()), &[x], &[]);
         turned = self.multiply(&turned, angles);
@@ -110,12 +110,12 @@ impl Tape {
     }
 
     /// A view of part of `x`.
-    pub fn slice(&mut self, x: &Tensor, len: f64) -> Tensor {
-        self.record(Tensor { len, ..x.clone() }, Rule::Compute(0.0), &[x], &[])
+    pub fn slice(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
+        self.record(TorchTensor { len, ..x.clone() }, Rule::Compute(0.0), &[x], &[])
     }
 
     /// The mean cross-entropy of f32 logits.
-    pub fn cross_entropy(&mut self, logits: &Tensor) -> Tensor {
+    pub fn cross_entropy(&mut self, logits: &TorchTensor) -> TorchTensor {
         let log_probabilities = self.of_output(logits, F32);
         self.record(self.empty(1.0, F32), Rule::Compute(0.0), &[&log_probabilities], &[&log_probabilities])
     }

@@ -4,30 +4,29 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::fit::{Precision, Setup};
+use crate::fit::Setup;
 use crate::model::parse_config;
+use crate::tensor::Dtype;
 use crate::workload::{Attention, Optimizer, Pass, Workload};
 
-type Row = HashMap<String, String>;
+type Measured = HashMap<String, String>;
 
 /// `None` for a habit of the training loop that is not modelled.
-fn setup(row: &Row) -> Option<Setup> {
+fn setup(row: &Measured) -> Option<Setup> {
     let model = match row.get("config") {
         Some(config) => Workload::of_model(parse_config("model", config.as_bytes()).unwrap()),
         None => Workload::named(&row["model"]),
     };
-    let setup = Setup {
-        precision: if row["dtype"] == "f32" { Precision::F32 } else { Precision::Bf16 },
-        ..Setup::new(Workload {
-            batch: row["batch"].parse().unwrap(),
-            seq: row["seq"].parse().unwrap(),
-            attention: if row["attention"] == "eager" { Attention::Naive } else { Attention::Fused },
-            pass: if row["optimizer"] == "none" { Pass::Infer } else { Pass::Train },
-            optimizer: if row["optimizer"] == "sgd" { Optimizer::Sgd } else { Optimizer::Adamw },
-            checkpoint: row["checkpointing"] == "true",
-            ..model.unwrap()
-        })
-    };
+    let setup = Setup::new(Workload {
+        dtype: if row["dtype"] == "f32" { Dtype::F32 } else { Dtype::Bf16 },
+        batch: row["batch"].parse().unwrap(),
+        seq: row["seq"].parse().unwrap(),
+        attention: if row["attention"] == "eager" { Attention::Naive } else { Attention::Fused },
+        pass: if row["optimizer"] == "none" { Pass::Infer } else { Pass::Train },
+        optimizer: if row["optimizer"] == "sgd" { Optimizer::Sgd } else { Optimizer::Adamw },
+        checkpoint: row["checkpointing"] == "true",
+        ..model.unwrap()
+    });
     match row.get("variant").map_or("", String::as_str) {
         "" => Some(setup),
         "lora_r8" => Some(Setup { lora: Some(8), ..setup }),
@@ -40,7 +39,7 @@ fn setup(row: &Row) -> Option<Setup> {
 
 /// Prints the errors that docs/fit.md gives. No row may be off by more than the share `most`, nor by more
 /// than 3% unless it is a variant.
-fn check(rows: impl Iterator<Item = Row>, count: usize, most: f64) {
+fn check(rows: impl Iterator<Item = Measured>, count: usize, most: f64) {
     let (mut errors, mut misses) = (Vec::new(), Vec::new());
     for row in rows {
         let Some(setup) = setup(&row) else { continue };
@@ -61,11 +60,11 @@ fn check(rows: impl Iterator<Item = Row>, count: usize, most: f64) {
     assert!(misses.is_empty(), "{}", misses.join("\n"));
 }
 
-fn csv_rows(text: &'static str) -> impl Iterator<Item = Row> {
+fn csv_rows(text: &'static str) -> impl Iterator<Item = Measured> {
     csv::Reader::from_reader(text.as_bytes()).into_deserialize().map(Result::unwrap)
 }
 
-fn json_rows(text: &str) -> impl Iterator<Item = Row> {
+fn json_rows(text: &str) -> impl Iterator<Item = Measured> {
     let as_text =
         |(key, value): (String, Value)| (key, value.as_str().map_or(value.to_string(), String::from));
     text.lines().map(move |line| {

@@ -18,7 +18,7 @@ pub fn shader_module(device: &wgpu::Device, shader: &crate::kernels::Shader) -> 
     // which the planner keeps within the buffers, and each loop counts up to such an extent.
     unsafe {
         device.create_shader_module_trusted(
-            wgpu::ShaderModuleDescriptor { label: Some(shader.template), source },
+            wgpu::ShaderModuleDescriptor { label: Some(&shader.template), source },
             checks,
         )
     }

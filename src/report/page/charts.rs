@@ -4,14 +4,14 @@ use indexmap::IndexMap;
 
 use super::bars::{Bar, bars};
 use super::lines::{Series, lines};
-use super::scale::Kind;
+use super::scale::ScaleKind;
 use super::svg::{Chart, SERIES};
 use crate::report::{Labels, words};
 use crate::results::{Bound, Card, Cell, Probe};
 use crate::status::{Status, word};
 use crate::workload::Axis;
 
-const MEMORY: (Kind, &str) = (Kind::Bytes, "memory");
+const MEMORY: (ScaleKind, &str) = (ScaleKind::Bytes, "memory");
 
 pub fn of(card: &Card, name: &str) -> Vec<Chart> {
     let labels = Labels::new(card.grown().map(|cell| &cell.capacity.shape));
@@ -33,7 +33,9 @@ pub fn of(card: &Card, name: &str) -> Vec<Chart> {
     let mut charts = Vec::new();
     for ((title, unit), lines_of_group) in &groups {
         charts.extend(
-            lines_of_group.chunks(SERIES).map(|some| chart(title, lines(some, MEMORY, (Kind::Rate, unit)))),
+            lines_of_group
+                .chunks(SERIES)
+                .map(|some| chart(title, lines(some, MEMORY, (ScaleKind::Rate, unit)))),
         );
     }
 
@@ -43,7 +45,7 @@ pub fn of(card: &Card, name: &str) -> Vec<Chart> {
         .filter_map(|cell| series(cell, &labels, |probe| Some((probe.size as f64, bytes(probe)?))))
         .collect();
     let against =
-        |some| chart("Naive against fused attention", lines(some, (Kind::Tokens, "tokens"), MEMORY));
+        |some| chart("Naive against fused attention", lines(some, (ScaleKind::Tokens, "tokens"), MEMORY));
     charts.extend(attention.chunks(SERIES).map(against));
 
     let by_role: Vec<_> = card.grown().filter_map(|cell| bar(cell, &labels)).collect();

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::scale::{Kind, Scale};
+use super::scale::{Scale, ScaleKind};
 use super::svg::{LINE_HEIGHT, TOP, WIDTH, marker, px, shortened};
 
 const LEFT: f64 = 58.0;
@@ -23,7 +23,7 @@ pub struct Series {
 }
 
 /// The drawing and its height. Each axis has a kind and a name.
-pub fn lines(series: &[Series], across: (Kind, &str), up: (Kind, &str)) -> (Markup, f64) {
+pub fn lines(series: &[Series], across: (ScaleKind, &str), up: (ScaleKind, &str)) -> (Markup, f64) {
     let points = || series.iter().flat_map(|series| series.points.iter().chain(&series.spilled));
     let xs = Scale::new(across.0, points().map(|point| point.0), (LEFT + 6.0, RIGHT));
     let ys = Scale::new(up.0, points().map(|point| point.1), (BOTTOM, TOP + 22.0));

@@ -5,7 +5,7 @@ use crate::units::{format_bytes, format_count};
 const MOST_TICKS: f64 = 4.0;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ScaleKind {
     /// Logarithmic.
     Bytes,
     /// Logarithmic.
@@ -15,7 +15,7 @@ pub enum Kind {
 }
 
 pub struct Scale {
-    kind: Kind,
+    kind: ScaleKind,
     /// The ends and the distance between ticks, as logarithms if the scale is logarithmic.
     least: f64,
     most: f64,
@@ -25,10 +25,10 @@ pub struct Scale {
 
 impl Scale {
     /// There must be values, all above zero.
-    pub fn new(kind: Kind, values: impl Iterator<Item = f64>, pixels: (f64, f64)) -> Self {
+    pub fn new(kind: ScaleKind, values: impl Iterator<Item = f64>, pixels: (f64, f64)) -> Self {
         let (least, most) =
             values.fold((f64::MAX, 0.0_f64), |(least, most), value| (least.min(value), most.max(value)));
-        if kind == Kind::Rate {
+        if kind == ScaleKind::Rate {
             let power = 10_f64.powf((most / MOST_TICKS).log10().floor());
             let step = [1.0, 2.0, 5.0]
                 .map(|step| step * power)
@@ -43,7 +43,7 @@ impl Scale {
     }
 
     pub fn at(&self, value: f64) -> f64 {
-        let value = if self.kind == Kind::Rate { value } else { value.log2() };
+        let value = if self.kind == ScaleKind::Rate { value } else { value.log2() };
         self.pixels.0 + (self.pixels.1 - self.pixels.0) * (value - self.least) / (self.most - self.least)
     }
 
@@ -52,13 +52,13 @@ impl Scale {
         let count = ((self.most - self.least) / self.step + 1e-6).min(2.0 * MOST_TICKS) as u32;
         let tick = |number| {
             let place = self.least + f64::from(number) * self.step;
-            let value = if self.kind == Kind::Rate { place } else { place.exp2() };
+            let value = if self.kind == ScaleKind::Rate { place } else { place.exp2() };
             let label = match self.kind {
-                Kind::Bytes => format_bytes(value as u64).replace(".00 ", " ").replace(".0 ", " "),
-                Kind::Rate if self.step < 1.0 => {
+                ScaleKind::Bytes => format_bytes(value as u64).replace(".00 ", " ").replace(".0 ", " "),
+                ScaleKind::Rate if self.step < 1.0 => {
                     format!("{value:.*}", (-self.step.log10().floor()).min(6.0) as usize)
                 }
-                Kind::Rate | Kind::Tokens => format_count(value.round() as u64),
+                ScaleKind::Rate | ScaleKind::Tokens => format_count(value.round() as u64),
             };
             (self.at(value), label)
         };

@@ -27,7 +27,7 @@ const PREVIEW_BYTES: u64 = 64 * KIB;
 const GIVE_RESULTS: &str = "give the CSV that `vramceil run` or --out wrote, which has a row for each probe";
 
 /// How a result file was saved.
-pub struct Form {
+pub struct SavedForm {
     /// Each distinct header, as its columns.
     pub headers: IndexSet<Vec<String>>,
     pub has_decimal_points: bool,
@@ -94,7 +94,7 @@ pub fn read_open(
     file: &File,
     take: &mut impl FnMut(Row),
     warnings: &mut Vec<String>,
-) -> Result<Option<Form>, Error> {
+) -> Result<Option<SavedForm>, Error> {
     let too_large = || {
         Error::input(
             format_args!(
@@ -127,7 +127,7 @@ fn read_records(
     mut reader: csv::Reader<impl Read>,
     take: &mut impl FnMut(Row),
     warnings: &mut Vec<String>,
-) -> Result<Form, Error> {
+) -> Result<SavedForm, Error> {
     let place = |line: u64| format!("{}, line {line}", path.display());
     let (mut record, mut columns) = (StringRecord::new(), Columns::default());
     let (mut short_line, mut lost_flops, mut headers) = (None, None, IndexSet::new());
@@ -162,5 +162,5 @@ fn read_records(
         )
     }));
     let has_decimal_points = dialect.decimal_mark == Some('.');
-    Ok(Form { headers, has_decimal_points, has_short_last_line: short_line.is_some() })
+    Ok(SavedForm { headers, has_decimal_points, has_short_last_line: short_line.is_some() })
 }

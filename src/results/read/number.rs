@@ -4,7 +4,7 @@ const MARKS: [char; 2] = ['.', ','];
 const SEPARATORS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Flaw {
+pub enum NumberError {
     #[error("is not a number of 0 or more")]
     NoNumber,
     #[error("is not a whole number")]
@@ -28,9 +28,9 @@ pub fn decimal_mark(text: &str) -> Option<char> {
 }
 
 /// The digits before and after the decimal mark, and the exponent.
-fn parts(text: &str, file_mark: Option<char>) -> Result<(String, &str, i32), Flaw> {
+fn parts(text: &str, file_mark: Option<char>) -> Result<(String, &str, i32), NumberError> {
     let mark = match decimal_mark(text).or(file_mark) {
-        None if text.contains(MARKS) => return Err(Flaw::Ambiguous),
+        None if text.contains(MARKS) => return Err(NumberError::Ambiguous),
         mark => mark.unwrap_or('.'),
     };
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
@@ -44,36 +44,36 @@ fn parts(text: &str, file_mark: Option<char>) -> Result<(String, &str, i32), Fla
         Ok(exponent) if is_grouped && is_digits && digits.len() + fraction.len() > 0 => {
             Ok((digits, fraction, exponent.into()))
         }
-        _ => Err(Flaw::NoNumber),
+        _ => Err(NumberError::NoNumber),
     }
 }
 
-pub fn whole(text: &str, file_mark: Option<char>) -> Result<u64, Flaw> {
+pub fn whole(text: &str, file_mark: Option<char>) -> Result<u64, NumberError> {
     if let Ok(number) = text.parse() {
         return Ok(number);
     }
     // 1,024 can only be whole with a thousands separator, but 1,000 can be whole either way.
     let other = if text.contains('.') { ',' } else { '.' };
     let (integer, fraction, exponent) = parts(text, file_mark.or((!text.ends_with("000")).then_some(other)))?;
-    let length = usize::try_from(integer.len() as i32 + exponent).map_err(|_| Flaw::Fraction)?;
+    let length = usize::try_from(integer.len() as i32 + exponent).map_err(|_| NumberError::Fraction)?;
     let digits = integer + fraction;
-    let (kept, rest) = digits.split_at_checked(length).ok_or(Flaw::LostDigits)?;
+    let (kept, rest) = digits.split_at_checked(length).ok_or(NumberError::LostDigits)?;
     if rest.bytes().any(|byte| byte != b'0') {
-        return Err(Flaw::Fraction);
+        return Err(NumberError::Fraction);
     }
-    kept.parse().map_err(|_| Flaw::NoNumber)
+    kept.parse().map_err(|_| NumberError::NoNumber)
 }
 
-pub fn real(text: &str, file_mark: Option<char>) -> Result<f64, Flaw> {
+pub fn real(text: &str, file_mark: Option<char>) -> Result<f64, NumberError> {
     let number = match (text.parse::<f64>(), text.strip_suffix('%')) {
         (Ok(number), _) if file_mark == Some('.') => number,
         (_, percent) => {
             let (integer, fraction, exponent) = parts(percent.map_or(text, str::trim_end), file_mark)?;
             let exponent = exponent - if percent.is_some() { 2 } else { 0 };
-            format!("0{integer}.{fraction}e{exponent}").parse().map_err(|_| Flaw::NoNumber)?
+            format!("0{integer}.{fraction}e{exponent}").parse().map_err(|_| NumberError::NoNumber)?
         }
     };
-    if number.is_finite() && number >= 0.0 { Ok(number) } else { Err(Flaw::NoNumber) }
+    if number.is_finite() && number >= 0.0 { Ok(number) } else { Err(NumberError::NoNumber) }
 }
 
 #[cfg(test)]
@@ -87,11 +87,11 @@ mod tests {
             assert_eq!(whole(text, None), Ok(1 << 20), "{text}");
         }
         assert_eq!((whole("1.024", None), whole("1.000", Some(','))), (Ok(1024), Ok(1000)));
-        assert_eq!(whole("1.7E+10", Some('.')), Err(Flaw::LostDigits));
-        assert_eq!(whole("1.000", None), Err(Flaw::Ambiguous));
-        assert_eq!(whole("1.024", Some('.')), Err(Flaw::Fraction));
+        assert_eq!(whole("1.7E+10", Some('.')), Err(NumberError::LostDigits));
+        assert_eq!(whole("1.000", None), Err(NumberError::Ambiguous));
+        assert_eq!(whole("1.024", Some('.')), Err(NumberError::Fraction));
         for text in ["-1", "x", ".", "1e", "99999999999999999999", "1e99999"] {
-            assert_eq!(whole(text, None), Err(Flaw::NoNumber), "{text}");
+            assert_eq!(whole(text, None), Err(NumberError::NoNumber), "{text}");
         }
     }
 
@@ -101,9 +101,9 @@ mod tests {
             assert_eq!(real(text, None), Ok(1234.5), "{text}");
         }
         let read = [None, Some('.'), Some(',')].map(|mark| real("1,234", mark));
-        assert_eq!(read, [Err(Flaw::Ambiguous), Ok(1234.0), Ok(1.234)]);
+        assert_eq!(read, [Err(NumberError::Ambiguous), Ok(1234.0), Ok(1.234)]);
         for text in ["14.03.2026", "14-Mar", "inf", "-2.5"] {
-            assert_eq!(real(text, Some('.')), Err(Flaw::NoNumber), "{text}");
+            assert_eq!(real(text, Some('.')), Err(NumberError::NoNumber), "{text}");
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::de::value::Error as Complaint;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
 use super::dialect::{column_name, fractional_places, row_mark};
-use super::number::{self, Flaw};
+use super::number::{self, NumberError};
 use crate::Error;
 use crate::results::cells::{fields, unprotect};
 use crate::results::{Row, SCHEMA_VERSION};
@@ -143,7 +143,7 @@ impl<'a> Cells<'a> {
 
     fn number<T: Default>(
         &mut self,
-        read: fn(&str, Option<char>) -> Result<T, Flaw>,
+        read: fn(&str, Option<char>) -> Result<T, NumberError>,
     ) -> Result<T, Complaint> {
         let Some(cell) = self.take() else { return Ok(T::default()) };
         read(cell, self.decimal_mark)
@@ -193,8 +193,8 @@ impl<'a> Deserializer<'a> for &mut Cells<'a> {
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Complaint> {
         let cell = self.peek().unwrap_or_default();
-        let is_lost =
-            NAMES[self.taken] == "flops" && number::whole(cell, self.decimal_mark) == Err(Flaw::LostDigits);
+        let is_lost = NAMES[self.taken] == "flops"
+            && number::whole(cell, self.decimal_mark) == Err(NumberError::LostDigits);
         if !is_lost && !EMPTY.contains(&cell) {
             return visitor.visit_some(self);
         }

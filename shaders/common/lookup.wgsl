@@ -1,0 +1,19 @@
+// Which row of a table a token looks up. `Lookup` in src/tensor/lookup.rs has the same rule.
+
+struct Options {
+    period: u32,
+    stride: u32,
+    offset: u32,
+    table_rows: u32,
+    scale: f32,
+    sinusoid_period: u32,
+}
+
+// `index` counts from the piece's first token, and `origin` is that token's number.
+fn id_of(origin: u32, index: u32) -> u32 {
+{% if GIVEN %}
+    return min(u32(abs(load_ids(piece.ids.start + index).x)), piece.options.table_rows - 1u);
+{% else %}
+    return (origin + index) % piece.options.period * piece.options.stride + piece.options.offset;
+{% endif %}
+}

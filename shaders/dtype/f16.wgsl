@@ -1,0 +1,22 @@
+// The codec of f16. dtype/f32.wgsl explains its parts.
+
+alias Stored_f16 = vec4<f16>;
+
+fn decode_f16(stored: Stored_f16) -> vec4<f32> {
+    return vec4<f32>(stored);
+}
+
+// WGSL leaves the conversion of a larger magnitude undefined.
+fn encode_f16(value: vec4<f32>) -> Stored_f16 {
+    return Stored_f16(clamp(value, vec4(-65504.0), vec4(65504.0)));
+}
+
+// Cuts the bits of an f32 down to those of a normal f16.
+fn truncate_to_f16(bits: vec4<u32>) -> vec4<u32> {
+    let magnitude = max(bits & vec4(0x7fffffffu), vec4(113u << 23u)) - (112u << 23u);
+    return (magnitude >> vec4(13u)) | ((bits >> vec4(16u)) & vec4(0x8000u));
+}
+
+fn pack_f16(first: vec4<u32>, second: vec4<u32>) -> vec4<u32> {
+    return truncate_to_f16(first) | (truncate_to_f16(second) << vec4(16u));
+}

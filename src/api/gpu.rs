@@ -1,0 +1,130 @@
+//! Timing a workload from a program of one's own, such as a criterion bench.
+
+use std::fmt;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Failure;
+use crate::exec::{Runner, Session};
+use crate::plan::{BufferLimits, Layout, Plan};
+use crate::tune::{Policy, tune};
+use crate::verify::Coverage;
+use crate::workload::Workload;
+use crate::{Error, adapter, gpu, guard};
+
+/// An open adapter in this process.
+///
+/// A driver that crashes takes the process with it, so keep to shapes that fit, and leave the search for
+/// a ceiling to the `vramceil` command, which probes in a worker.
+pub struct Gpu(Rc<Session>);
+
+/// How to run a workload, where the defaults will not do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Kernels for the ops that they compute, named as for `--kernel`. Other ops get the fastest.
+    pub kernels: Vec<String>,
+    /// The size of the buffers that tensors are split into, as for `--shard-size`.
+    pub shard_bytes: Option<u64>,
+}
+
+/// A workload's buffers and dispatches on a [`Gpu`], with nothing allocated yet.
+pub struct Planned {
+    session: Rc<Session>,
+    plan: Plan,
+}
+
+/// A workload that is resident on a [`Gpu`] and has been verified there.
+pub struct Loaded(Runner);
+
+impl Gpu {
+    /// Opens the best adapter that `selector` names, as `--adapter` does, or the best of all.
+    pub fn open(selector: Option<&str>) -> Result<Self, Error> {
+        let adapter = adapter::select_allotted(&gpu::adapters(), selector)?.0.swap_remove(0);
+        Ok(Self(Session::open(adapter, |_| ())?))
+    }
+
+    /// The adapter's name and backend.
+    pub fn name(&self) -> String {
+        self.0.adapter.label()
+    }
+
+    /// Loads `workload` with the kernels that are fastest on this adapter, and verifies one step.
+    pub fn load(&self, workload: &Workload) -> Result<Loaded, Error> {
+        self.plan(workload, &Options::default())?.load()
+    }
+
+    /// Plans `workload`, which need not fit. Kernels that are not in the tuner's cache are tuned first.
+    pub fn plan(&self, workload: &Workload, options: &Options) -> Result<Planned, Error> {
+        let (session, adapter) = (&self.0, &self.0.adapter);
+        workload.validate()?;
+        adapter.admit(workload.dtype)?;
+        let graph = workload.graph();
+        let layout = Layout::new(&graph, BufferLimits::new(adapter, options.shard_bytes))?;
+        let names = options.kernels.iter().map(String::as_str);
+        let policy = Policy::Named(Policy::variants_named(names, &graph.nodes, adapter)?);
+        let choices = tune(session, &graph, &policy, None)?.choices;
+        Ok(Planned { session: session.clone(), plan: Plan::on(graph, layout, |node| choices.of(node)) })
+    }
+}
+
+impl Planned {
+    /// The sum of the workload's buffers.
+    pub fn planned_bytes(&self) -> u64 {
+        self.plan.layout.planned_bytes()
+    }
+
+    /// Makes the workload resident, and verifies one step.
+    pub fn load(self) -> Result<Loaded, Error> {
+        Ok(self.try_load()?)
+    }
+
+    /// Does what [`Planned::load`] does, with an error that tells a lack of memory from a wrong result.
+    ///
+    /// ```
+    /// use vramceil::{Block, Failure, Gpu, Options, Workload};
+    ///
+    /// let mut workload = Workload::new(Block::Memory);
+    /// workload.bytes = 4 << 40;
+    ///
+    /// let outcome = Gpu::open(None)?.plan(&workload, &Options::default())?.try_load();
+    /// assert!(matches!(outcome, Err(Failure::OutOfMemory(_) | Failure::OverBudget(_))));
+    /// # Ok::<(), vramceil::Error>(())
+    /// ```
+    pub fn try_load(self) -> Result<Loaded, Failure> {
+        guard::Guard::new(&self.session.adapter).admit(self.planned_bytes()).map_err(Failure::of)?;
+        let runner = Runner::load(&self.session, self.plan).map_err(Failure::of)?;
+        runner.verify(Coverage::Spots).map_err(Failure::of)?;
+        Ok(Loaded(runner))
+    }
+}
+
+impl Loaded {
+    /// Runs `steps` steps, and gives the time that the adapter took over them.
+    pub fn time(&self, steps: u64) -> Result<Duration, Error> {
+        Ok(self.0.time_steps(steps)?)
+    }
+
+    /// The kernels in use, as the `kernel` column gives them.
+    pub fn kernels(&self) -> String {
+        self.0.plan.kernel_names()
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Gpu").field(&self.name()).finish()
+    }
+}
+
+impl fmt::Debug for Planned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Planned").field("planned_bytes", &self.planned_bytes()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Loaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loaded").field("kernels", &self.kernels()).finish_non_exhaustive()
+    }
+}

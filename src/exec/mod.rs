@@ -1,0 +1,16 @@
+//! Running a plan on an adapter in this process: allocating, filling, dispatching, timing and reading back.
+
+mod pacer;
+mod read_speed;
+mod resident;
+mod runner;
+mod session;
+pub mod timing;
+mod transfer;
+
+use pacer::Pacer;
+pub use read_speed::ReadSpeed;
+use resident::Resident;
+pub use runner::Runner;
+pub use session::Session;
+pub use timing::{Timing, TimingStop};

@@ -1,0 +1,94 @@
+//! The memory that there is, the margin that a runtime needs of it, and the largest sizes that fit.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Estimate, Runtime, Setup};
+use crate::plan::BLOCK_BYTES;
+use crate::stats::largest;
+use crate::units::{GIB, MIB, format_bytes, parse_percent, parse_size};
+use crate::workload::MAX_LENGTH;
+
+/// What a runtime takes besides its tensors: a fixed part, and a share of the tensors.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Overhead {
+    fixed_bytes: u64,
+    share: f64,
+    counts_waste: bool,
+}
+
+impl Overhead {
+    /// For wgpu in memory that was measured, and so is what the harness's own buffers leave.
+    pub const MEASURED: Self = Self { fixed_bytes: BLOCK_BYTES, share: 0.0, counts_waste: true };
+
+    /// docs/fit.md has the measurements behind these.
+    pub fn of(runtime: Runtime) -> Self {
+        match runtime {
+            Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.15, counts_waste: false },
+            Runtime::Wgpu => Self { fixed_bytes: 28 * MIB, ..Self::MEASURED },
+        }
+    }
+
+    pub fn bytes(self, estimate: &Estimate) -> u64 {
+        let waste_bytes = if self.counts_waste { estimate.waste_bytes } else { 0 };
+        self.fixed_bytes
+            .saturating_add((estimate.peak_bytes as f64 * self.share) as u64)
+            .saturating_add(waste_bytes)
+    }
+}
+
+impl FromStr for Overhead {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.split('+').map(str::trim).try_fold(Self::default(), |sum, part| match part {
+            "0" => Ok(sum),
+            _ if part.ends_with('%') => Ok(Self { share: sum.share + parse_percent(part)?, ..sum }),
+            _ => Ok(Self { fixed_bytes: sum.fixed_bytes.saturating_add(parse_size(part)?), ..sum }),
+        })
+    }
+}
+
+impl fmt::Display for Overhead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.counts_waste {
+            return write!(
+                f,
+                "{} + what the allocator's blocks leave unused",
+                format_bytes(self.fixed_bytes)
+            );
+        }
+        write!(f, "{} + {}%", format_bytes(self.fixed_bytes), (1e4 * self.share).round() / 100.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryBudget {
+    pub bytes: u64,
+    /// Where that figure is from, unless the user gave it.
+    pub source: Option<String>,
+    pub overhead: Overhead,
+}
+
+impl MemoryBudget {
+    /// With the overhead.
+    pub fn needed_bytes(&self, estimate: &Estimate) -> u64 {
+        estimate.peak_bytes.saturating_add(self.overhead.bytes(estimate))
+    }
+
+    /// The estimate, if the setup fits with its overhead.
+    pub fn holds(&self, setup: &Setup) -> Option<Estimate> {
+        setup.estimate().ok().filter(|estimate| self.needed_bytes(estimate) <= self.bytes)
+    }
+
+    /// 0 if not even one sequence fits.
+    pub fn max_batch(&self, setup: &Setup, seq: u64) -> u64 {
+        largest(MAX_LENGTH / seq, |batch| self.holds(&setup.resized(batch, seq)).is_some())
+    }
+
+    pub fn max_seq(&self, setup: &Setup, batch: u64) -> u64 {
+        largest(setup.max_seq().min(MAX_LENGTH / batch), |seq| {
+            self.holds(&setup.resized(batch, seq)).is_some()
+        })
+    }
+}

@@ -1,0 +1,73 @@
+use super::{FusedAttention, Qkv};
+use crate::graph::{Case, Graph};
+use crate::ops::{LARGE_NOISE, UNIT_NOISE};
+use crate::tensor::{Contents, Mask, TensorId};
+
+pub const ALL: &[Case] = &[
+    Case { name: "masked", in_every_dtype: true, build: |graph| MASKED.forward(graph) },
+    Case { name: "plain", in_every_dtype: false, build: |graph| PLAIN.forward(graph) },
+    Case {
+        name: "large scores",
+        in_every_dtype: false,
+        build: |graph| AttentionCase { queries: LARGE_NOISE, ..MASKED }.forward(graph),
+    },
+    Case { name: "sliding window", in_every_dtype: false, build: |graph| WINDOWED.forward(graph) },
+    Case { name: "after a shared cache", in_every_dtype: false, build: after_a_shared_cache },
+    Case { name: "wide head", in_every_dtype: false, build: |graph| WIDE.forward(graph) },
+];
+
+/// A problem that the gradients' cases use too.
+pub struct AttentionCase {
+    /// The shape of `q`.
+    shape: [u64; 5],
+    mask: Mask,
+    /// How many keys each of the first two sequences has.
+    key_lengths: [f32; 2],
+    queries: Contents,
+}
+
+pub const PLAIN: AttentionCase = AttentionCase {
+    shape: [2, 2, 1, 141, 10],
+    mask: Mask::NONE,
+    key_lengths: [141.0; 2],
+    queries: UNIT_NOISE,
+};
+pub const MASKED: AttentionCase =
+    AttentionCase { shape: [2, 2, 2, 141, 10], mask: Mask::CAUSAL, key_lengths: [1.0, 99.0], ..PLAIN };
+/// The last queries of the second sequence see no key at all.
+pub const WINDOWED: AttentionCase =
+    AttentionCase { mask: Mask { window: Some(19), ..Mask::NONE }, key_lengths: [141.0, 99.0], ..PLAIN };
+pub const WIDE: AttentionCase = AttentionCase { shape: [1, 1, 1, 37, 254], ..PLAIN };
+
+impl AttentionCase {
+    fn build(self, graph: &mut Graph) -> (Qkv, TensorId) {
+        let [batch, kv_heads, _, seq, head] = self.shape;
+        let q = graph.input("q", &self.shape, self.queries);
+        let [k, v] = ["k", "v"].map(|name| graph.noise(name, &[batch, kv_heads, 1, seq, head]));
+        let lengths = Contents::Values(self.key_lengths[..batch as usize].into());
+        let inputs = Qkv { q, k, v, key_lengths: graph.integers("key_lengths", batch, lengths) };
+        (
+            inputs,
+            graph.attention(FusedAttention { mask: self.mask, scale: (head as f32).sqrt().recip() }, inputs),
+        )
+    }
+
+    fn forward(self, graph: &mut Graph) {
+        self.build(graph);
+    }
+
+    pub fn train(self, graph: &mut Graph) {
+        let d_out = graph.noise("d_out", &self.shape);
+        let (Qkv { q, k, v, .. }, out) = self.build(graph);
+        graph.differentiate((out, d_out), &[q, k, v], &[]);
+    }
+}
+
+/// Four sequences continue from two caches, through a window that hides the start of them.
+fn after_a_shared_cache(graph: &mut Graph) {
+    let q = graph.noise("q", &[4, 1, 2, 41, 10]);
+    let [k, v] = ["k", "v"].map(|name| graph.noise(name, &[2, 1, 1, 241, 10]));
+    let mask = Mask { query_offset: 200, causal: true, window: Some(90) };
+    let key_lengths = graph.key_lengths(4);
+    graph.attention(FusedAttention { mask, scale: 0.3 }, Qkv { q, k, v, key_lengths });
+}

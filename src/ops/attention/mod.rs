@@ -1,0 +1,150 @@
+//! Fused attention: `softmax(scale * q kT) v` by online softmax, without storing the scores.
+
+pub(super) mod cases;
+mod reference;
+mod variants;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::TRIAL_SHORTFALL;
+use crate::graph::{
+    Backward, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Operand, Reduction, Step, TuningClass,
+};
+use crate::kernels::Shader;
+use crate::reference::{Expected, Inputs};
+use crate::tensor::{Band, Loop, Mask, Region, TensorId};
+
+pub static DEFINITION: Definition =
+    Definition { folder: "attention", variants: LazyLock::new(variants::all), cases: cases::ALL };
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FusedAttention {
+    pub mask: Mask,
+    /// The factor of the scores.
+    pub scale: f32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Qkv {
+    /// `[batch, kv_heads, group, queries, head]`
+    pub q: TensorId,
+    /// `[batch, kv_heads, 1, keys, head]`
+    pub k: TensorId,
+    /// The same shape as `k`.
+    pub v: TensorId,
+    /// `[batch, 1]`: how many of each sequence's keys are not padding.
+    pub key_lengths: TensorId,
+}
+
+impl Qkv {
+    /// The inputs of a node whose `query` and `key` loops are as given.
+    pub(super) fn operands(self, graph: &Graph, query: Dim, key: Dim) -> [Operand; 4] {
+        [
+            graph.matrices("q", self.q, [query, Dim::COL]),
+            graph.matrices("k", self.k, [key, Dim::COL]),
+            graph.matrices("v", self.v, [key, Dim::COL]),
+            graph.operand("key_lengths", self.key_lengths, &[Dim::BATCH, Dim::Whole]),
+        ]
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    band: [i32; 2],
+    scale: f32,
+}
+
+impl FusedAttention {
+    pub(super) const TRIAL: Self = Self { mask: Mask::NONE, scale: 0.125 };
+
+    /// The shader's `Options`, for a kernel whose rows meet its depth in `band`.
+    pub(super) fn uniform_for(self, band: Band, piece: &Region) -> Vec<u8> {
+        bytes_of(&Uniform { band: band.uniform(piece[Loop::Row], piece[Loop::Depth]), scale: self.scale })
+            .into()
+    }
+
+    /// The useful FLOPs of two matmuls over the visible pairs.
+    pub(super) fn flops(self, node: &Node, queries: Loop, keys: Loop) -> u128 {
+        let area = self.mask.doubled_area(node.space[queries].len(), node.space[keys].len());
+        area.saturating_mul(2 * u128::from(node.space[Loop::Col].len()) * u128::from(node.space.outer_len()))
+    }
+}
+
+/// Attention is tuned by its head size, rounded up to a power of two.
+pub(super) fn trial_head(node: &Node) -> u64 {
+    node.space[Loop::Col].len().next_power_of_two().max(32)
+}
+
+pub(super) fn trial_inputs(graph: &mut Graph, size: u64, head: u64) -> Qkv {
+    let [q, k, v] = ["q", "k", "v"].map(|name| graph.noise(name, &[1, size, 1, 512 - TRIAL_SHORTFALL, head]));
+    Qkv { q, k, v, key_lengths: graph.key_lengths(1) }
+}
+
+impl Graph {
+    pub fn attention(&mut self, attention: FusedAttention, inputs: Qkv) -> TensorId {
+        let out = self.result_like("attended", inputs.q);
+        // Each query's largest score, and the sum of its softmax's numerators.
+        let stats = self.result("softmax_stats", &[&self[out].shape[..4], &[2]].concat());
+        self.in_f32(stats);
+        let mut operands = vec![
+            self.matrices("out", out, [Dim::ROW, Dim::COL]).accumulated(),
+            self.matrices("stats", stats, [Dim::ROW, Dim::Whole]).written(),
+        ];
+        operands.extend(inputs.operands(self, Dim::ROW, Dim::DEPTH));
+        self.push(attention, operands);
+        out
+    }
+}
+
+impl Op for FusedAttention {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn name(&self) -> &'static str {
+        "attention"
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::Banded(self.mask.keys()) }
+    }
+
+    fn cost(&self, node: &Node) -> Cost {
+        Cost::Flops { per_step: 4, useful: self.flops(node, Loop::Row, Loop::Depth) }
+    }
+
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        shader.with("HEAD4", node.space[Loop::Col].len().div_ceil(4))
+    }
+
+    fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u8> {
+        self.uniform_for(self.mask.keys(), piece)
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        let head = trial_head(node);
+        TuningClass::new(format!("attention {head}"), move |graph, size| {
+            let inputs = trial_inputs(graph, size, head);
+            graph.attention(Self::TRIAL, inputs);
+        })
+    }
+
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {
+        let [q, k, v, key_lengths, out, stats] =
+            ["q", "k", "v", "key_lengths", "out", "stats"].map(|name| backward.saved(node.tensor(name)));
+        let (inputs, graph) = (Qkv { q, k, v, key_lengths }, &mut *backward.graph);
+        let terms = graph.attention_terms(d_out, out, stats);
+        let d_q = graph.attention_d_q(*self, inputs, d_out, terms);
+        let [d_k, d_v] = graph.attention_d_kv(*self, inputs, d_out, terms);
+        backward.give(node.tensor("q"), |_| d_q);
+        backward.give(node.tensor("k"), |backward| backward.graph.sum_groups(d_k));
+        backward.give(node.tensor("v"), |backward| backward.graph.sum_groups(d_v));
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        reference::attention(*self, region, inputs).into()
+    }
+}

@@ -1,0 +1,33 @@
+use std::f64::consts::LOG2_E;
+
+use super::FusedAttention;
+use crate::reference::{Expected, Inputs, Total, max_and_sum};
+use crate::tensor::{Loop, Region, Span};
+
+/// `NO_SCORE` in shaders/attention/common.wgsl.
+const NO_SCORE: f32 = -5e29;
+
+/// The output, and for each query its largest score in base 2 and the sum of its softmax's numerators.
+pub fn attention(options: FusedAttention, region: &Region, inputs: &Inputs) -> [Vec<Expected>; 2] {
+    let (k, v, keys, scale) = (&inputs["k"], &inputs["v"], region[Loop::Depth], f64::from(options.scale));
+    let unpadded = keys.up_to(inputs["key_lengths"].at(0, 0) as u64);
+    let (mut out, mut stats) = (Vec::new(), Vec::new());
+    for (number, query) in (region[Loop::Row].start..).zip(inputs["q"].rows()) {
+        let visible = options.mask.keys().reach(Span::single(number), unpadded);
+        let visible = (visible.start - keys.start) as usize..(visible.end - keys.start) as usize;
+        let products: Vec<Total> = visible.clone().map(|key| Total::dot(query, k.row(key))).collect();
+        let scores: Vec<f64> = products.iter().map(|product| scale * product.value).collect();
+        let (row_max, sum) = max_and_sum(&scores);
+        let weights: Vec<f64> = scores.iter().map(|score| (score - row_max).exp() / sum).collect();
+
+        // An absolute error in a score is a relative error in its weight.
+        let weight_error = 2e-5 + 2e-6 * scale * products.iter().map(|p| p.magnitude).fold(0.0, f64::max);
+        out.extend((0..v.cols).map(|col| {
+            let mixed = Total::of(visible.clone().zip(&weights).map(|(key, weight)| weight * v.at(key, col)));
+            Expected { value: mixed.value, tolerance: weight_error * mixed.magnitude }
+        }));
+        stats.push(Expected { value: (row_max * LOG2_E).max(NO_SCORE.into()), tolerance: weight_error });
+        stats.push(Expected { value: sum, tolerance: 2.0 * weight_error * sum });
+    }
+    [out, stats]
+}

@@ -1,0 +1,94 @@
+//! Summing a tensor over one of its dimensions.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::stream;
+use crate::graph::{
+    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::kernels::{Shader, Tile};
+use crate::reference::{Expected, Inputs};
+use crate::tensor::{Loop, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "sum",
+    variants: LazyLock::new(|| stream::variants(|_, _| Tile::Block { rows: 1, cols: 32 })),
+    cases: &[Case { name: "sums", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    let (rows, groups) = (graph.noise("x", &[141, 37]), graph.noise("x", &[2, 2, 3, 27, 10]));
+    graph.sum_rows(rows);
+    graph.sum_groups(groups);
+}
+
+#[derive(Debug)]
+pub struct Sum;
+
+impl Graph {
+    pub(super) fn sum_rows(&mut self, x: TensorId) -> TensorId {
+        let out = self.result("row_sum", &[1, self[x].cols()]);
+        self.stored_as(self[x].dtype, out);
+        let operands = vec![
+            self.operand("out", out, &[Dim::Whole, Dim::COL]).accumulated(),
+            self.operand("x", x, &[Dim::DEPTH, Dim::COL]),
+        ];
+        self.push(Sum, operands);
+        out
+    }
+
+    /// Turns a tensor with a matrix for each query head into one with a matrix for each KV head.
+    pub(super) fn sum_groups(&mut self, x: TensorId) -> TensorId {
+        let mut shape = self[x].shape.clone();
+        if std::mem::replace(&mut shape[2], 1) == 1 {
+            return x;
+        }
+        let out = self.result("group_sum", &shape);
+        let operands = vec![
+            self.matrices("out", out, [Dim::ROW, Dim::COL]).accumulated(),
+            self.operand("x", x, &[Dim::BATCH, Dim::By(Loop::KvHead), Dim::DEPTH, Dim::ROW, Dim::COL]),
+        ];
+        self.push(Sum, operands);
+        out
+    }
+}
+
+impl Op for Sum {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn name(&self) -> &'static str {
+        "sum"
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Split, reduction: Reduction::Dense }
+    }
+
+    fn cost(&self, _: &Node) -> Cost {
+        Cost::Bytes
+    }
+
+    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
+        shader
+    }
+
+    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
+        backward.unsupported(node);
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::sum(region[Loop::Depth].len() as usize, &inputs["x"])]
+    }
+}

@@ -1,0 +1,48 @@
+//! Noticing another run on the same adapter. Each would take memory and time from the other.
+
+use std::cell::Cell;
+use std::fs::File;
+
+use super::Listener;
+use crate::adapter::Adapter;
+use crate::host;
+use crate::text::fingerprint;
+
+/// A shared lock on an empty file, which the system drops however the process ends. The file is in the
+/// temporary folder so that other users' runs see it too.
+pub struct AdapterLock {
+    pub adapter: Adapter,
+    /// The host's free memory before this run put anything on the adapter.
+    pub host_free_bytes: u64,
+    file: Option<File>,
+    has_warned: Cell<bool>,
+}
+
+impl AdapterLock {
+    pub fn new(adapter: &Adapter) -> Self {
+        let id = fingerprint([format!("{} {}", adapter.label(), adapter.ordinal)]);
+        let path = std::env::temp_dir().join(format!("vramceil-{id:016x}.lock"));
+        Self {
+            adapter: adapter.clone(),
+            host_free_bytes: host::free_bytes(),
+            file: File::create_new(&path).or_else(|_| File::open(&path)).ok(),
+            has_warned: Cell::new(false),
+        }
+    }
+
+    /// Takes or renews the claim, and says whether another run has one too. It warns when one arrives.
+    pub fn is_shared(&self, listener: &dyn Listener) -> bool {
+        let Some(file) = &self.file else { return false };
+        let _ = file.unlock();
+        let shared = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+        let _ = file.unlock();
+        let _ = file.try_lock_shared();
+        if !self.has_warned.replace(shared) && shared {
+            listener.warn(
+                "another vramceil run is using this adapter, so both may find less memory and speed\n  \
+                 wait for it to end; until then rows are marked in the column shared_adapter",
+            );
+        }
+        shared
+    }
+}

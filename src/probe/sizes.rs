@@ -1,0 +1,75 @@
+//! The sizes of a search, and the bytes that each one plans.
+
+use crate::adapter::Adapter;
+use crate::guard::Guard;
+use crate::plan::{BufferLimits, Layout};
+use crate::stats::largest;
+use crate::status::{Fault, Status};
+use crate::units::MIB;
+use crate::workload::{Axis, Growth};
+
+/// Below this a step measures the cost of a submit.
+const START_BYTES: u64 = 16 * MIB;
+const START_TOKENS: u64 = 64;
+/// The share of a card's budget at which doubling pauses. If the next size hangs the card, and so cannot
+/// be narrowed, the bracket is still a close one.
+const BELOW_BUDGET: f64 = 0.9;
+/// It pauses again just past the heap, so that a driver that spills pushes little into the host at first.
+const PAST_HEAP: f64 = 1.03;
+
+/// Sizes are counted in steps of the growth's axis, from 1.
+pub struct SearchSizes {
+    pub growth: Growth,
+    limits: BufferLimits,
+    guard: Guard,
+    /// Where to start.
+    pub first: u64,
+    /// Sizes not to double past without trying them.
+    pub landings: Vec<u64>,
+    /// The largest size that our own limits allow; 0 if there is none.
+    pub last: u64,
+}
+
+impl SearchSizes {
+    pub fn new(growth: Growth, adapter: &Adapter, shard_bytes: Option<u64>, guard: Guard) -> Self {
+        let limits = BufferLimits::new(adapter, shard_bytes);
+        let mut sizes = Self { growth, limits, guard, first: 1, landings: Vec::new(), last: 0 };
+        sizes.last = sizes.largest_within(guard.cap_bytes().unwrap_or(u64::MAX));
+        let large_enough = (sizes.largest_within(START_BYTES - 1) + 1).next_power_of_two();
+        // A model's weights alone pass that mark, but a handful of tokens is not worth a probe.
+        let least = if sizes.growth.axis == Axis::Seq { START_TOKENS } else { 1 };
+        sizes.first = large_enough.max(least).min(sizes.last).max(1);
+        if !adapter.is_software() {
+            let memory = adapter.memory;
+            let marks = [(memory.stated_bytes(), BELOW_BUDGET), (memory.reachable_bytes(), PAST_HEAP)];
+            let size = |(bytes, share): (Option<u64>, f64)| {
+                Some(sizes.largest_within((bytes? as f64 * share) as u64))
+            };
+            sizes.landings = marks.into_iter().filter_map(size).collect();
+        }
+        sizes
+    }
+
+    /// The bytes that a size plans, if it is a shape that can be planned.
+    pub fn planned_bytes(&self, steps: u64) -> Result<u64, Fault> {
+        if steps > self.growth.max_steps() {
+            return Err(Fault::new(Status::ShapeLimit, self.growth.limit()));
+        }
+        let layout = Layout::new(&self.growth.at(steps).graph(), self.limits);
+        layout
+            .map(|layout| layout.planned_bytes())
+            .map_err(|error| Fault::new(Status::ShapeLimit, error.to_string()))
+    }
+
+    /// Which of our own limits, if any, rules out a size.
+    pub fn admit(&self, steps: u64) -> Result<(), Fault> {
+        self.guard.admit(self.planned_bytes(steps)?)
+    }
+
+    /// A size that plans at most `bytes` while the next one does not; 0 if even the first does not.
+    pub fn largest_within(&self, bytes: u64) -> u64 {
+        largest(self.growth.max_steps(), |steps| {
+            self.planned_bytes(steps).is_ok_and(|planned| planned <= bytes)
+        })
+    }
+}

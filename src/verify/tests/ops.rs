@@ -1,0 +1,167 @@
+//! Every variant of each op against its f64 reference.
+
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+
+use super::sessions;
+use crate::graph::Graph;
+use crate::ops::matmul::{Factors, Matmul};
+use crate::ops::norm::Norm;
+use crate::ops::{self, MAX_LLVMPIPE_COLS};
+use crate::status::Status;
+use crate::tensor::{Contents, Dtype};
+use crate::verify::Coverage;
+use crate::verify::cases::{self, load_with};
+use crate::workload::{Attention, Block, Optimizer, Pass, Workload};
+
+macro_rules! a_test_for_each {
+    ($($op:ident),* $(,)?) => {
+        const OPS: &[&str] = &[$(stringify!($op)),*];
+        $(
+            #[test]
+            fn $op() {
+                check(stringify!($op));
+            }
+        )*
+    };
+}
+
+a_test_for_each![
+    attention,
+    attention_backward,
+    attention_terms,
+    cross_entropy,
+    embed,
+    embed_backward,
+    heads,
+    map,
+    matmul,
+    norm,
+    norm_backward,
+    softmax,
+    softmax_backward,
+    sum,
+];
+
+/// A software driver takes seconds to compile some variants for each case. So on every adapter the portable
+/// variant gets all cases, and each other variant gets the op's first. The adapters that can run a variant
+/// share its remaining cases between them, unless the run is brief.
+fn check(op: &str) {
+    let (mut cases, sessions) = (cases::all(), sessions().collect::<Vec<_>>());
+    cases.retain(|case| case.op.folder == op);
+    let (variants, is_brief) = (&cases[0].op.variants, std::env::var_os("VRAMCEIL_TEST_BRIEF").is_some());
+    for (case_number, case) in cases.iter().enumerate() {
+        for session in &sessions {
+            let is_served = variants.iter().any(|variant| case.exercises(&variant.name, &session.adapter));
+            assert_eq!(is_served, session.adapter.stores(case.graph.dtype));
+        }
+        for (variant_number, name) in variants.iter().map(|variant| &variant.name).enumerate() {
+            let able: Vec<_> =
+                sessions.iter().filter(|session| case.exercises(name, &session.adapter)).collect();
+            for (number, session) in able.iter().enumerate() {
+                let adapter = &session.adapter;
+                let is_portable =
+                    !variants[..variant_number].iter().any(|v| case.exercises(&v.name, adapter));
+                let is_first = !cases[..case_number].iter().any(|earlier| earlier.exercises(name, adapter));
+                let has_turn = !is_brief && number == (case_number + variant_number) % able.len();
+                if (is_portable || is_first || has_turn)
+                    && let Err(fault) = case.run(session, name)
+                {
+                    panic!("{name} on {}, case {}: {fault}", adapter.label(), case.name);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn every_op_has_a_test() {
+    let listed: BTreeSet<_> = ops::ALL.iter().map(|op| op.folder).collect();
+    assert_eq!(listed, OPS.iter().copied().collect(), "add the op to the list above");
+}
+
+/// An op may have several forms, each with its own name, such as the optimizers among the maps.
+#[test]
+fn every_form_of_op_that_a_workload_uses_has_a_case() {
+    let tried: BTreeSet<_> =
+        cases::all().iter().flat_map(|case| case.nodes()).map(|node| node.op.name()).collect();
+    for (preset, _) in crate::model::PRESETS {
+        for (&attention, &optimizer) in Attention::value_variants().iter().zip(Optimizer::value_variants()) {
+            let base = Workload::named(preset).unwrap();
+            for node in
+                (Workload { pass: Pass::Train, layers: 1, attention, optimizer, ..base }).graph().nodes
+            {
+                assert!(tried.contains(node.op.name()), "{} has no case", node.op.name());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_node_that_writes_part_of_a_tensor_leaves_the_rest_alone() {
+    let session = sessions().next().unwrap();
+    for (dtype, shard_bytes) in [(Dtype::F32, None), (Dtype::Bf16, Some(64))] {
+        let mut graph = Graph::new(dtype);
+        let cache = graph.input("cache", &[1, 2, 1, 20, 3], Contents::Constant(1.0));
+        for (position, tokens, value) in [(5, 6, 2.0), (11, 1, 3.0)] {
+            let x = graph.input("x", &[1, tokens, 6], Contents::Constant(value));
+            graph.split_heads_into(cache, position, x, None);
+        }
+        let runner = load_with(&session, graph, &[], shard_bytes).unwrap();
+        runner.train_once().unwrap();
+        let head = [[1.0].repeat(5 * 3), [2.0].repeat(6 * 3), [3.0].repeat(3), [1.0].repeat(8 * 3)].concat();
+        assert_eq!(runner.read_whole(cache).unwrap().values, head.repeat(2));
+    }
+}
+
+/// llvmpipe would end a single loop over this depth early, and say nothing.
+#[test]
+fn a_reduction_longer_than_the_drivers_loop_limit_is_whole() {
+    let workload = Workload { seq: 3, hidden: 5, ffn: 4 * 65_536 + 4097, ..Workload::new(Block::Ffn) };
+    for session in sessions() {
+        let runner = load_with(&session, workload.graph(), &["matmul-registers"], None).unwrap();
+        runner.verify(Coverage::Everything).unwrap();
+    }
+}
+
+/// A norm's gradient passes over its row four times, which is the most of any row kernel.
+#[test]
+fn a_row_too_long_for_a_kernels_lanes_gets_more_lanes() {
+    let mut norm = Graph::new(Dtype::F32);
+    let [x, weight, bias, d_out] =
+        [(); 4].map(|()| norm.input("input", &[1, MAX_LLVMPIPE_COLS], Contents::Random(1.0)));
+    let out = norm.norm(Norm { centered: true, eps: 1e-5, weight_offset: 0.0 }, x, weight, Some(bias));
+    norm.differentiate((out, d_out), &[x], &[]);
+
+    let mut loss = Graph::new(Dtype::F32);
+    let logits = loss.input("logits", &[1, 4_300_000], Contents::Random(1.0));
+    let labels = loss.integers("labels", 1, Contents::Random(4.3e6));
+    loss.cross_entropy(logits, labels, 1.0, 0);
+
+    for graph in [norm, loss] {
+        let runner = load_with(&sessions().next().unwrap(), graph, &[], None).unwrap();
+        assert!(runner.plan.kernel_names().starts_with("rows-128"));
+        runner.verify(Coverage::Everything).unwrap();
+    }
+}
+
+/// Each piece adds 4, which f16 would lose from 8,192 on, and bf16 from 1,024 on.
+#[test]
+fn a_16_bit_sum_of_many_pieces_is_kept_in_f32() {
+    for session in sessions() {
+        for dtype in [Dtype::F16, Dtype::Bf16] {
+            let mut graph = Graph::new(dtype);
+            let [a, b] = [[9024, 4]; 2].map(|shape| graph.input("ones", &shape, Contents::Constant(1.0)));
+            let sum = graph.matmul("sum", Matmul { transposed_a: true, ..Matmul::PLAIN }, Factors::of(a, b));
+            let loaded = load_with(&session, graph, &["matmul-registers"], Some(32));
+            if dtype == Dtype::F16 && !session.adapter.f16 {
+                assert_eq!(loaded.err().unwrap().status, Status::Unsupported);
+                continue;
+            }
+            let runner = loaded.unwrap();
+            runner.train_once().unwrap();
+            assert_eq!(runner.read_whole(sum).unwrap().values, [9024.0; 16]);
+        }
+    }
+}
