@@ -80,10 +80,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let at_{{ step }} = min(first + {{ step }}u * LANES, count - 1u);
     let results_{{ step }} = results_at(at_{{ step }});
 {% endfor %}
+{% for name in OUTPUTS %}
+    let {{ name }}_start = piece.{{ name }}.start;
+{% endfor %}
 {% for step in range(VEC4S // LANES) %}
     if first + {{ step }}u * LANES < count {
 {% for name in OUTPUTS %}
-        store_{{ name }}(piece.{{ name }}.start + at_{{ step }}, results_{{ step }}[{{ loop.index0 }}]);
+        store_{{ name }}({{ name }}_start + at_{{ step }}, results_{{ step }}[{{ loop.index0 }}]);
 {% endfor %}
     }
 {% endfor %}
