@@ -1,11 +1,12 @@
-//! Which cards a scheduler has given this job. Vulkan reads none of the variables that say so, and would
-//! let a run fill the cards of other users.
+//! Finds which cards a scheduler has given this job. Vulkan ignores the environment variables that say so,
+//! and would let a run fill the cards of other users.
 
 use super::{AMD, Adapter, INTEL, NVIDIA, means_all, select};
 use crate::Error;
 use crate::text::abridged;
 
-/// Each variable lists cards among those that the vendor's earlier variable left.
+/// The variables that restrict each vendor's cards. Where a vendor has two, the second picks from the cards
+/// that the first one left.
 const VARIABLES: [(u32, &str); 4] = [
     (NVIDIA, "CUDA_VISIBLE_DEVICES"),
     (AMD, "ROCR_VISIBLE_DEVICES"),
@@ -16,8 +17,8 @@ const CHOOSE: &str = "name your card by its index with --adapter, as `vramceil a
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Like [`select`], less the cards that the environment gives to others, with a note on each of those.
-/// An index or `all` overrules the environment.
+/// Like [`select`], but leaves out the cards that the environment gives to other jobs, and returns a note on
+/// each of them. An index or `all` overrules the environment.
 pub fn select_allotted(
     adapters: &[Adapter],
     selector: Option<&str>,
@@ -51,7 +52,7 @@ fn select_in(
     Ok((allotted, notes))
 }
 
-/// The variable, with its value, that keeps `adapter` from this job.
+/// Returns the variable, as `NAME=value`, that excludes `adapter` from this job, if one does.
 fn excluding_setting(
     adapter: &Adapter,
     adapters: &[Adapter],
@@ -67,7 +68,7 @@ fn excluding_setting(
         && environment("CUDA_DEVICE_ORDER").is_some_and(|order| order == "PCI_BUS_ID");
 
     for (_, name) in VARIABLES.iter().filter(|(vendor, _)| *vendor == adapter.vendor_id) {
-        // Level Zero takes an empty mask for none at all.
+        // Level Zero treats an empty mask as if the variable were unset.
         let Some(list) = environment(name).filter(|list| !list.is_empty() || adapter.vendor_id != INTEL)
         else {
             continue;
@@ -90,7 +91,8 @@ fn listed<'a>(cards: &[&'a Adapter], list: &str, is_in_pci_order: bool) -> Optio
     let is_valid =
         |entry: &&str| number(entry).is_some() || entry.starts_with("GPU-") || entry.starts_with("MIG-");
     let entries: Vec<_> = list.split(',').map(str::trim).take_while(is_valid).collect();
-    // A container or a cgroup hides the other cards, whatever numbers the list has.
+    // If the list has an entry for every visible card, a container or a cgroup has hidden the other cards.
+    // All the visible ones are then ours, whatever numbers the list has.
     let is_whole_card = |entry: &&str| !entry.contains('.') && !entry.starts_with("MIG-");
     if entries.iter().copied().filter(is_whole_card).count() >= cards.len() {
         return Some(cards.to_vec());
@@ -117,7 +119,7 @@ mod tests {
     use super::*;
     use crate::adapter::cards::{h100, strix_halo};
 
-    /// Vulkan lists these in the reverse of their order on the bus.
+    /// Returns a machine with four copies of `card`, which Vulkan lists in the reverse of their PCI order.
     fn node(card: &Adapter) -> Vec<Adapter> {
         let at = |index: usize| Adapter {
             index,

@@ -9,13 +9,13 @@ fn card(name: &str, vendor_id: u32, kind: AdapterKind, backend: Backend, memory:
     Adapter { vendor_id, memory, max_binding_bytes: 2 * GIB - 1, f16: true, ..described(name, kind, backend) }
 }
 
-/// With 24 GiB, of which Metal recommends two thirds.
+/// An M2 with 24 GiB, of which Metal recommends using two thirds.
 pub fn m2() -> Adapter {
     let memory = DriverMemory { budget_bytes: Some(16 * GIB), ..Default::default() };
     card("Apple M2", 0, AdapterKind::Integrated, Backend::Metal, memory)
 }
 
-/// With 128 GiB, on Linux and RADV.
+/// A Strix Halo with 128 GiB, on Linux with RADV.
 pub fn strix_halo() -> Adapter {
     let (carve_out, gtt) = (512 * MIB, 62 * GIB);
     let heap_bytes = Some((carve_out + gtt) * 2 / 3);

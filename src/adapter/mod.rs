@@ -19,7 +19,7 @@ const AMD: u32 = 0x1002;
 const NVIDIA: u32 = 0x10de;
 const INTEL: u32 = 0x8086;
 
-/// In order of preference.
+/// The kinds of adapter, in order of preference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AdapterKind {
@@ -31,7 +31,8 @@ pub enum AdapterKind {
     Software,
 }
 
-/// In order of preference. DX12 follows Vulkan as it lacks features unless DXC is installed.
+/// The graphics APIs, in order of preference. DX12 comes after Vulkan because it lacks features unless DXC is
+/// installed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Backend {
@@ -42,12 +43,12 @@ pub enum Backend {
     Gl,
 }
 
-/// What a driver says of its memory. Any of it may be missing, and none of it is taken as capacity.
+/// What a driver reports about its memory. Any figure may be missing, and none is taken to be the capacity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DriverMemory {
     /// The heap that storage buffers come from.
     pub heap_bytes: Option<u64>,
-    /// What this process may use of it.
+    /// How much of the heap this process may use.
     pub budget_bytes: Option<u64>,
     /// The rest of the heap: what other programs use, and what the driver keeps back.
     pub in_use_bytes: Option<u64>,
@@ -70,7 +71,8 @@ impl DriverMemory {
         self.apu_bytes().or(self.heap_bytes)
     }
 
-    /// RADV calls only two thirds of this an APU's heap, and grants all of it.
+    /// The memory of an AMD APU: its GTT plus its carve-out. RADV reports only two thirds of this as the
+    /// heap, but grants all of it.
     fn apu_bytes(&self) -> Option<u64> {
         Some(self.gtt_bytes? + self.carve_out_bytes?)
     }
@@ -79,16 +81,17 @@ impl DriverMemory {
 /// One device on one backend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adapter {
-    /// Its place in `vramceil adapters`.
+    /// The adapter's position in the list that `vramceil adapters` prints.
     pub index: usize,
-    /// Its place among the adapters that are like it, by which a worker finds it again.
+    /// The adapter's position among those with the same name, backend and driver. A worker uses it to find
+    /// the adapter again.
     pub ordinal: usize,
     pub name: String,
     pub vendor_id: u32,
     pub device_id: u32,
-    /// Such as `0000:01:00.0`, and empty if the backend does not say.
+    /// An address such as `0000:01:00.0`. It is empty if the backend does not report one.
     pub pci_address: String,
-    /// As 32 hexadecimal digits, on Vulkan.
+    /// The device's UUID as 32 hexadecimal digits, on Vulkan.
     pub uuid: Option<String>,
     pub backend: Backend,
     pub driver: String,
@@ -100,7 +103,7 @@ pub struct Adapter {
     /// The smallest and largest subgroup, if shaders can use subgroups.
     pub subgroup_lanes: Option<(u32, u32)>,
     pub f16: bool,
-    /// The side and the input type of each square cooperative matrix that sums in f32.
+    /// The side length and the input type of each square cooperative matrix that accumulates in f32.
     pub matrix_units: Vec<(u32, Dtype)>,
     pub memory: DriverMemory,
 }
@@ -126,7 +129,7 @@ impl Adapter {
         .into()
     }
 
-    /// The name and the backend, as two adapters can share a name.
+    /// The name and the backend. The name alone is not enough, because two adapters can share it.
     pub fn label(&self) -> String {
         format!("{} on {}", self.name, word(&self.backend))
     }
@@ -139,7 +142,7 @@ impl Adapter {
         self.f16 || !dtype.storage().needs_f16
     }
 
-    /// Says why not, if the adapter cannot store `dtype`.
+    /// Fails, with the reason and a remedy, if the adapter cannot store `dtype`.
     pub fn admit(&self, dtype: Dtype) -> Result<(), Fault> {
         if self.stores(dtype) {
             return Ok(());
@@ -152,8 +155,8 @@ impl Adapter {
         Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))
     }
 
-    /// What a fault means on this adapter. Metal never reports a lost device, so there a dropped submit is
-    /// the only sign of a watchdog's kill.
+    /// Reclassifies a fault by what it means on this adapter. Metal never reports a lost device, so on Metal
+    /// a dropped submit is the only sign that the watchdog killed the work.
     pub fn interpret(&self, fault: Fault) -> Fault {
         if self.backend != Backend::Metal || !fault.is_dropped_submit {
             return fault;
@@ -171,14 +174,17 @@ impl Adapter {
         self.kind == AdapterKind::Software
     }
 
-    /// Only a card known to be discrete is trusted to have memory of its own.
+    /// Whether the adapter's memory is the host's. Only a card that is known to be discrete is trusted to
+    /// have memory of its own.
     pub fn uses_host_memory(&self) -> bool {
         self.kind != AdapterKind::Discrete || self.memory.unified_memory == Some(true)
     }
 
-    /// Sorts the best first. lavapipe is several times as fast as the other software adapters.
+    /// A sort key that puts the best adapter first. Among software adapters that is lavapipe, which is
+    /// several times as fast as the others.
     pub fn rank(&self) -> impl Ord + use<> {
-        // The loader lists several software drivers in no fixed order, and an index has to last.
+        // The Vulkan loader lists software drivers in no fixed order. Sorting them by driver keeps an
+        // adapter's index the same from run to run.
         let driver = self.is_software().then(|| self.driver.clone());
         (self.kind, self.backend, self.is_software() && !is_lavapipe(&self.name, self.backend), driver)
     }

@@ -4,7 +4,7 @@ use super::{Adapter, Backend, is_lavapipe};
 use crate::Error;
 use crate::status::word;
 
-/// What an adapter goes by, on this machine or in a result file.
+/// The names that `--adapter` can match, for an adapter on this machine or in a result file.
 pub struct Names<'a> {
     pub index: usize,
     pub name: &'a str,
@@ -22,7 +22,7 @@ impl Names<'_> {
             ("", _) => false,
             _ if means_all(selector) => true,
             ("vulkan" | "metal" | "dx12" | "gl", _) => word(&self.backend) == wanted,
-            // A longer number is a model, such as 4090.
+            // A number of 100 or more is not an index but a model name, such as 4090.
             (_, Ok(index @ ..100)) => index == self.index,
             _ => [self.name, self.vendor, self.driver, alias]
                 .iter()
@@ -37,7 +37,8 @@ impl Adapter {
         Names { index: *index, name, vendor: &self.vendor(), driver, backend: *backend }.include(selector)
     }
 
-    /// Whether `other` is this card on a better backend. Two cards on one backend are always two.
+    /// Whether `other` is this same card on a better backend. Two adapters on one backend are always
+    /// different cards.
     fn is_repeat_of(&self, other: &Adapter) -> bool {
         let agree = |ours: u32, theirs: u32| ours == theirs || ours == 0 || theirs == 0;
         other.backend < self.backend
@@ -52,8 +53,8 @@ pub fn means_all(selector: &str) -> bool {
     selector.trim().eq_ignore_ascii_case("all")
 }
 
-/// The adapters that `--adapter` names, best first and each card once; `all` gives every one as it is.
-/// With no `selector` they are the real GPUs, or else the best software adapter.
+/// Returns the adapters that `--adapter` names, best first and with each card once. `all` returns the list
+/// unchanged. With no `selector`, it returns the real GPUs, or the best software adapter if there are none.
 pub fn select(adapters: &[Adapter], selector: Option<&str>) -> Result<Vec<Adapter>, Error> {
     if adapters.is_empty() {
         return Err(Error::environment(

@@ -1,4 +1,4 @@
-//! GPUs that Linux has and Vulkan does not, and how to mend that.
+//! Finds GPUs that Linux sees and Vulkan does not, and says how to make them visible.
 
 use std::path::Path;
 use std::process::Command;
@@ -18,7 +18,7 @@ const REMEDIES: [(u32, &str, &str); 3] = [
 ];
 const MESA: &str = "install mesa-vulkan-drivers in a version that knows this GPU, and join the group `render`; \
                     a container also needs --device /dev/dri";
-/// These hide drivers from the Vulkan loader.
+/// Environment variables that hide drivers from the Vulkan loader.
 const FILTERS: [&str; 3] = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LOADER_DRIVERS_SELECT"];
 /// The start of the PCI class of display controllers.
 const DISPLAY_CLASS: &str = "0x03";
@@ -59,7 +59,7 @@ fn display_vendors(pci_devices: &Path) -> Vec<u32> {
     pci_devices.read_dir().into_iter().flatten().flatten().filter_map(vendor).collect()
 }
 
-/// A sandboxed container and WSL show no PCI bus.
+/// Asks `nvidia-smi` whether there is a GPU, because a sandboxed container and WSL show no PCI bus.
 fn nvidia_driver_has_gpu() -> bool {
     Command::new("nvidia-smi").arg("-L").output().is_ok_and(|listed| listed.status.success())
 }

@@ -1,4 +1,4 @@
-//! Result files, for programs.
+//! The library's interface for reading result files.
 
 use std::path::{Path, PathBuf};
 
@@ -39,12 +39,12 @@ impl Results {
         Ok(Self { ceilings, warnings })
     }
 
-    /// One for each card and workload.
+    /// The ceilings, one for each card and workload.
     pub fn ceilings(&self) -> &[Ceiling] {
         &self.ceilings
     }
 
-    /// What was left out, such as a row that was cut off.
+    /// Warnings about input that was left out, such as a row that was cut off.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -56,7 +56,7 @@ impl Ceiling {
         &self.0.device.adapter
     }
 
-    /// A block or a model. [`Ceiling::column`] has its settings.
+    /// The name of the block or the model. [`Ceiling::column`] gives its settings.
     pub fn workload(&self) -> &str {
         &self.0.shape.workload
     }
@@ -66,7 +66,7 @@ impl Ceiling {
         self.0.full_speed_ceiling
     }
 
-    /// Whether the adapter set that size. If not, it may hold more.
+    /// Whether the adapter's own limit set [`Ceiling::size`]. If not, the adapter may hold more.
     pub fn is_exact(&self) -> bool {
         self.0.bound == Some(Bound::Exact)
     }

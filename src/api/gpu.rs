@@ -18,11 +18,12 @@ use crate::{Error, adapter, gpu, guard};
 /// a ceiling to the `vramceil` command, which probes in a worker.
 pub struct Gpu(Rc<Session>);
 
-/// How to run a workload, where the defaults will not do.
+/// Options that override the defaults for running a workload.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Kernels for the ops that they compute, named as for `--kernel`. Other ops get the fastest.
+    /// Kernels to use for the ops that they compute, named as for `--kernel`. Every other op gets its fastest
+    /// kernel.
     pub kernels: Vec<String>,
     /// The size of the buffers that tensors are split into, as for `--shard-size`.
     pub shard_bytes: Option<u64>,
@@ -38,7 +39,8 @@ pub struct Planned {
 pub struct Loaded(Runner);
 
 impl Gpu {
-    /// Opens the best adapter that `selector` names, as `--adapter` does, or the best of all.
+    /// Opens the best adapter that matches `selector`, as `--adapter` does. With `None`, it opens the best
+    /// adapter of all.
     pub fn open(selector: Option<&str>) -> Result<Self, Error> {
         let adapter = adapter::select_allotted(&gpu::adapters(), selector)?.0.swap_remove(0);
         Ok(Self(Session::open(adapter, |_| ())?))
@@ -69,7 +71,7 @@ impl Gpu {
 }
 
 impl Planned {
-    /// The sum of the workload's buffers.
+    /// The total size of the workload's buffers.
     pub fn planned_bytes(&self) -> u64 {
         self.plan.layout.planned_bytes()
     }
@@ -100,7 +102,7 @@ impl Planned {
 }
 
 impl Loaded {
-    /// Runs `steps` steps, and gives the time that the adapter took over them.
+    /// Runs `steps` steps, and returns the time that the adapter took to run them.
     pub fn time(&self, steps: u64) -> Result<Duration, Error> {
         Ok(self.0.time_steps(steps)?)
     }

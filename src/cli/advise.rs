@@ -1,4 +1,4 @@
-//! The commands that work memory out without measuring: `fit` and `explain`.
+//! The commands that estimate memory without measuring it: `fit` and `explain`.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::report::{self, Format};
 use crate::survey::Halt;
 use crate::{Error, results};
 
-/// Bytes, where that figure is from, and the limits on wgpu's buffers there.
+/// The bytes that are available, where that figure comes from, and the limits on wgpu's buffers on that card.
 type Available = (u64, Option<String>, BufferLimits);
 
 pub fn fit(
@@ -72,7 +72,7 @@ fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Erro
     let mut cards = files::read(paths)?;
     let names: Vec<_> = cards.iter().map(|card| card.row.device.label()).collect();
     cards.retain(|card| selector.is_none_or(|selector| card.row.device.answers_to(selector)));
-    // Software adapters count only where there is no GPU.
+    // Software adapters are considered only if the results have no GPU.
     let has_gpu = cards.iter().any(|card| !card.is_software());
     let usable = cards
         .iter()

@@ -47,7 +47,7 @@ pub fn bench(
         })?;
     let by_op = ops.chunk_by(|a, b| a.device == b.device).map(report::ops);
     let sheets: Vec<_> = rows.iter().map(report::bench).chain(by_op).collect();
-    // A failure has no ops, and its row says why.
+    // A failed bench has no per-op times, so its own row is printed, which says why it failed.
     print(&if ops.is_empty() {
         report::render(format, &rows, &sheets)
     } else {
@@ -83,14 +83,16 @@ pub fn ceiling(
     let (_, result) =
         on_each_adapter("ceiling", &growths[0].at(1), measuring, kernels, growths.len(), search)?;
     print_capacities(&capacities, format)?;
-    // In a table of several lengths, a 0 for the longest is a finding like any other.
+    // When several lengths are searched, a ceiling of 0 for the longest is a valid result. It is enough that
+    // one search found a size.
     let has_ceiling = |searches: &[Capacity]| {
         searches.iter().any(|search| search.ceiling > Some(0)) && !searches.iter().any(Capacity::is_broken)
     };
     result.map(|()| Answer::of(capacities.chunk_by(|a, b| a.device == b.device).all(has_ceiling)))
 }
 
-/// Checks all input, then measures `count` times on each. The journal is given even if measuring was cut short.
+/// Validates all input, and then calls `measure` `count` times on each adapter. It returns the journal even
+/// if measuring was cut short.
 fn on_each_adapter(
     command: &str,
     smallest: &Workload,

@@ -12,7 +12,7 @@ use crate::survey::Halt;
 use crate::text::shell_word;
 use crate::units::MIB;
 
-/// Gives at least one card.
+/// Reads result files and prints their warnings. It returns at least one card, or else an error.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
     let (cards, warnings) = Card::read(paths)?;
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
@@ -68,7 +68,7 @@ pub fn compare(
         comparisons.extend(found);
     }
     print(&report::render(format, &comparisons, &sheets))?;
-    // A gate that compared nothing must not pass.
+    // `compare` serves as a gate, so it must not pass when it has compared nothing.
     if comparisons.iter().all(Comparison::is_one_sided) {
         let fix = "measure both sides with the same command and shape";
         return Err(Error::input("the two sides have no workload in common", fix).into());
@@ -106,7 +106,8 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answe
     Ok(Answer::Yes)
 }
 
-/// Writes a run's page beside its rows, under another name if theirs is taken by someone else's page.
+/// Writes a run's HTML report beside its CSV file. If a file that vramceil did not write has the usual name,
+/// the report gets another one.
 pub fn write_page_beside(rows: &Path, cards: &[Card]) -> Result<(), Error> {
     let names =
         ["html".into(), "report.html".into()].into_iter().chain((2..).map(|n| format!("report-{n}.html")));
@@ -117,7 +118,7 @@ pub fn write_page_beside(rows: &Path, cards: &[Card]) -> Result<(), Error> {
     write_page(cards, &path)
 }
 
-/// Whether writing there loses nothing: there is no file, or it is empty, or it is a report of ours.
+/// Whether writing to `path` loses nothing: there is no file, or it is empty, or it is one of our reports.
 fn may_replace(path: &Path) -> bool {
     if !path.is_file() {
         return true;

@@ -1,4 +1,4 @@
-//! Lengths on the command line, where a comma can separate a list or mark thousands.
+//! Parses lengths on the command line, where a comma can separate list items or mark thousands.
 
 use indexmap::IndexSet;
 
@@ -11,7 +11,7 @@ const SHORT_SEQ: u64 = 16;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lengths(pub Vec<u64>);
 
-/// For a flag that takes one number, which may have its thousands marked.
+/// Parses the value of a flag that takes one number, which may have thousands separators.
 pub fn parse_length(text: &str) -> Result<u64, String> {
     let length =
         with_thousands(text).or(text.parse().ok()).filter(|length| (1..=MAX_LENGTH).contains(length));
@@ -34,7 +34,8 @@ fn parse_list(text: &str, usual_least: u64) -> Result<Lengths, String> {
     }
     let words: Vec<_> = text.strip_suffix(',').unwrap_or(text).split(',').collect();
     let items = words.iter().map(|word| parse_length(word.trim())).collect::<Result<Vec<_>, _>>()?;
-    // A list rises, so a number with its thousands marked can begin only at its start or where it falls.
+    // Lists usually ascend, so a number with thousands separators can begin only at the first item, or at an
+    // item that is smaller than the one before it.
     let starts =
         (0..items.len()).filter(|&at| !text.ends_with(',') && (at == 0 || items[at] < items[at - 1]));
     let as_one_number = |start: usize| {
@@ -51,22 +52,22 @@ fn parse_list(text: &str, usual_least: u64) -> Result<Lengths, String> {
     }
 }
 
-/// The number, if the text is one with commas between its thousands.
+/// Parses `text` as one number with commas between its thousands, if it has that form.
 fn with_thousands(text: &str) -> Option<u64> {
     let (first, rest) = text.trim().split_once(',')?;
     let is_grouped = (1..=3).contains(&first.len()) && rest.split(',').all(|group| group.len() == 3);
     text.trim().replace(',', "").parse().ok().filter(|_| is_grouped)
 }
 
-/// Whether `items`, which could also be read as `number`, are the round sizes that people list. So 128,512
-/// and 128,384 are lists, and 8,192 and 32,768 may be either.
+/// Whether `items`, which could also be read as the single `number`, are the round sizes that people list.
+/// For example, 128,512 and 128,384 are lists, while 8,192 and 32,768 are ambiguous.
 fn is_plainly_a_list(items: &[u64], number: u64, usual_least: u64) -> bool {
     let is_round = |item: &u64| *item >= 32 && (item.is_multiple_of(16) || item.is_multiple_of(50));
     let are_powers_of_two = items.iter().all(|item| item.is_power_of_two() && *item >= usual_least);
     are_powers_of_two || (items.iter().all(is_round) && !number.is_multiple_of(1024))
 }
 
-/// Refuses a list for a flag that takes none here.
+/// Refuses a list for a flag that takes only one number in this command.
 pub fn at_most_one(flag: &str, lengths: &[u64]) -> Result<(), Error> {
     let [first, _, ..] = lengths else { return Ok(()) };
     let text = lengths.iter().map(u64::to_string).collect::<Vec<_>>().join(",");

@@ -22,7 +22,7 @@ use self::progress::say;
 use crate::survey::Halt;
 use crate::{Error, interrupt, probe};
 
-/// What a command that ran to its end has to say.
+/// The verdict of a command that ran to its end. `Yes` exits with 0, and `No` with 1.
 #[derive(Clone, Copy)]
 enum Answer {
     Yes,
@@ -38,7 +38,7 @@ impl Answer {
 /// Runs the `vramceil` command with this process's arguments.
 pub fn main() -> ExitCode {
     let Cli { command, format } = Cli::parse();
-    // The others have no worker to stop and no table so far, so Ctrl-C simply ends them.
+    // The other commands have no worker to stop and no partial table to print, so Ctrl-C simply ends them.
     if matches!(
         command,
         CliCommand::Run { .. }
@@ -104,7 +104,8 @@ fn completions(shell: clap_complete::Shell) -> Result<Answer, Halt> {
     Ok(Answer::Yes)
 }
 
-/// A reader that has seen enough, as `head` has, is no error.
+/// Prints to standard output. A closed pipe is not an error, because a reader such as `head` closes it once
+/// it has seen enough.
 fn print(text: &str) -> Result<(), Error> {
     let mut stdout = std::io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {

@@ -14,7 +14,7 @@ use crate::survey::Observer;
 use crate::text::{printable, wrapped};
 use crate::units::format_bytes;
 
-/// A line for each probe that has ended and, on a terminal, a spinner for the one under way.
+/// Prints a line for each finished probe and, on a terminal, shows a spinner for the running one.
 pub struct Progress {
     spinner: ProgressBar,
     activity: RefCell<String>,
@@ -39,18 +39,19 @@ impl Progress {
     }
 }
 
-/// Nobody listening is no reason to stop measuring.
+/// Prints to standard error. A failed write is ignored, because measuring should go on even if nothing reads
+/// the messages.
 pub fn say(message: &str) {
     let width = terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into());
     let _ = writeln!(std::io::stderr(), "{}", fitted(message, width));
 }
 
-/// Prints a line that ends in a command, which is never broken, so that it can be pasted.
+/// Prints a line that ends in a command. The line is never wrapped, so that the command can be pasted.
 pub fn say_command(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", fitted(line, None));
 }
 
-/// A terminal gets lines broken between words, and a log gets them whole.
+/// Wraps lines between words if there is a terminal's `width`. Without one, as in a log, they stay whole.
 fn fitted(message: &str, width: Option<usize>) -> String {
     let fit = |line: String| match width {
         Some(width) => wrapped(&line, width),
@@ -83,7 +84,7 @@ impl Observer for Progress {
 
     fn found(&self, row: &Row) {
         let found = &row.finding;
-        // A bench is about to print its one row anyway.
+        // A bench has only one row and is about to print it, so it needs no progress line.
         if row.shape.axis.is_none() {
             return;
         }

@@ -34,7 +34,7 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
         }
     };
 
-    // A run that was on adapters of the user's choosing does not spread to the default ones.
+    // If the resumed run used adapters outside the default selection, the default ones are not added to it.
     let mut adapters = suite::adapters_of(&journal.rows, &present)?;
     if selector.is_some() || adapters.iter().all(|begun| selected.contains(begun)) {
         let rest: Vec<_> = selected.into_iter().filter(|adapter| !adapters.contains(adapter)).collect();
@@ -59,7 +59,8 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
         Ok(()) => say(&format!("Every probe is in {}", path.display())),
         Err(_) => say_command(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
     }
-    // The rows are safe, and a page can be made of them later.
+    // A failure here is only a warning, because the rows are saved and the report can be made from them
+    // later.
     if let Err(error) = files::write_page_beside(&path, &Card::pool(journal.rows.iter().collect())) {
         say(&format!("warning: {error}"));
     }
@@ -88,7 +89,8 @@ fn reopen(path: &Path, progress: &Progress) -> Result<Journal, Error> {
     Ok(Journal { run_id, rows, file, ..fresh })
 }
 
-/// The flags come first, then what a resumed run had, then the defaults.
+/// Returns the settings and the tuning policy for `adapter`. The flags take precedence over the settings of a
+/// resumed run, and those over the defaults.
 fn conditions(
     adapter: &Adapter,
     measuring: &Measuring,
@@ -96,7 +98,8 @@ fn conditions(
     progress: &Progress,
 ) -> Result<(Settings, Policy), Error> {
     let (device, mut base) = (DeviceInfo::new(adapter), Measuring::default_settings()?);
-    // A card that the run had not reached takes its limits from one of its kind.
+    // If the resumed run had not reached this adapter, its limits come from another of the same kind, GPU or
+    // software.
     let is_alike = |row: &&Row| (row.device.adapter_kind == AdapterKind::Software) == adapter.is_software();
     let own = resumed.iter().rfind(|row| row.device == device);
     let earlier = own.or(resumed.iter().find(is_alike));

@@ -1,4 +1,4 @@
-//! From the measuring flags to adapters, settings and a journal, before any work starts.
+//! Turns the measuring flags into adapters, settings and a journal, before any work starts.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::units::format_bytes;
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 const STEP_LIMIT: Duration = Duration::from_secs(2);
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A desktop takes less than this share of a card.
+/// A card counts as crowded if more than one part in this many is in use. A desktop takes less than that.
 const CROWDED_SHARE: u64 = 5;
 
 /// The binary that is running, to start workers from.
@@ -39,9 +39,9 @@ pub fn all_adapters() -> Result<Vec<Adapter>, Halt> {
     })?)
 }
 
-/// The adapters that `selector` names, less those that a scheduler gave to others.
+/// Returns the adapters that `selector` names, except those that a scheduler gave to other jobs.
 pub fn select(present: &[Adapter], selector: Option<&str>) -> Result<Vec<Adapter>, Error> {
-    // Someone who has chosen an adapter need not hear of the others.
+    // The warning about unreachable GPUs is skipped if the user's selector matched an adapter.
     if selector.is_none() || adapter::select(present, selector).is_err() {
         warn_of_unreachable_gpus(present);
     }
@@ -55,7 +55,7 @@ pub fn warn_of_unreachable_gpus(present: &[Adapter]) {
 }
 
 impl Target {
-    /// The best match, or every adapter for `all`.
+    /// Returns the best adapter that matches `--adapter`, or every adapter for `all`.
     pub fn adapters(&self) -> Result<Vec<Adapter>, Halt> {
         let mut matches = select(&all_adapters()?, self.adapter.as_deref())?;
         if !self.adapter.as_deref().is_some_and(adapter::means_all) {
@@ -78,7 +78,7 @@ impl Measuring {
         })
     }
 
-    /// `base`, with whatever the flags set.
+    /// Returns `base` with the settings that the flags override.
     pub fn settings(&self, base: Settings) -> Settings {
         Settings {
             max_memory_bytes: self.max_memory.or(base.max_memory_bytes),
@@ -117,7 +117,7 @@ pub fn open_results(path: &Path, progress: &Progress) -> Result<ResultFile, Erro
     Ok(file)
 }
 
-/// Says which adapter is next, and what else is using it.
+/// Takes the adapter's lock and announces the adapter. It warns if another run or program is using it.
 pub fn lock(adapter: &Adapter, progress: &Progress) -> AdapterLock {
     let lock = AdapterLock::new(adapter);
     progress.say(&format!("Measuring {}", adapter.label()));

@@ -19,7 +19,7 @@ pub fn list(format: Format) -> Result<Answer, Halt> {
     Ok(Answer::Yes)
 }
 
-/// Prints the source as a GPU gets it.
+/// Prints a kernel's WGSL as the GPU receives it.
 pub fn source(
     name: &str,
     workload: Option<&str>,
@@ -62,7 +62,7 @@ pub fn source(
     Ok(Answer::Yes)
 }
 
-/// The nodes of the workload, or without one, those of the verification cases.
+/// Returns the workload's nodes, or the nodes of the verification cases if no workload is given.
 fn nodes(workload: Option<&str>, shape: &ShapeFlags) -> Result<Vec<Node>, Error> {
     at_most_one("batch", shape.dimensions.batches()).and(at_most_one("seq", shape.dimensions.seqs()))?;
     if let Some(name) = workload {

@@ -119,7 +119,8 @@ impl Dimensions {
         self.seq.as_ref().map_or(&[], |lengths| &lengths.0)
     }
 
-    /// `base`, with whatever the flags set. Of a list, the first counts.
+    /// Returns `base` with the settings that the flags override. If a flag has a list, its first value is
+    /// used.
     fn over(&self, base: Workload) -> Workload {
         Workload {
             batch: self.batches().first().copied().unwrap_or(base.batch),
@@ -140,7 +141,7 @@ impl Dimensions {
     }
 }
 
-/// The block or model of that name. What was assumed about it goes to standard error.
+/// Loads the block or model of that name, and prints any assumptions about it to standard error.
 pub fn named(name: &str) -> Result<Workload, Error> {
     let workload = Workload::named(name)?;
     workload.model.iter().flat_map(|model| &model.notes).for_each(|note| say(&format!("note: {note}")));
@@ -148,14 +149,14 @@ pub fn named(name: &str) -> Result<Workload, Error> {
 }
 
 impl ShapeFlags {
-    /// `base`, with whatever the flags set.
+    /// Returns `base` with the settings that the flags override.
     pub fn over(&self, base: Workload) -> Workload {
         self.dimensions.over(Workload { dtype: self.dtype, optimizer: self.optimizer, ..base })
     }
 }
 
 impl WorkloadFlags {
-    /// One for each pair of a batch and a length.
+    /// Returns one workload for each combination of a batch size and a sequence length.
     pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
         let (base, dimensions) = (self.shape.over(named(&self.workload)?), &self.shape.dimensions);
         let or_own = |given: &[u64], own| if given.is_empty() { vec![own] } else { given.to_vec() };
@@ -166,7 +167,8 @@ impl WorkloadFlags {
 }
 
 impl SetupFlags {
-    /// `base`, with whatever the flags set. A flag that only training has implies it.
+    /// Returns `base` with the settings that the flags override. A flag that applies only to training implies
+    /// `--pass train`.
     pub fn over(&self, base: Setup) -> Result<Setup, Error> {
         at_most_one("batch", self.dimensions.batches())?;
         let mut workload = self.dimensions.over(base.workload);

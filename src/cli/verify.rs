@@ -1,4 +1,4 @@
-//! `verify`: every kernel against f64, or reference files against what the adapter computes.
+//! `verify`: checks every kernel against its f64 reference, or the adapter's results against reference files.
 
 use std::path::PathBuf;
 
@@ -106,7 +106,7 @@ impl Verifier<'_> {
         VerifyRow { device: DeviceInfo::new(self.adapter), kernel, case: case.into(), ..VerifyRow::default() }
     }
 
-    /// Records a fault, and says whether the adapter should be left alone now.
+    /// Records a fault, and returns whether the adapter's remaining cases should be skipped.
     fn failed_for_good(&mut self, verdict: VerifyRow, fault: &Fault) -> bool {
         self.verdicts.push(VerifyRow { status: fault.status, detail: Some(fault.to_string()), ..verdict });
         let was_reset = fault.may_be_reset();
