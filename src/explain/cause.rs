@@ -6,9 +6,9 @@ use super::facts::{Facts, FailureSign};
 use super::wordings::{Framework, Memory};
 use crate::units::{GIB, format_bytes};
 
-/// The most that a runtime's own context takes of a card.
+/// The most memory that a runtime's own context takes on a card.
 const CONTEXT_BYTES: u64 = 3 * GIB / 2;
-/// A request this large is a wrong size, such as a negative one.
+/// A request this large comes from a bug in the size, such as a negative length.
 const GARBAGE_BYTES: u64 = 1 << 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -29,13 +29,13 @@ pub enum Cause {
 pub struct Context {
     pub capacity_bytes: Option<u64>,
     pub tensor_bytes: Option<u64>,
-    /// Of the model, if that is known or guessed.
+    /// The size of the model's weights, if the model is known or guessed.
     pub weight_bytes: Option<u64>,
     pub is_weight: bool,
     pub is_model_guessed: bool,
 }
 
-/// The cause, and a sentence on it.
+/// Returns the cause, and a sentence that explains it.
 pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
     let Context { capacity_bytes: capacity, tensor_bytes: wanted, .. } = *context;
     let is_over = |bytes: Option<u64>| {
@@ -125,7 +125,7 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
     }
 }
 
-/// What the allocator holds and has not handed out.
+/// The bytes that the allocator has reserved and not handed out.
 fn unallocated(facts: &Facts) -> Option<u64> {
     let pool = facts
         .bytes("reserved")
@@ -146,7 +146,7 @@ fn held_elsewhere(facts: &Facts) -> Option<u64> {
     in_use.checked_sub(ours).filter(|&held| held > least)
 }
 
-/// What to do, where that needs no model.
+/// Returns the remedy for `cause`, if there is one that does not depend on knowing the model.
 pub fn remedy(cause: Cause, facts: &Facts) -> Option<&'static str> {
     Some(match (cause, facts.framework) {
         (Cause::HostRam, _) if facts.evidence != FailureSign::Failure => {

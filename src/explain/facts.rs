@@ -1,4 +1,4 @@
-//! What a log says, read a piece at a time so that its size does not matter.
+//! Extracts the facts from a log. The log is read a piece at a time, so it can be of any size.
 
 use std::cmp::Reverse;
 use std::io::{self, Read};
@@ -10,22 +10,23 @@ use crate::text::decoded;
 use crate::units::KIB;
 
 const PIECE_BYTES: u64 = 1024 * KIB;
-/// Pieces overlap by far more than any message takes.
+/// Consecutive pieces overlap by this much, which is far more than the length of any message.
 const OVERLAP_BYTES: usize = 16 * KIB as usize;
-/// An error code this close to the end of a message is part of it.
+/// An error code this close to the end of a message is part of that message.
 const SAME_MESSAGE_BYTES: usize = 8;
-/// A kill this far after a failure shows that the job survived the failure. A nearer one is its clean-up.
+/// A kill this far after a failure shows that the job survived the failure. A nearer kill is only the
+/// clean-up after it.
 const SURVIVED_BYTES: usize = 32 * KIB as usize;
-/// Two sizes this close are one request, rounded in two ways.
+/// Two sizes that differ by at most this share are the same request, rounded in two ways.
 const SAME_SIZE: f64 = 0.02;
 
-/// What the log has to show for a memory failure.
+/// The evidence of a memory failure that the log contains.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum FailureSign {
     #[default]
     Failure,
     Kill,
-    /// Only warnings of large allocations on the host.
+    /// The log has only warnings of large allocations on the host.
     Warnings,
 }
 
@@ -38,7 +39,8 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// `None` if the log shows no memory failure. Of several, the last counts.
+    /// Returns `None` if the log shows no memory failure. If it shows several, the facts are those of the
+    /// last.
     pub fn read(log: impl Read) -> io::Result<Option<Self>> {
         let (mut log, mut piece) = (decoded(log)?, Vec::new());
         let (mut matches, mut number) = (Matches::new(), 0);
@@ -48,7 +50,7 @@ impl Facts {
                 reading.extend(is_last.then_some(END));
                 scan(&reading, number)
             };
-            // Of the ways to read the piece, the one that tells the most is taken.
+            // A piece can be read in several ways. The reading that yields the most facts is used.
             let told = |matches: &Matches| Reverse(Self::of(matches).map(|facts| facts.found.len()));
             let best = readings(&String::from_utf8_lossy(&piece)).map(scan_one).min_by_key(told);
             matches.extend(best.unwrap_or_default());
@@ -90,7 +92,8 @@ impl Facts {
         self.found.get(name).map(String::as_str)
     }
 
-    /// Every unit is binary, whatever it is called. A size too large to be true saturates.
+    /// Returns the fact `name` as a number of bytes. Every unit is read as binary, even GB or MB. An
+    /// impossibly large size saturates.
     pub fn bytes(&self, name: &str) -> Option<u64> {
         let text = self.text(name)?;
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -115,12 +118,12 @@ impl Facts {
         self.text("shape")?.split_terminator(',').map(|length| length.parse().ok()).collect()
     }
 
-    /// The bytes of the tensor that the log prints.
+    /// The size in bytes of the tensor whose shape the log prints.
     pub fn shape_bytes(&self) -> Option<u64> {
         self.shape()?.into_iter().try_fold(self.width()?, u64::checked_mul)
     }
 
-    /// The bytes of one value.
+    /// The size in bytes of one value of the log's dtype.
     pub fn width(&self) -> Option<u64> {
         match self.text("dtype")? {
             "bool" | "pred" => Some(1),
@@ -132,8 +135,8 @@ impl Facts {
     }
 }
 
-/// The last failure. Words that say little count only if nothing says more, or if they come later and are
-/// about the other memory.
+/// Finds the last failure. A vague message is chosen only if there is no more specific one, or if it comes
+/// later and is about the other memory, host or device.
 fn last_failure(matches: &Matches) -> Option<&Match> {
     let is_warned = matches.values().any(|found| found.groups.contains_key("warned"));
     let rank = |found: &Match| match found.meaning {
@@ -160,15 +163,16 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
     matches.values().filter(is_another).max_by_key(|found| found.start).or(Some(best))
 }
 
-/// What the log says of the failure `last`, without the figures of earlier failures or of other cards.
+/// Collects what the log says about the failure `last`, without the figures of earlier failures or of other
+/// cards.
 fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
-    // JAX has TensorFlow's allocator, and its words.
+    // JAX uses TensorFlow's allocator, and so prints the same messages.
     let is_kin = |found: &Match| {
         found.framework == last.framework
             || (last.framework, found.framework) == (Framework::Jax, Framework::Tensorflow)
     };
     let is_relevant = |found: &&Match| match found.meaning {
-        // PyTorch says it all in one message, so whatever comes earlier is of another failure.
+        // PyTorch puts all its figures in one message, so any earlier match belongs to another failure.
         _ if found.framework == Framework::Pytorch => is_kin(found) && found.start >= last.start,
         Meaning::Failure(its) | Meaning::Echo(its) => is_kin(found) && its == memory,
         Meaning::Death | Meaning::Strain | Meaning::Detail => {
@@ -209,16 +213,18 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
     facts
 }
 
-/// One failure often takes several messages, and those agree on the card and the size.
+/// Whether `earlier` belongs to a different failure than `last`. One failure often prints several messages,
+/// and those agree on the card and the size.
 fn is_another_failure(earlier: &Match, last: &Match) -> bool {
     let has_request = last.groups.keys().any(|name| name.starts_with("requested"));
-    // A smaller request beside a tensor's shape changes no diagnosis, and is all that the log has.
+    // If `last` gives only a tensor's shape, an earlier and smaller request is kept with it. That changes no
+    // diagnosis, and it is the only requested size that the log has.
     let is_harmless = |ratio| ratio < 1.0 && !has_request && !earlier.groups.contains_key("shape");
     let differs = size_ratio(earlier, last).is_some_and(|ratio| !is_about_one(ratio) && !is_harmless(ratio));
     earlier.start < last.start && (differs || earlier.is_on_another_card_than(last))
 }
 
-/// The size of one failure over that of another, if both give one.
+/// The size in `one` divided by the size in `other`, if both give a size.
 fn size_ratio(one: &Match, other: &Match) -> Option<f64> {
     let size = |found: &Match| {
         let facts = Facts { found: found.groups.clone(), ..Facts::default() };

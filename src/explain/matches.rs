@@ -7,9 +7,10 @@ use regex::Regex;
 
 use super::wordings::{Framework, Meaning, WORDINGS};
 
-/// Follows the end of the log.
+/// A marker that is appended to the log, so that a wording can match the log's end.
 pub const END: char = '\x04';
-/// An allocator's list begins with the largest.
+/// For a wording that starts with this, the first match is kept and not the last, because the allocator lists
+/// its largest buffer first.
 const FIRST_COUNTS: &str = "Size:";
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -23,7 +24,7 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         (.., name) => format!(r"(?<{}>\d+)", name.map_or("", |name| name.as_str())),
     };
     let compile = |(_, _, wording): &(_, _, &str)| {
-        // A squashed log is ASCII, so the classes need be no more.
+        // A squashed log has only ASCII, so ASCII character classes are enough.
         let pattern = placeholder
             .replace_all(&wording.replace(' ', ""), expand)
             .replace(r"\d", "[0-9]")
@@ -35,10 +36,10 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 /// What a wording's groups matched, by name.
 pub type Found = HashMap<&'static str, String>;
-/// A piece of the log, and an offset in it.
+/// The number of a piece of the log, and an offset in that piece.
 pub type Place = (usize, usize);
-/// By the wording's index. A detail has a match for each card, and a failure also keeps the last one that
-/// differs from it, which shows where the failure before it ended.
+/// The matches, keyed by the wording's index. A detail keeps one match for each card. A failure keeps its
+/// last match and also the last one with a different text, which shows where the previous failure ended.
 pub type Matches = BTreeMap<(usize, Option<String>), Match>;
 
 pub struct Match {
@@ -50,7 +51,7 @@ pub struct Match {
 }
 
 impl Match {
-    /// The number of the card that it speaks of.
+    /// The number of the card that the message is about.
     pub fn device(&self) -> Option<&String> {
         self.groups.get("device")
     }
@@ -60,7 +61,7 @@ impl Match {
     }
 }
 
-/// `reading` is the squashed text of the piece with this number.
+/// Matches every wording against `reading`, which is the squashed text of piece number `piece`.
 pub fn scan(reading: &str, piece: usize) -> Matches {
     let mut matches = Matches::new();
     for (index, (pattern, &(framework, meaning, wording))) in PATTERNS.iter().zip(WORDINGS).enumerate() {

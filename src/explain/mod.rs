@@ -1,4 +1,4 @@
-//! From an out-of-memory log to which memory ran out, why, and what would fit.
+//! Reads an out-of-memory log, and says which memory ran out, why, and what would fit.
 
 mod cause;
 mod facts;
@@ -34,22 +34,22 @@ pub struct Explanation {
     pub dtype: Option<String>,
     pub cause: Cause,
     pub summary: String,
-    /// A guess.
+    /// A guess at which tensor could not be allocated.
     pub tensor: Option<String>,
-    /// The user's, or a guess.
+    /// The model that the user named, or else a guess.
     pub model: Option<String>,
-    /// What to do or to supply, and what was assumed.
+    /// Notes on what to do, which flags to add, and what was assumed.
     pub notes: Vec<String>,
     pub advice: Vec<Advice>,
     pub fit: Option<Fit>,
 }
 
-/// What the flags say of the run that failed.
+/// What the flags say about the run that failed.
 pub struct Given<'a> {
     pub known: Known<'a>,
     pub memory_bytes: Option<u64>,
     pub overhead: Option<Overhead>,
-    /// Lays the flags over what the log suggests.
+    /// Overrides the setup that the log suggests with the user's flags.
     pub flags: &'a dyn Fn(Setup) -> Result<Setup, Error>,
 }
 
@@ -66,7 +66,7 @@ impl Explanation {
         let with_flags = |suggested: Setup| -> Result<Setup, Error> {
             let (batch, seq) = (suggested.workload.batch, suggested.workload.seq);
             let setup = (given.flags)(suggested)?;
-            // The log is the evidence of what ran.
+            // If the flags contradict the log, the log's batch and length win, because it shows what ran.
             Ok(if mismatch.is_some() { setup.resized(batch, seq) } else { setup })
         };
         let suggested = model.map(|model| suggested(model, facts, guess.as_ref(), given.known));
@@ -102,7 +102,7 @@ impl Explanation {
         }));
         explanation.note_guess(facts, guess.as_ref(), given.known);
         explanation.notes.extend(cause::remedy(cause, facts).map(String::from));
-        // The other causes are not for want of room on the card.
+        // The excluded causes do not mean that the card is too small for the workload.
         let is_about_room = !matches!(cause, Cause::HostRam | Cause::BufferLimit | Cause::HeldElsewhere);
         if (is_about_room && !is_weight)
             || (given.known.model.is_some() && context.capacity_bytes.is_some() && cause != Cause::HostRam)
@@ -140,7 +140,7 @@ impl Explanation {
         }
     }
 
-    /// Goes on to `fit`, or says what that still needs.
+    /// Adds the estimate that `fit` would give, or a note on the flags that are still needed for it.
     fn go_on(
         &mut self,
         setup: Option<Setup>,
@@ -172,7 +172,7 @@ impl Explanation {
             MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(setup.runtime)) };
         let fit = match Fit::new(setup.clone(), budget, &Fit::usual_seqs(&setup)) {
             Ok(fit) => fit,
-            // A shape from a log is no input of the user's to refuse.
+            // The shape came from the log and not from the user, so an invalid one is no input error.
             Err(error) if batch.or(seq).is_none() && given.known.model.is_none() => {
                 self.notes.push(format!(
                     "There is no estimate: {}.",
@@ -200,7 +200,7 @@ impl Explanation {
     }
 }
 
-/// The run as the log suggests it.
+/// Returns the setup of the failed run, as far as the log suggests it.
 fn suggested(model: &Workload, facts: &Facts, guess: Option<&Guess>, known: Known) -> Setup {
     let tokens = guess.and_then(|guess| guess.tokens);
     let other_side = |side: Option<u64>| Some(tokens?.div_ceil(side?));

@@ -1,7 +1,8 @@
-//! A log without what pasting did to it: colours, prefixes, JSON, and every space and line break.
+//! Squashes a log: strips what pasting added to it (colours, line prefixes and JSON), and every space and
+//! line break.
 //!
-//! A line may have been wrapped anywhere, even inside a number, and the spaces at the break may be gone.
-//! Without any spaces, every wrapping of a message is the same text.
+//! A line may have been wrapped anywhere, even inside a number, and the spaces at the break may be gone. With
+//! all spaces removed, a message is the same text however it was wrapped.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-/// How many lines are looked at for a prefix that they share.
+/// How many lines are sampled to find a prefix that they share.
 const SAMPLE_LINES: usize = 60;
 const ERROR_LINES: usize = 5;
 const MAX_PREFIX: usize = 160;
@@ -22,7 +23,8 @@ fn regex(pattern: &str) -> Regex {
 static COLOUR: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?-u)(?:\x1b|\\u001[bB]|\\x1b|\\033|\^\[)\[[0-9;?]*[A-Za-z]"));
 static ERROR: LazyLock<Regex> = LazyLock::new(|| regex("Error|out of memory|OOM"));
-/// A count of kills, as in `NumKilled: 0` or `0 oom-kill events`, reports no kill of this process.
+/// Matches a count of kills, such as `NumKilled: 0` or `0 oom-kill events`, which does not mean that this
+/// process was killed.
 static KILL_COUNT: LazyLock<Regex> = LazyLock::new(|| {
     regex(r#"(?-u)[Kk]ill\w*"?[ \t]*[:=][ \t]*0\b|[a-z_]Killed"?[ \t]*[:=][ \t]*\d|\b0 oom[-_]kill"#)
 });
@@ -43,8 +45,9 @@ static KNOWN_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The ways to read `text`, likeliest first: without the prefix that most lines share; without the one that
-/// the lines of the last error share; and with both, in case they are a message that is repeated.
+/// Returns the squashed readings of `text`, likeliest first. The first strips the prefix that most lines
+/// share, and the second strips the one that the lines of the last error share. The last strips neither, in
+/// case the shared text is a repeated message and no prefix.
 pub fn readings(text: &str) -> impl Iterator<Item = String> {
     let text = KILL_COUNT.replace_all(&COLOUR.replace_all(text, ""), "").into_owned();
     let last_error =
@@ -66,18 +69,20 @@ fn squash(text: &str, prefix: Option<&Regex>) -> String {
         let line = prefix.map_or(line, |prefix| after(prefix, line));
         for line in lines(&unpacked(after(&KNOWN_PREFIX, line))) {
             let line = after(&KNOWN_PREFIX, line);
-            // Python may say only this word, which also ends other errors' names.
+            // Python may print only `MemoryError`, which is also how other errors' names end. The semicolon
+            // marks where the word starts.
             squashed.extend(line.trim_start().starts_with("MemoryError").then_some(b';'));
             squashed.extend(
                 line.bytes().filter(|&byte| (byte.is_ascii_graphic() && byte != b'|') || byte == 0x1b),
             );
-            // A shell says only this word, and the next line must not make another of it.
+            // A shell prints only `Killed`. The semicolon keeps the next line from joining it into another
+            // word.
             if line.trim_end().ends_with("Killed") {
                 squashed.push(b';');
             }
         }
     }
-    // Codes and escapes that were wrapped are whole again now.
+    // Colour codes and escapes that a line break had split are whole again now, so they can be removed.
     ESCAPED_BREAK.replace_all(&COLOUR.replace_all(&String::from_utf8_lossy(&squashed), ""), "").into_owned()
 }
 
@@ -85,7 +90,7 @@ fn after<'a>(prefix: &Regex, line: &'a str) -> &'a str {
     &line[prefix.find(line).map_or(0, |found| found.end())..]
 }
 
-/// The text in a line of JSON, or any other line as it is.
+/// Returns the message text in a line of JSON. Any other line is returned unchanged.
 fn unpacked(line: &str) -> Cow<'_, str> {
     let parse = || serde_json::from_str::<Value>(line).ok();
     let Some(Value::Object(record)) = line.trim_start().starts_with('{').then(parse).flatten() else {
@@ -97,7 +102,7 @@ fn unpacked(line: &str) -> Cow<'_, str> {
     if texts.is_empty() { line.into() } else { COLOUR.replace_all(&texts.join("\n"), "").into_owned().into() }
 }
 
-/// What two thirds of the lines begin with, whatever the numbers in it.
+/// Returns a pattern for the prefix that two thirds of the lines share. The numbers in it may differ.
 fn shared_prefix(text: &str) -> Option<Regex> {
     let masked = |line: &str| {
         let mask = |c: char| if c.is_ascii_digit() { '0' } else { c };
@@ -116,10 +121,11 @@ fn shared_prefix(text: &str) -> Option<Regex> {
         longest.truncate(longest.rfind([' ', '\t', ']', ':', '|', '>', ')'])? + 1);
         Some(longest)
     };
-    // The rest of a wrapped line has only the outer prefix, which all lines share.
+    // The continuation of a wrapped line has only the outer prefix, so the prefix that all lines share is
+    // looked for too.
     let counts = [sample.len(), (2 * sample.len()).div_ceil(3)];
     let prefixes: Vec<_> = counts.into_iter().filter_map(|count| shared_by(count.max(2))).collect();
-    // JSON records begin alike, and must stay whole.
+    // JSON records all begin alike, but that is no prefix to strip, as they must stay whole to be parsed.
     let pattern = |prefix: &String| regex::escape(prefix).replace('0', "[0-9]+").replace(' ', " +");
     let patterns: Vec<_> =
         prefixes.iter().rev().filter(|prefix| !prefix.starts_with('{')).map(pattern).collect();

@@ -1,4 +1,4 @@
-//! What the tensor in a log probably is, and the model, batch and length that it gives away.
+//! Guesses which tensor a log is about, and the model, batch and length that the tensor implies.
 
 use super::facts::Facts;
 use super::wordings::Memory;
@@ -6,7 +6,7 @@ use crate::model::PRESETS;
 use crate::units::{MIB, format_count};
 use crate::workload::Workload;
 
-/// A smaller size matches too many tensors to mean anything.
+/// A size below this matches too many tensors to identify one.
 const TELLING_BYTES: u64 = 64 * MIB;
 /// PyTorch rounds a large request up to a multiple of this.
 const ROUNDING_BYTES: u64 = 2 * MIB;
@@ -26,14 +26,14 @@ pub enum TensorKind {
 #[derive(Clone, Debug)]
 pub struct Guess {
     pub kind: TensorKind,
-    /// Those that have such a tensor, likeliest first.
+    /// The models that have such a tensor, likeliest first.
     pub models: Vec<Workload>,
     pub batch: Option<u64>,
     pub seq: Option<u64>,
     pub tokens: Option<u64>,
 }
 
-/// What the user has said of the run.
+/// What the user has said about the run.
 #[derive(Clone, Copy, Default)]
 pub struct Known<'a> {
     pub model: Option<&'a Workload>,
@@ -81,8 +81,9 @@ impl Guess {
             )
         };
         guess.models.sort_by_key(|model| (!is_named(model), Some(positions(model)) != guess.seq));
-        // Networks of every kind are 768 or 1,024 wide, images are 7 times a power of two, and a data set
-        // has any number of rows. For those it takes the model's name in the log.
+        // Some shapes are weak evidence: networks of every kind are 768 or 1,024 wide, an image's side is 7
+        // times a power of two, and a data set has any number of rows. For such a shape, a model is guessed
+        // only if the log names it.
         let odd_part = |length: u64| length >> length.trailing_zeros();
         let is_doubtful = match (guess.kind, guess.seq, guess.tokens) {
             (TensorKind::HiddenStates, ..) => true,
@@ -125,7 +126,8 @@ impl Guess {
                 .map(sized(batch, seq))
             }
             [batch, seq, width] => by_width(width, seq).map(sized(batch, seq)),
-            // A vocabulary's size is odd enough to tell a table by, but not its model. 32,000 could be tokens.
+            // A vocabulary size is distinctive enough to identify an embedding table, but not its model. The
+            // exception is 32,000, which could be a count of tokens.
             [rows, cols] if rows != 32_000 && models.iter().any(|model| vocab(model) == rows) => {
                 let mut guess = Self::among(TensorKind::Embeddings, models, |model| vocab(model) == rows)?;
                 guess.models.retain(|model| model.hidden == cols);
@@ -148,14 +150,15 @@ impl Guess {
         let is_size = |values: u64| {
             !bytes.is_power_of_two() && [2, 4].iter().any(|width| values.saturating_mul(*width) == bytes)
         };
-        // A size that may have been rounded could be any table's.
+        // A size that PyTorch may have rounded could belong to any embedding table, so it identifies none.
         Self::among(TensorKind::Embeddings, models, |model| {
             !bytes.is_multiple_of(ROUNDING_BYTES) && is_size(vocab(model) * model.hidden)
         })
         .or_else(|| Self::among(TensorKind::Matrix, models, |model| is_size(model.ffn * model.hidden)))
     }
 
-    /// With the model known, a size alone can tell the batch. The smallest that explains it is taken.
+    /// Infers the batch from a size alone, which needs the model to be known. It picks the smallest batch
+    /// that explains the size.
     fn of_size(bytes: u64, known: Known) -> Option<Self> {
         let model = known.model.filter(|_| bytes >= TELLING_BYTES)?;
         let seq = known.seq.unwrap_or(positions(model));
@@ -167,7 +170,7 @@ impl Guess {
         let batch_of = |(kind, values): (TensorKind, u64)| {
             let each = values.saturating_mul(seq).saturating_mul(4);
             let batch = known.batch.or(bytes.saturating_add(each / 2).checked_div(each))?;
-            // Sizes are printed to two decimals.
+            // The match is approximate, because logs print sizes to two decimals.
             (batch > 0 && each.saturating_mul(batch).abs_diff(bytes) < ROUNDING_BYTES.max(bytes / 200))
                 .then_some((batch, kind))
         };

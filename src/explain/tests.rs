@@ -1,4 +1,4 @@
-//! The logs of tests/fixtures/oom-logs, as they are and as pasting mangles them.
+//! Tests on the logs in tests/fixtures/oom-logs, both unchanged and mangled as pasting would mangle them.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -15,7 +15,7 @@ fn explain(log: impl Read) -> Option<Value> {
     Facts::read(log).unwrap().map(|facts| serde_json::json!(Explanation::new(&facts, &given).unwrap()))
 }
 
-/// Each log, and what it says.
+/// Returns each log, with the facts that are expected from it.
 fn logs() -> Vec<(String, HashMap<String, String>)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/oom-logs");
     let rows = csv::Reader::from_path(folder.join("expected.csv"))

@@ -27,15 +27,17 @@ pub enum Memory {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
-    /// An allocation failed, in this memory if the wording tells.
+    /// An allocation failed. The value is the memory that ran out, if the wording tells.
     Failure(Option<Memory>),
-    /// Likewise, but in words that say little, or that follow a failure of any kind.
+    /// Like `Failure`, but the message is vague, or is one that can follow a failure of any kind.
     Echo(Option<Memory>),
-    /// The process was killed or stopped, which proves nothing.
+    /// The process was killed or stopped, which does not prove that memory ran out.
     Death,
-    /// A large allocation on the host that succeeded. It suggests a failure only beside a warning of the same.
+    /// A large allocation on the host succeeded. That suggests a failure only if the log also warns of a
+    /// large allocation.
     Strain,
-    /// It counts only beside a failure of its framework, or of any if that is `Unknown`.
+    /// An extra fact. It is used only with a failure of the same framework, or with any failure if its own
+    /// framework is `Unknown`.
     Detail,
 }
 
@@ -46,9 +48,9 @@ const ECHO: Meaning = Meaning::Echo(Some(Device));
 const HOST_ECHO: Meaning = Meaning::Echo(Some(Host));
 const DETAIL: Meaning = Meaning::Detail;
 
-/// Regular expressions in which spaces do not count. `<name>` is a size with its unit, `<name!>` one whose
-/// unit is a single letter, and `{name}` a count of bytes. Where several give a fact, the first wins.
-/// A detail with the group `device` counts only for a failure on that card.
+/// The messages, as regular expressions in which spaces are ignored. `<name>` matches a size with its unit,
+/// `<name!>` a size whose unit is a single letter, and `{name}` a count of bytes. If several wordings give
+/// the same fact, the first wins. A detail with the group `device` applies only to a failure on that card.
 #[rustfmt::skip]
 pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Pytorch, DEVICE, r"(?:CUDA|HIP|XPU|NPU) out of memory\. Tried to allocate (?:more than)? <requested>"),

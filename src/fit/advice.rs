@@ -11,23 +11,23 @@ use crate::workload::{Attention, Optimizer};
 const MOST_ADVICE: usize = 5;
 /// Shorter sequences are advised in multiples of this.
 const SEQ_STEP: u64 = 16;
-/// A sequence is cut to less than one part in this many only as a last resort.
+/// A sequence is cut to less than its length divided by this only as a last resort.
 const DEEPEST_CUT: u64 = 4;
 const LORA_RANK: u64 = 8;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Advice {
-    /// They replace the user's own.
+    /// The flags to use, which replace the user's own.
     pub flags: String,
     pub peak_bytes: u64,
-    /// The same in transformers' terms; empty for wgpu.
+    /// The same changes as settings of transformers. The list is empty for wgpu.
     pub settings: Vec<String>,
-    /// How many steps make up the batch that was asked for, if the advice is a smaller one.
+    /// If the advice is a smaller batch, how many steps it takes to make up the batch that was asked for.
     pub accumulation_steps: Option<u64>,
 }
 
-/// A change's number is how much it disturbs the work. Those below 10 leave the results as they were, and
-/// all of them together rank before any other.
+/// A change that saves memory. Its number is a cost: how much it disturbs the work. Changes below 10 do not
+/// alter the results, and all of them together cost less than any one of the others.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Remedy {
     FusedAttention = 1,
@@ -41,7 +41,7 @@ enum Remedy {
 }
 
 impl Remedy {
-    /// Those that are still open to `setup`.
+    /// Returns the remedies that apply to `setup` and that it does not use yet.
     fn open_to(setup: &Setup) -> Vec<Self> {
         let (workload, is_f32) = (&setup.workload, !setup.workload.dtype.rounds());
         let trains_in_pytorch = setup.trains() && setup.runtime == Runtime::Pytorch;
@@ -61,7 +61,7 @@ impl Remedy {
         changes.into_iter().filter_map(|(change, is_open)| is_open.then_some(change)).collect()
     }
 
-    /// Goes as far as the change can.
+    /// Applies the change at its most extreme, such as a batch of 1.
     fn apply(self, setup: &mut Setup) {
         match self {
             Self::FusedAttention => setup.workload.attention = Attention::Fused,
@@ -75,7 +75,7 @@ impl Remedy {
         }
     }
 
-    /// The flags, and transformers' settings.
+    /// Describes the change as vramceil's flags and as transformers' settings.
     fn words(self, setup: &Setup, steps: u64) -> (String, String) {
         let (batch, seq) = (setup.workload.batch, setup.workload.seq);
         let plain = |flags: &str, setting: &str| (flags.into(), setting.into());
@@ -116,15 +116,16 @@ fn changed(setup: &Setup, changes: &[Remedy]) -> Setup {
     setup
 }
 
-/// The setup with every change that saves memory.
+/// Returns the setup with every memory-saving change applied.
 pub fn smallest(setup: &Setup) -> Setup {
     let mut changes = Remedy::open_to(setup);
     changes.retain(|&change| change != Remedy::Amp);
     Setup { accumulates: setup.trains() && setup.workload.batch > 1, ..changed(setup, &changes) }
 }
 
-/// What fits, gentlest first. No piece has a change that it could do without. A piece that alters the
-/// results has more than two changes, or cuts most of each text, only if nothing else is enough.
+/// Returns suggestions that fit, least disruptive first. Each suggestion is minimal: without any one of its
+/// changes, the step no longer fits. A suggestion that alters the results has more than two changes, or cuts
+/// most of each sequence, only if nothing else is enough.
 pub fn advise(setup: &Setup, budget: &MemoryBudget) -> Vec<Advice> {
     if budget.holds(&smallest(setup)).is_none() {
         return Vec::new();
@@ -173,7 +174,8 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
     }
     let accumulates = changes.contains(&Remedy::SmallerBatch) && setup.trains();
     if changes.contains(&Remedy::SmallerBatch) {
-        // Accumulation keeps every gradient from one step to the next, which a lone step does not.
+        // Gradient accumulation keeps every gradient from one step to the next, so it holds memory that a
+        // single step does not.
         let with_batch = |batch| Setup { accumulates, ..setup.resized(batch, setup.workload.seq) };
         let most = largest(whole - 1, |batch| budget.holds(&with_batch(batch)).is_some());
         setup.workload.batch =
@@ -190,7 +192,8 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
     })
 }
 
-/// A batch of at most `most` that divides `whole`, or if only a far smaller one does, the evenest split.
+/// Returns a batch of at most `most` that divides `whole`. If only a far smaller batch divides it, it returns
+/// the batch that splits `whole` most evenly.
 fn share_of(whole: u64, most: u64) -> u64 {
     let fewest = whole.div_ceil(most);
     let steps = (fewest..=2 * fewest).take(10_000).find(|&steps| whole.is_multiple_of(steps));

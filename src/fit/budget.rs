@@ -1,4 +1,4 @@
-//! The memory that there is, the margin that a runtime needs of it, and the largest sizes that fit.
+//! The available memory, the margin that a runtime needs within it, and the largest sizes that fit.
 
 use std::fmt;
 use std::str::FromStr;
@@ -18,10 +18,11 @@ pub struct Overhead {
 }
 
 impl Overhead {
-    /// For wgpu in memory that was measured, and so is what the harness's own buffers leave.
+    /// The overhead of wgpu when the available memory was measured. Such a figure is already net of the
+    /// harness's own buffers.
     pub const MEASURED: Self = Self { fixed_bytes: BLOCK_BYTES, share: 0.0, counts_waste: true };
 
-    /// docs/fit.md has the measurements behind these.
+    /// Returns the default overhead of `runtime`. docs/fit.md has the measurements behind these figures.
     pub fn of(runtime: Runtime) -> Self {
         match runtime {
             Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.15, counts_waste: false },
@@ -65,13 +66,13 @@ impl fmt::Display for Overhead {
 #[derive(Clone, Debug)]
 pub struct MemoryBudget {
     pub bytes: u64,
-    /// Where that figure is from, unless the user gave it.
+    /// Where `bytes` comes from, or `None` if the user gave it.
     pub source: Option<String>,
     pub overhead: Overhead,
 }
 
 impl MemoryBudget {
-    /// With the overhead.
+    /// The estimate's peak plus the overhead.
     pub fn needed_bytes(&self, estimate: &Estimate) -> u64 {
         estimate.peak_bytes.saturating_add(self.overhead.bytes(estimate))
     }
@@ -81,7 +82,7 @@ impl MemoryBudget {
         setup.estimate().ok().filter(|estimate| self.needed_bytes(estimate) <= self.bytes)
     }
 
-    /// 0 if not even one sequence fits.
+    /// Returns the largest batch that fits at length `seq`, or 0 if not even one sequence does.
     pub fn max_batch(&self, setup: &Setup, seq: u64) -> u64 {
         largest(MAX_LENGTH / seq, |batch| self.holds(&setup.resized(batch, seq)).is_some())
     }

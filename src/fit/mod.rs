@@ -17,7 +17,7 @@ pub use setup::{Estimate, Runtime, Setup};
 use crate::Error;
 use crate::graph::ROLE_NAMES;
 
-/// The shortest and the longest sequence of a table whose lengths were not given.
+/// The shortest and the longest sequence in the table of batch limits, when the user lists no lengths.
 const TABLE_SEQS: (u64, u64) = (32, 32_768);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -44,14 +44,15 @@ pub struct Fit {
     pub peak_moment: &'static str,
     pub max_batch: u64,
     pub max_seq: u64,
-    /// What it needs with every change made, overhead included, if even that does not fit.
+    /// The memory needed with every change applied, overhead included. It is set only if even that does not
+    /// fit.
     pub least_bytes: Option<u64>,
     pub breakdown: IndexMap<String, u64>,
     pub advice: Vec<Advice>,
     pub table: Vec<BatchLimit>,
-    /// Our own limit, if that and not the memory ends `max_batch`.
+    /// A description of vramceil's own limit, if that limit and not the memory caps `max_batch`.
     pub batch_limit: Option<String>,
-    /// The same for `max_seq`, where it may be the model's.
+    /// Like `batch_limit`, for `max_seq`. Here the limit may also be the model's.
     pub seq_limit: Option<String>,
     #[serde(skip)]
     pub setup: Setup,
@@ -69,7 +70,7 @@ pub struct BatchLimit {
 }
 
 impl Fit {
-    /// The table has the largest batch for each of `seqs`.
+    /// Estimates `setup` against `budget`, and builds a table of the largest batch for each of `seqs`.
     pub fn new(setup: Setup, budget: MemoryBudget, seqs: &[u64]) -> Result<Self, Error> {
         let (estimate, batch, seq) = (setup.estimate()?, setup.workload.batch, setup.workload.seq);
         let verdict = match () {
@@ -115,7 +116,7 @@ impl Fit {
         })
     }
 
-    /// The setup's own length, and the powers of two around it that the model takes.
+    /// Returns the setup's own sequence length, and the powers of two around it that the model accepts.
     pub fn usual_seqs(setup: &Setup) -> Vec<u64> {
         let (own, most) = (setup.workload.seq, setup.max_seq());
         let doubled = std::iter::successors(Some(TABLE_SEQS.0), |seq| Some(2 * seq));

@@ -27,7 +27,7 @@ pub struct Setup {
     pub amp: bool,
     pub lora: Option<u64>,
     pub fused_adamw: bool,
-    /// In PyTorch, gradients stay from one step to the next.
+    /// Whether gradients are accumulated. In PyTorch, they then stay alive from one step to the next.
     pub accumulates: bool,
     pub limits: BufferLimits,
 }
@@ -36,10 +36,10 @@ pub struct Setup {
 pub struct Estimate {
     pub params: u64,
     pub peak_bytes: u64,
-    /// In the order of `Role`.
+    /// The bytes of each role at the peak, in the order of `Role`.
     pub by_role: [u64; 6],
     pub moment: &'static str,
-    /// What the allocator is known to take besides.
+    /// The bytes that the allocator is known to take besides the tensors.
     pub waste_bytes: u64,
 }
 
@@ -56,7 +56,7 @@ impl Estimate {
 }
 
 impl Setup {
-    /// The workload as PyTorch runs it.
+    /// Returns the default setup, in which PyTorch runs the workload.
     pub fn new(workload: Workload) -> Self {
         let (runtime, limits) = (Runtime::Pytorch, BufferLimits::LARGEST);
         Self { workload, runtime, amp: false, lora: None, fused_adamw: false, accumulates: false, limits }
@@ -84,7 +84,8 @@ impl Setup {
         Self { workload: Workload { batch, seq, ..self.workload.clone() }, ..self.clone() }
     }
 
-    /// Why this size has no estimate, if it has none. Such a size is not known to need too much memory.
+    /// Returns why this size has no estimate, if it has none. That does not mean that it needs too much
+    /// memory.
     pub fn limit_at(&self, batch: u64, seq: u64) -> Option<String> {
         if batch.saturating_mul(seq) > MAX_LENGTH {
             return Some(format!("this shape is past vramceil's limit of {MAX_LENGTH} tokens"));
@@ -92,7 +93,7 @@ impl Setup {
         self.resized(batch, seq).estimate().err()?.to_string().lines().next().map(String::from)
     }
 
-    /// The flags that only PyTorch has a use for.
+    /// The flags of this setup that apply only to PyTorch.
     fn pytorch_flags(&self) -> impl Iterator<Item = String> {
         let flags = [
             self.amp.then(|| "--amp".into()),
@@ -102,7 +103,7 @@ impl Setup {
         flags.into_iter().flatten()
     }
 
-    /// The settings in a few words each.
+    /// Describes each setting in a few words.
     pub fn settings(&self) -> Vec<String> {
         let workload = &self.workload;
         let optimizer = match workload.optimizer {
@@ -138,7 +139,7 @@ impl Setup {
                 "leave --checkpoint out",
             ));
         }
-        // Only the benchmark stops at a sliding window.
+        // The sliding window limits the sequence length only in the benchmark, and not in PyTorch.
         let mut unwindowed = self.workload.clone();
         unwindowed.model.iter_mut().for_each(|model| model.uses_window = false);
         unwindowed.validate()?;
@@ -158,7 +159,7 @@ impl Setup {
         let footprint = graph.footprint();
         let mut by_role = footprint.by_role().map(|(_, bytes)| bytes);
         let is_backward = by_role[Role::Gradient as usize] + by_role[Role::Scratch as usize] > 0;
-        // Every buffer is held throughout, whether a tensor lives in it then or not.
+        // Every buffer is held for the whole step, so the bytes with no live tensor in them count as scratch.
         by_role[Role::Scratch as usize] += layout.planned_bytes() - by_role.iter().sum::<u64>();
         let moment = if is_backward { "in the backward pass" } else { "in the forward pass" };
         Ok(Estimate {

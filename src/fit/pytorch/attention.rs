@@ -10,7 +10,7 @@ use crate::workload::Attention;
 const MAX_GROUPED_HEAD: u64 = 256;
 
 impl TorchModel<'_> {
-    /// The output, and eager attention's probabilities, which the caller holds on to.
+    /// Returns the output and, for eager attention, the probabilities, which the caller keeps alive.
     pub fn attention(&mut self, x: &TorchTensor) -> (TorchTensor, Option<TorchTensor>) {
         let ([q, k, v], _fused) = self.queries_keys_and_values(x);
         let (attended, probabilities) = match self.workload.attention {
@@ -21,7 +21,8 @@ impl TorchModel<'_> {
         (self.linear(&attended, shape, self.model.out_bias), probabilities)
     }
 
-    /// Also the result of a fused projection, which a variable holds.
+    /// Returns q, k and v. If one fused projection made them, it also returns that projection's result, which
+    /// a Python variable keeps alive.
     fn queries_keys_and_values(&mut self, x: &TorchTensor) -> ([TorchTensor; 3], Option<TorchTensor>) {
         let (model, workload) = (self.model, self.workload);
         let (head, hidden, kv_heads) = (model.head_size(), model.hidden, model.kv_head_count());
@@ -45,7 +46,7 @@ impl TorchModel<'_> {
         }
         if model.caches && !workload.checkpoint {
             self.tape.role = Role::KvCache;
-            // The cache gives values the type of the keys.
+            // The cache stores the values in the dtype of the keys.
             let width = k.width;
             [k, v] = [&k, &v].map(|x| self.tape.record(self.tape.empty(x.len, width), Rule::Pass, &[x], &[]));
             self.tape.role = Role::Activation;
@@ -63,7 +64,7 @@ impl TorchModel<'_> {
         self.tape.record(self.tape.empty(x.len, part.width), Rule::Compute(0.0), &[&part, x], &[])
     }
 
-    /// Keys or values for every query head. A single head can be repeated without a copy.
+    /// Repeats keys or values for every query head. A single KV head can be repeated without a copy.
     fn repeated(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
         match self.model.kv_head_count() {
             _ if x.len == len => x.clone(),
@@ -104,7 +105,8 @@ impl TorchModel<'_> {
         drop(scores);
         probabilities = self.dropout(probabilities, self.model.attention_dropout);
         let attended = self.batched_matmul(&probabilities, &v, q.len);
-        // Its gradient comes back with the heads interleaved, and is copied too.
+        // `scale` stands for a copy of the output. The output's gradient comes back with the heads
+        // interleaved, so the backward pass makes a copy too.
         (self.tape.scale(&attended), Some(probabilities))
     }
 
@@ -122,7 +124,8 @@ impl TorchModel<'_> {
             &[&q, &k, &v],
             &[&q, &k, &v, &bias, &sums, &output],
         );
-        // Flash attention lays its output out as the queries are, and the other kernel as it is needed.
+        // Flash attention gives its output the layout of the queries, which may take a copy to undo. The
+        // other kernel writes the layout that is needed.
         let is_flash = q.width != F32 && self.mask.is_none();
         if is_flash && !q.strided { self.tape.copy(&attended, q.len) } else { attended }
     }

@@ -5,40 +5,41 @@ use std::rc::Rc;
 use super::ledger::{Ledger, Storage};
 use crate::tensor::Role;
 
-/// The bytes of a value.
+/// The size in bytes of one value.
 pub const F32: f64 = 4.0;
 pub const HALF: f64 = 2.0;
 
 #[derive(Clone)]
 pub struct TorchTensor {
-    /// Weights have none, as they are there throughout.
+    /// This is `None` for a weight, because weights are alive throughout the step.
     pub storage: Option<Rc<Storage>>,
     pub len: f64,
     pub width: f64,
-    /// Its heads are interleaved, so a batched matmul has to copy it.
+    /// Whether the tensor's heads are interleaved, so that a batched matmul has to copy it.
     pub strided: bool,
-    /// The node that takes its gradient, if it needs one.
+    /// The node that receives the tensor's gradient, if the tensor needs one.
     pub node: Option<usize>,
 }
 
-/// How a node gets its inputs' gradients from its own.
+/// How a node computes its inputs' gradients from its output's gradient.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rule {
-    /// It is a weight, and keeps the gradient.
+    /// The node is a weight, and keeps the gradient.
     Keep,
-    /// It hands on the same tensor.
+    /// The node passes the same gradient tensor on to its inputs.
     Pass,
-    /// It makes tensors of its own size, which are then summed to an input's if that is smaller.
+    /// The node makes gradients of its output's size. Each is then summed down to its input's size, if that
+    /// is smaller.
     Elementwise,
-    /// It makes a tensor of each input's size, with this many bytes of temporaries meanwhile.
+    /// The node makes a gradient of each input's size, and holds this many bytes of temporaries meanwhile.
     Compute(f64),
-    /// It is a checkpointed layer, to be run again on the tensor that it saved.
+    /// The node is a checkpointed layer, which is run again on the input that it saved.
     Recompute,
 }
 
 struct GradFn {
     rule: Rule,
-    /// Those that need a gradient, without their storage.
+    /// The inputs that need a gradient, without their storage.
     inputs: Vec<TorchTensor>,
     saved: Vec<TorchTensor>,
     is_of_weight: bool,
@@ -49,11 +50,11 @@ struct GradFn {
 pub struct Tape {
     pub ledger: Rc<Ledger>,
     pub records: bool,
-    /// Whether a weight's gradient is added to one that is there already, and so not kept.
+    /// Whether a weight's gradient is added to an existing one, so that the new tensor is not kept.
     pub accumulates: bool,
-    /// Of the tensors that are made now.
+    /// The role given to tensors that are created from now on.
     pub role: Role,
-    /// The moment that the backward pass of the nodes that are made now will be.
+    /// The label for the moment at which the backward pass reaches the nodes that are recorded from now on.
     pub moment: &'static str,
     nodes: Vec<GradFn>,
     gradients: Vec<TorchTensor>,
@@ -82,7 +83,7 @@ impl Tape {
         }
     }
 
-    /// A tensor that needs no gradient.
+    /// Allocates a tensor that needs no gradient.
     pub fn empty(&self, len: f64, width: f64) -> TorchTensor {
         self.allocate(self.role, len, width)
     }
@@ -97,7 +98,7 @@ impl Tape {
         }
     }
 
-    /// Makes `tensor` one whose gradient is wanted.
+    /// Marks `tensor` as a leaf that requires a gradient.
     pub fn leaf(&mut self, tensor: TorchTensor) -> TorchTensor {
         if self.records { self.push(tensor, Rule::Keep, Vec::new(), Vec::new()) } else { tensor }
     }
@@ -136,7 +137,7 @@ impl Tape {
         TorchTensor { node: Some(self.nodes.len() - 1), ..output }
     }
 
-    /// Gives `tensor` a gradient, or one more. Two are added into a third.
+    /// Passes a gradient to `tensor`. If it has one already, the two are added into a newly allocated tensor.
     pub fn send(&mut self, tensor: &TorchTensor, mut gradient: TorchTensor) {
         let Some(node) = tensor.node else { return };
         let role = self.role_of(tensor);
@@ -157,8 +158,9 @@ impl Tape {
         }
     }
 
-    /// Runs the nodes backwards, until there are none or one has to be computed again. For that one it
-    /// gives the saved input and the output's gradient.
+    /// Runs the nodes in reverse until none is left, or until it reaches a checkpointed layer. For such a
+    /// layer, it returns the saved input and the output's gradient, so that the caller can run the layer
+    /// again.
     pub fn backward(&mut self) -> Option<(TorchTensor, TorchTensor)> {
         while let Some(GradFn { rule, inputs, mut saved, gradient, moment, .. }) = self.nodes.pop() {
             let Some(gradient) = gradient else { continue };

@@ -1,4 +1,4 @@
-//! One transformer layer. A tensor is dropped where transformers' own variable lets go of it.
+//! One transformer layer. Each tensor is dropped at the point where transformers' own variable releases it.
 
 use super::autograd::TorchTensor;
 use super::modules::TorchModel;
@@ -31,7 +31,7 @@ impl TorchModel<'_> {
         if self.model.pre_norm { sum } else { self.norm(&sum, self.model.hidden) }
     }
 
-    /// The output, and the activation if the caller holds that.
+    /// Returns the output, and also the activation if this family's layer keeps that alive.
     fn feed_forward(&mut self, x: TorchTensor) -> (TorchTensor, Option<TorchTensor>) {
         let model = self.model;
         let (hidden, ffn, function) = (model.hidden, model.ffn_width(), model.activation);

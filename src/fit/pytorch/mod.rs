@@ -1,4 +1,4 @@
-//! The live tensors of one step of a model in PyTorch and transformers, found by playing the step through.
+//! Estimates the live tensors of one step of a model in PyTorch and transformers, by simulating the step.
 
 mod attention;
 mod autograd;
@@ -33,7 +33,7 @@ pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
     let (weights, has_moments) =
         (network.weights, network.trains() && setup.workload.optimizer == Optimizer::Adamw);
     if has_moments && !setup.fused_adamw {
-        // The default AdamW takes the root of all second moments at once.
+        // The default AdamW takes the square root of all second moments at once, into a temporary.
         ledger.moment.set("in the optimizer's update");
         ledger.allocate(Role::Scratch, weights.trained_bytes);
     }
@@ -45,7 +45,7 @@ pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
 }
 
 impl TorchModel<'_> {
-    /// The loss, in training.
+    /// Simulates the forward pass. In training, it returns the loss.
     fn forward(&mut self) -> Option<TorchTensor> {
         let (model, hidden) = (self.model, self.model.hidden);
         let width = model.embedding_width.unwrap_or(hidden);
@@ -72,7 +72,7 @@ impl TorchModel<'_> {
         loss
     }
 
-    /// From token ids to the last hidden states.
+    /// Simulates the model from the token ids to the last hidden states.
     fn body(&mut self, table: &TorchTensor) -> TorchTensor {
         let (model, workload) = (self.model, self.workload);
         let (mut x, _embeddings) = self.embeddings(table);
@@ -111,7 +111,8 @@ impl TorchModel<'_> {
         x
     }
 
-    /// The first layer's input, and what the model's own variables hold while the layers run.
+    /// Returns the first layer's input, and the tensors that the model's own variables keep alive while the
+    /// layers run.
     fn embeddings(&mut self, table: &TorchTensor) -> (TorchTensor, Vec<TorchTensor>) {
         let (model, workload) = (self.model, self.workload);
         let (hidden, width) = (model.hidden as f64, model.embedding_width.unwrap_or(model.hidden));
@@ -146,7 +147,7 @@ impl TorchModel<'_> {
             x = self.norm(&x, model.hidden);
         }
         x = self.dropout(x, model.embedding_dropout);
-        // An encoder's embeddings are a module of their own, and only its result is held.
+        // An encoder computes its embeddings in a module of their own, so only the result stays alive.
         (x.clone(), if model.classifier.is_some() { vec![x] } else { parts })
     }
 
@@ -155,7 +156,7 @@ impl TorchModel<'_> {
         let mut x = self.tape.slice(x, batch * hidden);
         for (module, cols) in [("pooler", hidden), ("classifier", self.model.labels as f64)] {
             let mut weight = self.weight((hidden + 1.0) * cols);
-            // peft trains a copy of whatever is called a classifier.
+            // peft trains a copy of any module with `classifier` in its name.
             if self.setup.lora.is_some() && self.family.tensors[module].contains("classifier") {
                 weight = self.weight_as(weight.len, weight.width, true);
             }

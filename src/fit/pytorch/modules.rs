@@ -1,4 +1,4 @@
-//! The modules that transformers builds its models from, under a setup's precision and LoRA.
+//! The modules that transformers builds its models from, with a setup's dtype, autocast and LoRA applied.
 
 use super::autograd::{F32, HALF, Rule, Tape, TorchTensor};
 use crate::fit::Setup;
@@ -13,11 +13,11 @@ pub struct TorchModel<'a> {
     pub family: &'static Family,
     pub behaviour: TorchBehaviour,
     pub weights: Weights,
-    /// False while a layer runs for the second time.
+    /// Whether new weights are added to `weights`. It is false while a checkpointed layer runs again.
     pub counts_weights: bool,
-    /// What the forward pass holds to its end: the KV cache, and autocast's copies of the weights.
+    /// Tensors that live to the end of the forward pass: the KV cache, and autocast's copies of the weights.
     pub held: Vec<TorchTensor>,
-    /// What all layers share.
+    /// The rotary angles and the attention mask are shared by all layers.
     pub angles: Option<TorchTensor>,
     pub mask: Option<TorchTensor>,
 }
@@ -33,7 +33,7 @@ impl<'a> TorchModel<'a> {
     pub fn new(setup: &'a Setup, model: &'a Model) -> Self {
         // Every field is named, so that a new one does not compile until someone decides what it means here.
         let Model {
-            // The estimate follows these.
+            // The estimate takes these fields into account.
             family,
             hidden: _,
             layers: _,
@@ -73,7 +73,7 @@ impl<'a> TorchModel<'a> {
             labels: _,
             tied: _,
             head_bias: _,
-            // These change no tensor's size or lifetime.
+            // These fields change no tensor's size or lifetime.
             name: _,
             config_hash: _,
             notes: _,
@@ -107,7 +107,7 @@ impl<'a> TorchModel<'a> {
         self.workload.batch as f64 * self.workload.seq as f64
     }
 
-    /// The bytes of one weight.
+    /// The size in bytes of one value of a weight.
     pub fn width(&self) -> f64 {
         self.workload.dtype.bytes_of(1) as f64
     }
@@ -123,22 +123,22 @@ impl<'a> TorchModel<'a> {
         if is_trained { self.tape.leaf(weight) } else { weight }
     }
 
-    /// One of the model's own, which LoRA freezes.
+    /// Adds one of the model's own weights, which is frozen under LoRA.
     pub fn weight(&mut self, len: f64) -> TorchTensor {
         self.weight_as(len, self.width(), self.setup.lora.is_none())
     }
 
-    /// `x` as a matmul takes it.
+    /// Returns `x` as a matmul receives it, which under autocast is in half precision.
     pub fn autocast(&mut self, x: &TorchTensor) -> TorchTensor {
         if self.setup.amp { self.tape.cast(x, HALF) } else { x.clone() }
     }
 
-    /// The width of an operator that autocast keeps in f32.
+    /// The bytes per value for an operator on `x` that autocast runs in f32.
     pub fn promoted(&self, x: &TorchTensor) -> f64 {
         if self.setup.amp { F32 } else { x.width }
     }
 
-    /// `x` times `weight`, into `len` values.
+    /// Multiplies `x` by `weight`, giving `len` values.
     pub fn project(&mut self, x: &TorchTensor, weight: &TorchTensor, len: f64) -> TorchTensor {
         let (cast, x) = (self.autocast(weight), self.autocast(x));
         if self.setup.lora.is_none() && cast.storage.is_some() {
@@ -152,7 +152,7 @@ impl<'a> TorchModel<'a> {
         self.project(x, &weight, x.len / depth as f64 * cols as f64)
     }
 
-    /// A linear layer that LoRA gives an adapter, which is in f32 whatever the model is in.
+    /// A linear layer to which LoRA adds an adapter. The adapter is in f32, whatever the model's dtype.
     pub fn adapted(&mut self, x: &TorchTensor, shape @ [depth, cols]: [u64; 2], bias: bool) -> TorchTensor {
         let base = self.linear(x, shape, bias);
         let Some(rank) = self.setup.lora.map(|rank| rank as f64) else { return base };
@@ -165,7 +165,7 @@ impl<'a> TorchModel<'a> {
         self.tape.cast(&update, base.width)
     }
 
-    /// `len` values looked up in `table`.
+    /// Looks up `len` values in the embedding `table`.
     pub fn embed(&mut self, table: &TorchTensor, len: f64) -> TorchTensor {
         self.tape.record(self.tape.empty(len, table.width), Rule::Compute(0.0), &[table], &[])
     }

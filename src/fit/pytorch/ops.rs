@@ -1,4 +1,4 @@
-//! PyTorch's operators: what each makes, and what it saves for backward.
+//! PyTorch's operators: what each allocates, and what it saves for the backward pass.
 
 use super::autograd::{F32, Rule, Tape, TorchTensor};
 use crate::ops::Function;
@@ -19,7 +19,7 @@ impl Tape {
         self.record(TorchTensor { strided: x.strided, ..self.empty(x.len, width) }, Rule::Pass, &[x], &[])
     }
 
-    /// A contiguous copy, which may repeat `x`.
+    /// Makes a contiguous copy with `len` values, which repeats `x` if that is shorter.
     pub fn copy(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
         self.record(self.empty(len, x.width), Rule::Pass, &[x], &[])
     }
@@ -28,7 +28,7 @@ impl Tape {
         self.record(self.result_of(a, b), Rule::Pass, &[a, b], &[])
     }
 
-    /// Times a number.
+    /// Multiplies `x` by a scalar.
     pub fn scale(&mut self, x: &TorchTensor) -> TorchTensor {
         self.record(self.like(x), Rule::Elementwise, &[x], &[])
     }
@@ -48,7 +48,7 @@ impl Tape {
         self.record(output, rule, &both, saved)
     }
 
-    /// An operator that saves its input, and needs `temporaries` of its size in backward.
+    /// An operator that saves its input. Its backward pass needs `temporaries` tensors of the input's size.
     fn of_input(&mut self, x: &TorchTensor, temporaries: f64) -> TorchTensor {
         self.record(self.like(x), Rule::Compute(temporaries * x.bytes()), &[x], &[x])
     }
@@ -74,7 +74,7 @@ impl Tape {
         }
     }
 
-    /// `0.5 * x * (1 + tanh(c * (x + d * x ** 3)))`, with the power at `power_width`.
+    /// `0.5 * x * (1 + tanh(c * (x + d * x ** 3)))`, with the cube computed at `power_width` bytes per value.
     pub fn composed_gelu(&mut self, x: &TorchTensor, power_width: f64) -> TorchTensor {
         let half = self.scale(x);
         let mut inner = self.cast(x, power_width);
@@ -92,7 +92,7 @@ impl Tape {
         self.record(output, Rule::Compute(0.0), &[x, parameters], &[x, &statistics])
     }
 
-    /// `x / sqrt(mean(x ** 2))`, as Python spells it out in f32.
+    /// `x / sqrt(mean(x ** 2))`, computed in f32 by separate operators, as the Python code does.
     pub fn rms_normalise(&mut self, x: &TorchTensor, rows: f64) -> TorchTensor {
         let x = self.cast(x, F32);
         let squares = self.of_input(&x, 1.0);
@@ -101,7 +101,7 @@ impl Tape {
         self.multiply(&x, &scales)
     }
 
-    /// `x * cos + rotate_half(x) * sin`. `angles` stands for both tables.
+    /// `x * cos + rotate_half(x) * sin`. `angles` stands for both the cosine and the sine table.
     pub fn rotate(&mut self, x: &TorchTensor, angles: &TorchTensor) -> TorchTensor {
         let straight = self.multiply(x, angles);
         let mut turned = self.record(self.empty(x.len, x.width), Rule::Compute(1.5 * x.bytes()), &[x], &[]);

@@ -1,4 +1,4 @@
-//! The estimate against PyTorch's own figures, from tests/fixtures/pytorch.
+//! Checks the estimate against PyTorch's own figures, from tests/fixtures/pytorch.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use crate::workload::{Attention, Optimizer, Pass, Workload};
 
 type Measured = HashMap<String, String>;
 
-/// `None` for a habit of the training loop that is not modelled.
+/// Returns the row's setup, or `None` if the row is for a variant of the training loop that is not modelled.
 fn setup(row: &Measured) -> Option<Setup> {
     let model = match row.get("config") {
         Some(config) => Workload::of_model(parse_config("model", config.as_bytes()).unwrap()),
