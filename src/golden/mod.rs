@@ -1,4 +1,4 @@
-//! Reference files from PyTorch, as graphs with given inputs and the results that they must give.
+//! Loads reference files from PyTorch as graphs, each with its inputs and its expected results.
 
 mod file;
 mod model;
@@ -12,7 +12,8 @@ use crate::tensor::{Contents, TensorId};
 
 /// The error allowed, as a share of a tensor's largest reference value.
 const OF_LARGEST: f32 = 1e-4;
-/// And for a tensor that is zero in exact arithmetic, or an element of GELU near zero.
+/// The absolute error allowed for a tensor that is zero in exact arithmetic, or for an element of GELU near
+/// zero.
 const ABSOLUTE: f32 = 1e-5;
 
 /// One way of computing a file's results.
@@ -25,18 +26,20 @@ pub struct Expectation {
     /// The tensor's name in the file.
     pub name: String,
     pub tensor: TensorId,
-    /// The step after which it holds, from 1.
+    /// The step, counted from 1, after which the tensor must have these values.
     pub step: u32,
-    /// In the graph's layout.
+    /// The expected values, in the graph's layout.
     values: Vec<f32>,
-    /// Of the whole tensor in the file, of which `values` may be a part.
+    /// The largest magnitude in the whole tensor in the file, of which `values` may be only a part.
     largest: f32,
-    /// Whether each element is judged by its own size, which catches errors that large ones would hide.
+    /// Whether each element's tolerance follows its own magnitude. That catches errors that large elements
+    /// would hide.
     by_element: bool,
 }
 
 impl Expectation {
-    /// The largest error over the largest reference value, and the largest as a share of what is allowed.
+    /// Returns two figures: the largest error divided by the largest reference value, and the largest error
+    /// as a share of what is allowed.
     pub fn errors(&self, got: &[f32]) -> (f64, f64) {
         assert_eq!(got.len(), self.values.len(), "{} was checked on loading", self.name);
         let is_zero = self.largest < 1e-12;
@@ -59,7 +62,7 @@ impl Run {
         Self { graph, expectations: Vec::new() }
     }
 
-    /// The graph's tensor `ours`, if it has as many values as `theirs` in the file.
+    /// Finds the graph's tensor `ours`, and checks that it has `count` values, as the file's `theirs` does.
     fn matching(&self, ours: &str, theirs: &str, count: usize) -> Result<TensorId, String> {
         let id = self.graph.find(ours).ok_or(format!("{theirs} has no counterpart"))?;
         let expected = self.graph[id].rows().saturating_mul(self.graph[id].cols());
@@ -104,7 +107,7 @@ fn refuse(path: &Path, cause: impl std::fmt::Display) -> Error {
     )
 }
 
-/// The cases at `path`: itself, or those in it if it is a folder of cases.
+/// Lists the cases at `path`. That is `path` itself, or its entries if it is a folder of cases.
 pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if path.to_str().is_none() {
         return Err(refuse(path, "the name is not Unicode"));
@@ -121,7 +124,8 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if cases.is_empty() { Err(refuse(path, "the folder has no cases")) } else { Ok(cases) }
 }
 
-/// Every way that the case is computed: in inference and in training, and with each kind of attention.
+/// Returns a run for each way to compute the case: in inference and in training, and with each kind of
+/// attention.
 pub fn load(path: &Path) -> Result<Vec<Run>, Error> {
     if path.is_dir() { model::runs(path) } else { operator::runs(path) }.map_err(|cause| refuse(path, cause))
 }

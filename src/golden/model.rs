@@ -10,7 +10,7 @@ use crate::ops::map::{AdamW, Update};
 use crate::tensor::Tensor;
 use crate::workload::{Attention, Pass, Workload};
 
-/// Modules whose weight has a row for each id, in the file as here.
+/// Modules whose weight has a row for each id, both in the file and in our layout.
 const TABLES: [&str; 4] = ["tokens", "positions", "token_types", "head"];
 
 struct Folder {
@@ -82,7 +82,7 @@ impl Folder {
     fn add_losses(&self, run: &mut Run) -> Result<(), String> {
         let mut labels = self.ids("labels", self.expected.get("logits")?.cols())?;
         if self.model.classifier.is_none() {
-            // Each token predicts the next. What lands at the end of a sequence is skipped.
+            // Each token predicts the next one. The label that rotates to the end of a sequence is skipped.
             labels.rotate_left(1);
         }
         run.give("labels", "labels", labels)?;
@@ -103,7 +103,7 @@ impl Folder {
         if in_range { Ok(ids.clone()) } else { Err(format!("{name} must be from 0 to {}", count - 1)) }
     }
 
-    /// The file's tensor for one of our weights, and its name there.
+    /// Returns the name and the contents of the file's tensor that corresponds to one of our weights.
     fn counterpart<'a>(
         &self,
         file: &'a File,
@@ -118,7 +118,8 @@ impl Folder {
         Ok((name.clone(), file.get(name)?))
     }
 
-    /// A weight's values in our layout, `[in, out]`, out of a tensor that may hold q, k and v together.
+    /// Extracts a weight's values in our layout, `[in, out]`, from a tensor that may hold q, k and v
+    /// together.
     fn our_part(&self, weight: &Tensor, name: &str, stored: &Stored) -> Result<Vec<f32>, String> {
         let (_, module, _) = parts(&weight.name);
         let as_stored = TABLES.contains(&module) || self.family.stores_inputs_first;
@@ -136,7 +137,7 @@ impl Folder {
     }
 }
 
-/// The layer, which may be empty, the module and the kind in one of our weights' names.
+/// Splits the name of one of our weights into its layer, module and kind. The layer may be empty.
 fn parts(name: &str) -> (&str, &str, &str) {
     let mut parts = name.rsplit('.');
     let [kind, module, layer] = std::array::from_fn(|_| parts.next().unwrap_or_default());

@@ -76,7 +76,7 @@ fn graph(file: &File, op: &str, base: Workload) -> Result<(Graph, NamePairs), St
             let (x, names) = (file.get("x")?, if op == "ffn" { FFN } else { SWIGLU });
             let ([ffn, _], activation) = (file.shape(names[1].1)?, activation(file.option("activation")?)?);
             let mut graph = checked(Workload { seq: x.rows(), hidden: x.cols(), ffn, activation, ..base })?;
-            // The block has biases even where the file has none.
+            // The block has biases even if the file has none, so every weight starts as zero.
             for id in graph.weights() {
                 graph.tensors[id.0].contents = Contents::Constant(0.0);
             }

@@ -1,4 +1,4 @@
-//! Reading a `config.json`, or the `bert_config.json` and `hparams.json` that came before it.
+//! Reads a `config.json`, or the older `bert_config.json` and `hparams.json`.
 
 use std::fmt::Display;
 
@@ -10,7 +10,7 @@ use crate::text::{abridged, decoded};
 use crate::units::{MIB, format_bytes};
 
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
-/// Ids are held as f32, which is exact up to here.
+/// The largest count that a config may give. Ids are stored as f32, which is exact up to this value.
 const MAX_COUNT: u64 = 1 << 24;
 /// The fields that set a model's size, and what to call them when a config leaves one out.
 const SIZES: [(&str, &str); 5] = [
@@ -36,7 +36,7 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
 
     let mut fields = family.fixed.clone();
     for (field, (keys, default)) in &family.reads {
-        // With several spellings, one that is null gives way to the next.
+        // If a field has several possible keys, one whose value is null gives way to the next.
         let spellings = keys.split(' ').filter_map(|key| Some((key, config.pointer(&format!("/{key}"))?)));
         let (key, value) = spellings.min_by_key(|(_, value)| value.is_null()).unwrap_or((keys, default));
         let value = checked(field, value, default)
@@ -65,7 +65,8 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
             "raise max_position_embeddings",
         ));
     }
-    // Sizes that merely repeat what the width implies should follow it, when a flag changes the width.
+    // A size that only repeats what the other sizes imply is dropped, so that it follows the width when a
+    // flag changes that.
     Ok(Model {
         name: name.into(),
         family: model_type.into(),
@@ -81,7 +82,8 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
     })
 }
 
-/// A config with its sizes under other keys would otherwise pass in silence for its family's default model.
+/// Returns a note on the sizes that took the family's defaults. Without it, a config that has its sizes under
+/// other keys would silently be taken for the family's default model.
 fn assumed_sizes(name: &str, config: &Value, family: &Family) -> Option<String> {
     let assumed = |&(field, what): &(&str, &str)| {
         let (keys, default) = family.reads.get(field).filter(|(_, default)| !default.is_null())?;
@@ -115,10 +117,10 @@ fn decode(name: &str, bytes: &[u8]) -> Result<Value, Error> {
     }
 }
 
-/// The original BERT and GPT-2 files name no type.
+/// Returns the config's `model_type`, or infers it, because the original BERT and GPT-2 files have none.
 fn model_type(config: &Value) -> Option<&str> {
     let has = |keys: &[&str]| keys.iter().all(|&key| config.get(key).is_some());
-    // ALBERT's original file looks like BERT's, but for its shared layers.
+    // ALBERT's original file looks like BERT's, but its layers are shared, so the two must be told apart.
     let like_bert = if has(&["num_hidden_groups"]) || has(&["embedding_size"]) { "albert" } else { "bert" };
     let bert = has(&["hidden_size", "num_hidden_layers", "type_vocab_size"]).then_some(like_bert);
     config["model_type"].as_str().or(bert).or(has(&["n_vocab", "n_embd", "n_layer"]).then_some("gpt2"))
@@ -145,7 +147,7 @@ fn modelled_family(config: &Value, model_type: &str) -> Result<&'static Family, 
     }
 }
 
-/// The value, if it is of the default's kind and in range; or else what it should be.
+/// Returns `value` if it has the default's type and is in range. Otherwise the error says what it should be.
 fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String> {
     let (valid, kind) = match (field, default) {
         ("kv_heads" | "head_dim" | "window", _) | (_, Value::Null) if value.is_null() => {

@@ -1,4 +1,4 @@
-//! One request to the hub, and what its refusals mean.
+//! Downloads a config from the hub with one request, and explains the hub's refusals.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -43,7 +43,8 @@ pub fn download(id: &str) -> Result<Vec<u8>, Error> {
     read_bounded(response.into_body().into_reader()).map_err(|error| unreachable(&error))
 }
 
-/// The proxy for the address's scheme comes before the one for all, as in curl. ureq has them the other way.
+/// Chooses the proxy as curl does, preferring the one for the address's scheme to `ALL_PROXY`. ureq on its
+/// own prefers them in the opposite order.
 fn proxy_for(address: &Uri) -> Result<Option<Proxy>, Error> {
     if Proxy::try_from_env().is_some_and(|any| any.is_no_proxy(address)) {
         return Ok(None);
@@ -59,7 +60,7 @@ fn proxy_for(address: &Uri) -> Result<Option<Proxy>, Error> {
     Proxy::new(&value).map(Some).map_err(invalid)
 }
 
-/// `token_source` is where the token that was sent came from.
+/// Turns the hub's refusal into an error. `token_source` says where the token came from, if one was sent.
 fn refusal(id: &str, response: Response<Body>, token_source: Option<&str>) -> Error {
     let header = |name| Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()).into_owned());
     let (code, message, retry_after) =
@@ -93,7 +94,7 @@ fn refusal(id: &str, response: Response<Body>, token_source: Option<&str>) -> Er
             format_args!("renew or remove that token, or {}", choices(id)),
         ),
         (401 | 403 | 404, ..) => {
-            // The hub does not tell a private model from one that does not exist.
+            // The hub gives the same answer for a private model as for one that does not exist.
             let may_be_private = id.contains('/') && token_source.is_none();
             let private = if may_be_private { "for a private model set HF_TOKEN; otherwise " } else { "" };
             Error::input(
@@ -114,7 +115,7 @@ fn refusal(id: &str, response: Response<Body>, token_source: Option<&str>) -> Er
 }
 
 fn not_found(id: &str, cause: &str, fix: &str) -> Error {
-    // A bare word is far more likely a slip than one of the few ids that have no owner.
+    // A name without a slash is far more likely a typo than one of the few hub ids that have no owner.
     let error = if id.contains('/') { Error::environment } else { Error::input };
     error(format!("{id} is no workload, preset or file, and {cause}"), format!("{fix}, or {}", choices(id)))
 }

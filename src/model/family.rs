@@ -17,37 +17,38 @@ static FAMILIES: LazyLock<BTreeMap<String, Family>> = LazyLock::new(|| {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Family {
-    /// The family that this one differs from only as the rest says.
+    /// The family that this one inherits from. The other fields give only the differences.
     like: Option<String>,
-    /// For each field of `Model`: the config's keys for it, with spaces between, and its value without them.
+    /// Maps each field of `Model` to its keys in a config, separated by spaces, and to the default for a
+    /// config that has none of them.
     pub reads: BTreeMap<String, (String, Value)>,
     /// Fields of `Model` that no config changes.
     pub fixed: Map<String, Value>,
-    /// Config keys that are modelled at only one value.
+    /// Config keys for which only one value is modelled, with that value.
     pub requires: Map<String, Value>,
-    /// The name in a checkpoint of each of our modules, or its names with spaces between. `{}` is the
-    /// layer. Modules with one name are parts of one fused matrix.
+    /// Maps each of our modules to its name in a checkpoint, or to several names separated by spaces. `{}`
+    /// stands for the layer number. Modules that share a name are parts of one fused matrix.
     pub tensors: BTreeMap<String, String>,
-    /// A layer's matrices are stored as `[in, out]`, as ours are.
+    /// Whether a checkpoint stores a layer's matrices as `[in, out]`, as we do.
     pub stores_inputs_first: bool,
-    /// A fused matrix has q, k and v for each head in turn, and not all of q first.
+    /// Whether a fused matrix has q, k and v for each head in turn, instead of all of q first.
     pub fuses_by_head: bool,
     pub pytorch: Option<TorchBehaviour>,
 }
 
-/// What transformers' code for a family does, where memory shows it.
+/// The details of transformers' code for a family that affect its memory use.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TorchBehaviour {
     pub softmax: SoftmaxPrecision,
     pub no_dropout_after_attention: bool,
-    /// A variable holds each of these until the layer ends.
+    /// Each `keeps_` field says that a Python variable keeps that tensor alive until the layer ends.
     pub keeps_attention_output: bool,
     pub keeps_normed_input: bool,
     pub keeps_activation: bool,
-    /// The FFN is part of the layer's own function, so no caller holds its input.
+    /// The FFN is written inline in the layer's function, so no caller keeps its input alive.
     pub frees_ffn_input: bool,
-    /// Each head is split for RoPE, and joined again.
+    /// RoPE is applied to a slice of each head, and the parts are then joined again.
     pub rotates_a_slice: bool,
     /// Each sequence gets its own copy of the position embeddings.
     pub positions_by_sequence: bool,
@@ -55,15 +56,15 @@ pub struct TorchBehaviour {
     pub cannot_checkpoint: bool,
 }
 
-/// What eager attention's softmax gives.
+/// The dtype in which eager attention computes and returns its softmax.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SoftmaxPrecision {
     #[default]
     Plain,
-    /// Its result is cast to the type of the values.
+    /// The result is cast to the dtype of the values.
     AsValues,
-    /// It runs in f32, and is cast to the type of the queries.
+    /// The softmax runs in f32, and its result is cast to the dtype of the queries.
     InF32,
 }
 

@@ -17,7 +17,7 @@ pub fn is_id(name: &str) -> bool {
     name.split('/').count() <= 2 && name.split('/').all(is_part)
 }
 
-/// Asks the hub, unless the user works offline.
+/// Downloads the config from the hub, or fails if the user has set offline mode.
 pub fn config(id: &str) -> Result<Vec<u8>, Error> {
     if let Some(offline) = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_set(name)) {
         return Err(Error::input(

@@ -1,4 +1,5 @@
-//! Models as data: from a name or a `config.json` to a description that one builder can make a graph of.
+//! Models as data. A name or a `config.json` becomes a `Model`, from which one shared builder makes the
+//! graph.
 
 mod config;
 #[cfg(feature = "hub")]
@@ -34,22 +35,23 @@ pub enum PositionKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
-    /// For results: a preset, a hub id, or a file's name without its folder.
+    /// The model's name in results: a preset, a hub id, or a file's name without its folder.
     pub name: String,
     pub family: String,
-    /// For a config from a file, whose name alone does not identify it.
+    /// A hash of the settings. It is set for a config from a file, because a file's name does not identify
+    /// it.
     pub config_hash: Option<String>,
-    /// What was assumed in finding and reading it, for the user to know.
+    /// Notes for the user on what was assumed in finding and reading the config.
     pub notes: Vec<String>,
 
     pub hidden: u64,
     pub layers: u64,
     pub heads: u64,
-    /// `None` is one for each query head.
+    /// `None` means one KV head for each query head.
     pub kv_heads: Option<u64>,
-    /// `None` is the width over the heads.
+    /// `None` means `hidden` divided by `heads`.
     pub head_dim: Option<u64>,
-    /// `None` is four times the width.
+    /// `None` means four times `hidden`.
     pub ffn: Option<u64>,
     pub activation: Function,
     /// The FFN has a third matrix.
@@ -68,42 +70,44 @@ pub struct Model {
     /// Each head's queries and keys are normed.
     pub qk_norm: bool,
     pub embedding_norm: bool,
-    /// A model whose norms come first also has a last one, unless this is set.
+    /// A pre-norm model has one more norm after its last layer, unless this is set.
     pub no_final_norm: bool,
 
     pub vocab: u64,
     pub token_types: u64,
-    /// Embeddings of another width are projected in and out.
+    /// The width of the embeddings, if it is not `hidden`. They are then projected in and out.
     pub embedding_width: Option<u64>,
-    /// By the root of the width.
+    /// Whether the embeddings are multiplied by the square root of `hidden`.
     pub scales_embeddings: bool,
     pub position_kind: PositionKind,
     pub positions: u64,
-    /// The table's row for the first position.
+    /// The row of the position table that holds the first position.
     pub position_offset: u64,
-    /// Rows of the table that `positions` does not count.
+    /// Rows of the position table that `positions` does not count.
     pub extra_positions: u64,
     pub frozen_positions: bool,
     pub rotary_share: f64,
     pub rotary_base: f32,
-    /// The config scales its rotary angles. That changes no memory and no work, and is not done here.
+    /// Whether the config scales its rotary angles. Scaling changes neither the memory nor the work, so
+    /// vramceil does not apply it.
     pub scales_rotary: bool,
-    /// Whether each token sees only itself and earlier ones. `None` is yes, unless the model has a `classifier`.
+    /// Whether each token sees only itself and earlier ones. `None` means that it does, unless the model has
+    /// a `classifier`.
     pub causal: Option<bool>,
     pub window: Option<u64>,
     pub uses_window: bool,
 
-    /// What only PyTorch's memory depends on. The benchmark has no dropout.
+    /// The dropout rates affect only the estimate of PyTorch's memory. The benchmark has no dropout.
     pub attention_dropout: f32,
     pub residual_dropout: f32,
     pub embedding_dropout: f32,
-    /// The activation is written in Python, as several operators.
+    /// Whether transformers writes the activation in Python, as several operators.
     pub composed_activation: bool,
-    /// A KV cache is made even in training.
+    /// Whether transformers builds a KV cache, which it then does even in training.
     pub caches: bool,
 
-    /// An encoder classifies its first token, through a layer with this activation. Otherwise the model
-    /// is a causal decoder with a language-model head.
+    /// This is set for an encoder, which classifies its first token through a layer with this activation.
+    /// With `None`, the model is a causal decoder with a language-model head.
     pub classifier: Option<Function>,
     pub labels: u64,
     pub tied: bool,
@@ -195,7 +199,8 @@ impl Model {
         )
     }
 
-    /// Covers only the settings that differ from their defaults, so that a new setting changes no earlier hash.
+    /// Hashes only the settings that differ from their defaults, so that adding a setting changes no existing
+    /// hash.
     fn hash_of_settings(&self) -> String {
         let unnamed = Self { name: String::new(), config_hash: None, notes: Vec::new(), ..self.clone() };
         let [own, default] = [unnamed, Self::default()].map(|model| serde_json::json!(model));
@@ -210,7 +215,7 @@ impl Model {
         (self.positions + self.extra_positions).saturating_sub(self.position_offset)
     }
 
-    /// The longest sequence that can be measured, and what ends it there.
+    /// The longest sequence that can be measured, and a description of what limits it.
     pub fn max_seq(&self) -> (u64, &'static str) {
         let positions = self.last_position();
         match self.window.filter(|&window| self.uses_window && window < positions) {

@@ -24,7 +24,8 @@ pub struct StepShape {
     pub keeps_kv_cache: bool,
 }
 
-/// Weights are named `layer.module.weight`, or without the layer, by the modules of models/families.json.
+/// Builds a model's graph. Weights are named `layer.module.weight`, or `module.weight` outside the layers,
+/// with the module names of models/families.json.
 pub struct Network<'a> {
     pub graph: Graph,
     /// The nodes of each layer.
@@ -62,7 +63,8 @@ impl<'a> Network<'a> {
         self.matmul(module, Matmul::PLAIN, factors)
     }
 
-    /// Training needs the values before the activation, so only inference fuses it into the matmul.
+    /// A linear module followed by an activation. Training needs the values before the activation, so only
+    /// inference fuses it into the matmul.
     fn activated(
         &mut self,
         module: &str,
@@ -116,7 +118,7 @@ impl<'a> Network<'a> {
         self.graph.matmul("attended", masked, Factors::of(probabilities, inputs.v))
     }
 
-    /// Takes and gives `[batch, seq, hidden]`.
+    /// Self-attention, whose input and output are both `[batch, seq, hidden]`.
     fn self_attention(&mut self, layer: Layer, x: TensorId, key_lengths: TensorId) -> TensorId {
         let model = self.model;
         let (kv_heads, head) = (model.kv_head_count(), model.head_size());
@@ -175,7 +177,8 @@ impl<'a> Network<'a> {
         if self.model.pre_norm { sum } else { self.norm(norm, sum) }
     }
 
-    /// From token ids to logits: `[batch, labels]` for an encoder, and `[batch, seq, vocab]` for a decoder.
+    /// Builds the whole model, from token ids to logits. The logits are `[batch, labels]` for an encoder, and
+    /// `[batch, seq, vocab]` for a decoder.
     pub fn logits(&mut self) -> TensorId {
         let (model, hidden, StepShape { batch, seq, .. }) = (self.model, self.model.hidden, self.step);
         let width = model.embedding_width.unwrap_or(hidden);

@@ -1,4 +1,4 @@
-//! From what a user calls a model to its config.
+//! Finds a model's config from the name that the user gave.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -34,13 +34,13 @@ pub const PRESETS: &[(&str, &str)] = presets![
 
 pub const BLOCKS: [&str; 5] = ["memory", "gelu", "ffn", "attention", "layer"];
 const CONFIG_NAMES: [&str; 3] = ["config.json", "bert_config.json", "hparams.json"];
-/// A name that ends in one of these is a file, and no hub id.
+/// A name that ends in one of these is taken for a file, and never for a hub id.
 const FILE_EXTENSIONS: [&str; 10] =
     ["gguf", "safetensors", "bin", "pt", "pth", "ckpt", "yaml", "yml", "toml", "txt"];
-/// From 0 to 1, how alike a mistyped name and a preset must be for that to be suggested.
+/// How similar, from 0 to 1, a preset must be to a mistyped name in order to be suggested.
 const SIMILARITY: f64 = 0.7;
 
-/// A preset, else a file or a folder, else a hub id.
+/// Loads `name` as a preset if it is one, or else as a file or a folder, or else as a hub id.
 pub fn load(name: &str) -> Result<Model, Error> {
     let path = Path::new(name);
     if let Some((preset, config)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
@@ -83,7 +83,7 @@ fn config_in(folder: &Path) -> Option<PathBuf> {
     CONFIG_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
 }
 
-/// What to give in place of `name`.
+/// Returns advice on what to give instead of the unknown `name`: similar names, or else all the choices.
 pub(super) fn choices(name: &str) -> String {
     let presets: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
     let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
@@ -115,20 +115,20 @@ pub fn from_path(path: &Path) -> Result<Model, Error> {
     let bytes =
         std::fs::File::open(&file).and_then(read_bounded).map_err(|error| refuse(error.to_string()))?;
 
-    // Results name no paths. A config of the usual name goes by that of its folder.
+    // Results must contain no paths. A config with one of the usual file names is named after its folder.
     let file = std::path::absolute(&file).unwrap_or(file);
     let is_usual = CONFIG_NAMES.iter().any(|name| file.ends_with(name));
-    // A home folder has its user's name.
+    // The home folder's name is not used, because it is the user's name.
     let folder = file.parent().filter(|&folder| Some(folder) != dirs::home_dir().as_deref());
     let name = if is_usual { folder.and_then(Path::file_name) } else { file.file_stem() };
     let name = name.map_or("model".into(), |name| name.to_string_lossy().into_owned());
-    // A config of one's own must not pass for a preset or a block.
+    // A user's own config must not be mistaken for a preset or a block of the same name.
     let is_taken = PRESETS.iter().map(|(preset, _)| *preset).chain(BLOCKS).any(|taken| taken == name);
     let model = config::parse(&if is_taken { format!("{name} (file)") } else { name }, &bytes)?;
     Ok(Model { config_hash: Some(model.hash_of_settings()), ..model })
 }
 
-/// Enough to tell that a file is too large, and no more.
+/// Reads at most one byte more than a config may have, which is enough to tell that a file is too large.
 pub(super) fn read_bounded(reader: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(MAX_CONFIG_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)

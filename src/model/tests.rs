@@ -133,7 +133,7 @@ fn the_roles_add_up_to_the_peak() {
     }
 }
 
-/// Rows are matched by this hash, so a config's must stay the same in every release.
+/// Result rows are matched by this hash, so a config's hash must stay the same in every release.
 #[test]
 fn a_configs_hash_follows_its_settings_and_nothing_else() {
     let hash = |config| read(config).unwrap().hash_of_settings();

@@ -1,11 +1,12 @@
-//! What a step is rated by.
+//! The FLOPs and the bytes by which a step's speed is rated.
 
 use super::{Block, Pass, Workload};
 
 impl Workload {
-    /// The useful floating-point operations of a step, for the workloads that are rated by them: those of
-    /// its matmuls and its attention. Training counts three times the forward pass, and nothing that is
-    /// computed again. A shape that cannot be built, such as one whose heads do not divide its width, has none.
+    /// The useful floating-point operations of a step, which are those of its matmuls and its attention.
+    /// Training counts three times the forward pass, and does not count recomputation. This is `None` for a
+    /// workload that is not rated by FLOPs, and for a shape that cannot be built, such as one whose heads do
+    /// not divide its width.
     pub fn flops(&self) -> Option<u128> {
         let forward = Self { pass: Pass::Infer, ..self.clone() };
         forward.validate_structure().ok()?;
@@ -15,7 +16,8 @@ impl Workload {
 
     /// The bytes that a step reads and writes, for the workloads that are rated by them.
     pub fn moved_bytes(&self) -> Option<u64> {
-        // Backward reads the input and the output's gradient, and writes the input's.
+        // The backward pass adds three tensors: it reads the input and the output's gradient, and writes the
+        // input's gradient.
         let tensors = if self.pass == Pass::Train { 5 } else { 2 };
         match self.block {
             Block::Memory => Some(self.bytes),

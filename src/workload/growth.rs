@@ -20,7 +20,8 @@ pub enum Axis {
 }
 
 impl Axis {
-    /// The distance between neighbouring sizes. `heads` are given if they widen with the model.
+    /// The distance between neighbouring sizes. `heads` is the number of heads, and is given only if the
+    /// heads widen with the model.
     pub fn step(self, heads: Option<u64>) -> u64 {
         match self {
             Self::Bytes => MIB,
@@ -72,7 +73,7 @@ impl Growth {
         }
     }
 
-    /// Why there is no size after [`Growth::max_steps`].
+    /// Explains why there is no size after [`Growth::max_steps`].
     pub fn limit(&self) -> String {
         match (self.axis, &self.base.model) {
             (Axis::Seq, Some(model)) => format!("{} has reached {}", model.name, model.max_seq().1),

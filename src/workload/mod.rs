@@ -19,7 +19,7 @@ use crate::units::MIB;
 
 /// The largest length of any dimension. Shaders index with 32 bits.
 pub const MAX_LENGTH: u64 = i32::MAX as u64;
-/// The most layers, which keeps a plan quick to make.
+/// The most layers that a workload may have. The limit keeps planning fast.
 const MAX_LAYERS: u64 = 512;
 /// The widest head that fused attention handles.
 const MAX_FUSED_HEAD: u64 = 256;
@@ -66,7 +66,7 @@ pub enum Optimizer {
     Adamw,
 }
 
-/// The activation of the `gelu` and `ffn` blocks.
+/// The activation of the `gelu` block, and of the FFN in the other workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -123,15 +123,15 @@ pub struct Workload {
     pub heads: u64,
     /// Key and value heads, which must divide `heads`. `None` is one for each query head.
     pub kv_heads: Option<u64>,
-    /// The activation of `gelu` and `ffn`.
+    /// The activation of the `gelu` block, and of the FFN in the other workloads.
     pub activation: Activation,
     /// Whether attention stores its scores.
     pub attention: Attention,
     /// Whether each token sees only itself and earlier ones.
     pub causal: bool,
-    /// The size of `memory`.
+    /// The size of the `memory` block.
     pub bytes: u64,
-    /// The layers of `layer` or of a model.
+    /// The number of layers in the `layer` block or in a model.
     pub layers: u64,
     /// How the tensors are stored.
     pub dtype: Dtype,
@@ -206,7 +206,8 @@ impl Workload {
         })
     }
 
-    /// The model that is built: the config's, or a GPT-2 layer for a block, with this workload's settings in it.
+    /// Returns the model to build, with this workload's settings applied. It starts from the config's model
+    /// or, for a block, from a GPT-2 layer.
     pub(crate) fn resolved_model(&self) -> Model {
         let (base, activation) =
             (self.model.as_deref().cloned().unwrap_or_default(), self.activation.function());
@@ -224,7 +225,7 @@ impl Workload {
         }
     }
 
-    /// What results call it.
+    /// The workload's name in results.
     pub(crate) fn name(&self) -> String {
         self.model.as_ref().map_or_else(|| word(&self.block), |model| model.name.clone())
     }
@@ -233,7 +234,7 @@ impl Workload {
         self.kv_heads.unwrap_or(self.heads)
     }
 
-    /// The head size, if the model has one of its own that is not the width over the heads.
+    /// The head size, if the model sets one that differs from `hidden` divided by `heads`.
     fn own_head_dim(&self) -> Option<u64> {
         self.model.as_ref()?.head_dim
     }

@@ -67,7 +67,8 @@ impl Workload {
         self.finish_block(network, &inputs, output, update)
     }
 
-    /// A block trains as one inside a model does: it is given its output's gradient, and gives its inputs'.
+    /// Completes a block's graph. A block trains as it would inside a model: it is given its output's
+    /// gradient, and computes its inputs' gradients.
     pub(crate) fn finish_block(
         &self,
         mut network: Network,
@@ -125,7 +126,8 @@ impl Workload {
         graph
     }
 
-    /// Whole mebibytes as one tensor of short rows, so that it shards evenly, and the rest as another.
+    /// Builds the `memory` block. The whole mebibytes are one tensor with short rows, so that it shards
+    /// evenly, and the remainder is a second tensor.
     fn memory(&self) -> Graph {
         let (mut graph, whole, rest) = (Graph::new(self.dtype), self.bytes / MIB * MIB, self.bytes % MIB);
         if whole > 0 {

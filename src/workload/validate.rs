@@ -1,11 +1,11 @@
-//! Refusing a shape that cannot run, with the nearest that can.
+//! Refuses a shape that cannot run, and suggests the nearest one that can.
 
 use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Workload};
 use crate::Error;
 use crate::model::Model;
 
 impl Workload {
-    /// Checks the shape, and says how to mend it.
+    /// Checks the shape. An error says how to correct it.
     pub(crate) fn validate(&self) -> Result<(), Error> {
         self.validate_structure()?;
         if self.checkpoint && self.pass != Pass::Train {
