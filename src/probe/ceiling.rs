@@ -1,4 +1,4 @@
-//! Running a search: one probe after another, each on record before the next.
+//! Runs a search one probe at a time, and records each probe before starting the next.
 
 use super::search::{next_size, safe_gbps};
 use super::{Attempt, SearchSizes, stops};
@@ -6,13 +6,13 @@ use crate::measure::Measurement;
 use crate::status::{Fault, Status};
 use crate::workload::Workload;
 
-/// What became of one size.
+/// The result of probing one size.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub workload: Workload,
     pub planned_bytes: Option<u64>,
     pub result: Result<Measurement, Fault>,
-    /// In a search, counts the probes of this size from 1.
+    /// Which try of this size the probe is, counted from 1. It is set only in a search.
     pub number: Option<u32>,
 }
 
@@ -36,12 +36,13 @@ impl Outcome {
     }
 }
 
-/// The adapter as a search sees it, and where its findings go.
+/// What a search runs on: it probes sizes on an adapter, and records the outcomes.
 pub trait ProbeTarget {
     type Abort;
 
-    /// Memory that reads far more slowly than `safe_gbps`, or than the rest of it, ends the probe as a spill.
-    /// `near_ceiling` asks for a worker that no earlier probe has left anything in.
+    /// Measures one size. The probe ends as a spill if some memory reads far more slowly than `safe_gbps`, or
+    /// than the rest of the memory. `near_ceiling` asks for a fresh worker, which holds nothing from earlier
+    /// probes.
     fn probe(
         &mut self,
         workload: &Workload,
@@ -52,7 +53,7 @@ pub trait ProbeTarget {
     fn record(&mut self, outcome: &Outcome) -> Result<(), Self::Abort>;
 }
 
-/// Goes on from `history` until the ceiling is known.
+/// Continues the search from `history` until the ceiling is known.
 pub fn find_ceiling<S: ProbeTarget>(
     sizes: &SearchSizes,
     mut history: Vec<Attempt>,

@@ -1,10 +1,10 @@
-//! Time that leaves out pauses: Ctrl-Z, a scheduler's suspend, a frozen container or a laptop's sleep.
+//! A clock that leaves out pauses: Ctrl-Z, a scheduler's suspend, a frozen container or a laptop's sleep.
 
 use std::time::{Duration, Instant};
 
 /// How often the parent looks at the clock, the host's memory and Ctrl-C.
 pub const TICK: Duration = Duration::from_millis(25);
-/// A tick that comes later than this shows that the parent was not running.
+/// A gap between two ticks that is longer than this shows that the parent was not running.
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub struct AwakeClock {

@@ -1,4 +1,4 @@
-//! Noticing another run on the same adapter. Each would take memory and time from the other.
+//! Detects another run on the same adapter. Two runs would take memory and time from each other.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -30,7 +30,8 @@ impl AdapterLock {
         }
     }
 
-    /// Takes or renews the claim, and says whether another run has one too. It warns when one arrives.
+    /// Takes or renews the shared lock, and returns whether another run holds it too. It warns each time that
+    /// another run appears.
     pub fn is_shared(&self, listener: &dyn Listener) -> bool {
         let Some(file) = &self.file else { return false };
         let _ = file.unlock();

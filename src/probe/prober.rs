@@ -17,13 +17,14 @@ use crate::verify::Deviation;
 use crate::workload::Workload;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(3);
-/// A probe that was paused is measured again, but not for ever, as some schedulers pause jobs by turns.
+/// How many times a paused probe is measured again. There is a limit because some schedulers pause jobs in
+/// turn, again and again.
 const MAX_REMEASUREMENTS: usize = 3;
 
-/// The worker's answer or its fault, unless the user interrupted.
+/// The worker's answer or its fault. The outer error means that the user interrupted.
 pub type Reply<T> = Result<Result<T, Fault>, Interrupted>;
 
-/// Who is told what a worker is doing.
+/// Receives a worker's stages and warnings.
 pub trait Listener {
     fn stage(&self, stage: Stage);
     fn warn(&self, message: &str);
@@ -38,7 +39,8 @@ pub fn adapters(program: &Path) -> Reply<Vec<Adapter>> {
     })
 }
 
-/// Asks again if the worker dies, until that has repeated. A search does this itself, with a row for each try.
+/// Calls `ask` again if the worker dies, until it has died often enough to rule out a stray signal. A search
+/// does its own retries, so that each try gets a row.
 fn despite_stray_signals<T>(mut ask: impl FnMut() -> Reply<T>) -> Reply<T> {
     let mut deaths = 1;
     loop {
@@ -75,7 +77,7 @@ impl<'a> Prober<'a> {
         Self { program: program.into(), adapter: adapter.clone(), timeouts, listener, worker: None }
     }
 
-    /// From now on, the calls of [`Prober::measure`] may take this long together.
+    /// Limits the total time of all later calls of [`Prober::measure`].
     pub fn limit_time(&mut self, limit: Duration) {
         self.timeouts.time_left = Some(limit);
     }
@@ -90,7 +92,7 @@ impl<'a> Prober<'a> {
         self.worker = None;
     }
 
-    /// Keeps the tuner from the kernels that need them. Gives whether the adapter had any.
+    /// Stops the tuner from trying kernels that need matrix units. Returns whether the adapter had any.
     pub fn forgo_matrix_units(&mut self) -> bool {
         !std::mem::take(&mut self.adapter.matrix_units).is_empty()
     }
@@ -100,7 +102,8 @@ impl<'a> Prober<'a> {
             return Ok(Ok(Tuned { choices, warnings: Vec::new() }));
         }
         let tuned = self.ask(&Task::Tune(workload.clone(), policy.clone(), max_bytes));
-        // The losers' pipelines would take memory from the probes.
+        // The worker still holds the pipelines of the kernels that lost, which would take memory from the
+        // probes.
         self.retire_worker();
         tuned
     }
@@ -112,7 +115,7 @@ impl<'a> Prober<'a> {
     pub fn measure(&mut self, job: Job) -> Reply<Measurement> {
         let task = Task::Measure(job);
         match self.measure_unpaused(&task)? {
-            // A card may still be recovering from the last worker's end.
+            // The card may still be recovering from the previous worker's exit, so wait and try once more.
             Err(fault) if fault.stage == Some(Stage::Open) && fault.status == Status::DeviceLost => {
                 std::thread::sleep(REOPEN_PAUSE);
                 self.measure_unpaused(&task)
@@ -129,7 +132,8 @@ impl<'a> Prober<'a> {
         self.ask(&Task::Compare(case.into(), variants.into()))
     }
 
-    /// A pause would pass for slowness, so timings with one in them are thrown away, and cost the search no time.
+    /// Measures again if the run was paused, because a pause would look like slowness. The discarded
+    /// measurements do not count against the search's time limit.
     fn measure_unpaused(&mut self, task: &Task) -> Reply<Measurement> {
         let mut remeasurements = 0;
         loop {

@@ -17,14 +17,16 @@ use crate::interrupt::{self, Interrupted};
 use crate::status::{Fault, Stage, Status};
 use crate::units::format_bytes;
 
-/// A driver's compiler gives no sign of life, so it gets at least this long.
+/// A worker sends no heartbeat while the driver compiles, so it may be silent for at least this long.
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(120);
-/// A process that is stuck inside a kernel driver can outlast SIGKILL. It is not waited for for ever.
+/// How long to wait for a worker to exit. A process that is stuck inside a kernel driver can outlast SIGKILL,
+/// so the wait needs a limit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A helper process of the driver's can keep a dead worker's standard error open.
+/// How long to wait for a dead worker's standard error to close. A helper process that the driver started can
+/// keep it open.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// When the parent gives up on a request.
+/// The conditions under which the parent gives up on a request.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
     /// A worker silent for this long is hung.
@@ -35,15 +37,15 @@ pub struct Timeouts {
     pub host_floor_bytes: u64,
 }
 
-/// Killed when dropped.
+/// A worker process, which is killed when this is dropped.
 pub struct Worker {
     child: Child,
     messages: Receiver<Message>,
-    /// Arrives when standard error closes.
+    /// Delivers the driver's output once the worker's standard error closes.
     driver_output: Receiver<DriverOutput>,
     /// Whether a signal has stopped the worker, and none has continued it.
     is_stopped: bool,
-    /// What the driver said before the latest probe.
+    /// What the driver reported about its memory before the latest probe.
     pub driver_memory: Option<DriverMemory>,
 }
 
@@ -52,7 +54,8 @@ impl Worker {
     pub fn start(program: &Path) -> Result<Self, Fault> {
         let mut command = Command::new(program);
         command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // In a group of its own, the worker does not get the terminal's Ctrl-C and seem to have crashed.
+        // The worker gets its own process group. Otherwise the terminal's Ctrl-C would reach it too, and it
+        // would seem to have crashed.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         #[cfg(windows)]
@@ -73,7 +76,8 @@ impl Worker {
         Ok(Self { child, messages, driver_output, is_stopped: false, driver_memory: None })
     }
 
-    /// `clock` times the request. After a fault the worker must not be asked again.
+    /// Sends a request and waits for the answer, timing it with `clock`. After a fault, the worker must not
+    /// be asked again.
     pub fn ask<T: DeserializeOwned>(
         &mut self,
         request: &Request,
@@ -81,7 +85,7 @@ impl Worker {
         clock: &mut AwakeClock,
         on_stage: &dyn Fn(Stage),
     ) -> Result<Result<T, Fault>, Interrupted> {
-        // If the worker is already dead, that shows below with its cause.
+        // A failed write is ignored. If the worker is already dead, the loop below finds that and its cause.
         let line = format!("{}\n", serde_json::json!(request));
         let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(line.as_bytes()));
 
@@ -108,14 +112,15 @@ impl Worker {
                 break fault;
             }
         };
-        // A signal to a whole job or service reaches the worker too, and is no fault of the adapter's.
+        // A signal to a whole job or service reaches the worker too, and must not be reported as the
+        // adapter's fault.
         interrupt::check()?;
         let _ = self.child.kill();
         let output = poll(STDERR_TIMEOUT, || self.driver_output.try_recv().ok()).unwrap_or_default();
         Ok(Err(output.explain(Fault { stage: fault.stage.or(Some(stage)), ..fault })))
     }
 
-    /// Whether a signal has held the worker at any time since the last call.
+    /// Whether the worker has been stopped by a signal at any time since the last call.
     #[cfg(unix)]
     fn was_stopped(&mut self) -> bool {
         use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -148,7 +153,8 @@ impl Worker {
     }
 }
 
-/// Asks `ready` until it gives something, for about `timeout`. It counts its sleeps, so a pause costs only one.
+/// Calls `ready` until it returns a value, for about `timeout`. It counts sleeps instead of reading a clock,
+/// so a pause of the process uses up only one of them.
 fn poll<T>(timeout: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
     const SLEEP: Duration = Duration::from_millis(2);
     (0..timeout.as_millis() / SLEEP.as_millis()).find_map(|_| {
@@ -160,7 +166,7 @@ fn poll<T>(timeout: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T>
 }
 
 impl Drop for Worker {
-    /// Waits too, so that the next worker finds the memory free.
+    /// Kills the worker and waits for it to exit, so that the next worker finds the memory free.
     fn drop(&mut self) {
         let _ = self.child.kill();
         self.wait();

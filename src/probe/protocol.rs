@@ -10,7 +10,8 @@ use crate::status::{Fault, Stage};
 use crate::tune::Policy;
 use crate::workload::Workload;
 
-/// Starts each message. Drivers write to standard output too, and not always in whole lines.
+/// The marker that starts each message. It is needed because drivers write to standard output too, and not
+/// always in whole lines.
 pub const MARK: &str = "\u{1e}vramceil ";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -25,7 +26,7 @@ pub enum Request {
 pub enum Task {
     /// Tunes within a number of bytes, if one is given. Answered by `Tuned`.
     Tune(Workload, Policy, Option<u64>),
-    /// Within a number of bytes, if one is given. Answered by `Roofline`.
+    /// Measures the roofline within a number of bytes, if one is given. Answered by `Roofline`.
     Roofline(Option<u64>),
     /// Answered by `Measurement`.
     Measure(Job),
@@ -37,7 +38,7 @@ pub enum Task {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// Sent before the stage starts, and again as a sign of life.
+    /// The worker sends this before a stage starts, and repeats it as a heartbeat.
     Stage(Stage),
     Memory(DriverMemory),
     Done(Result<serde_json::Value, Fault>),

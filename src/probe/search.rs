@@ -1,15 +1,17 @@
-//! Which size to probe next. It depends on the attempts so far and nothing else, so a search that was
-//! cut short can go on from its rows.
+//! Chooses the next size to probe. The choice depends only on the attempts so far, so a search that was cut
+//! short can resume from its rows.
 
 use super::SearchSizes;
 use super::stops::{Attempt, Stop, stops};
 use crate::status::Status;
 
-/// A search ends when the first failure is within one part in this many of the ceiling.
+/// A search ends when the smallest failed size is within one part in this many of the ceiling.
 const FAILURE_PRECISION: u64 = 200;
-/// The same for a spill, which is slower to probe.
+/// Like `FAILURE_PRECISION`, for a search that ends in a spill. It is coarser because a spill is slower to
+/// probe.
 const SPILL_PRECISION: u64 = 100;
-/// After this many failures the driver's refusals are plainly no guide, and the search bisects.
+/// After this many failures, the search stops trusting the bytes granted in the driver's refusals, and
+/// bisects.
 const GUIDED_FAILURES: usize = 4;
 
 /// The largest size that ran and lies below every stop; 0 if there is none.
@@ -19,25 +21,28 @@ fn largest_safe(history: &[Attempt], stops: &[Stop]) -> u64 {
     ran.filter(|&steps| steps < limit).max().unwrap_or(0)
 }
 
-/// How fast memory should read at `steps`: as at the largest safe size, if that is a smaller one. The
-/// slower of that size's last two figures counts, because the machine may have become busy.
+/// Returns the read speed to expect at `steps`, which is that of the largest safe size, if that size is
+/// smaller. It takes the slower of that size's last two measurements, because the machine may have become
+/// busy.
 pub fn safe_gbps(history: &[Attempt], steps: u64) -> Option<f64> {
     let safe = Some(largest_safe(history, &stops(history))).filter(|&safe| safe < steps)?;
     let at_safe = history.iter().rev().filter(|attempt| attempt.steps == safe);
     at_safe.filter_map(|attempt| attempt.read_gbps).take(2).reduce(f64::min)
 }
 
-/// Whether a search ends with a size of `low` steps that ran, and one of `high` that stopped so.
+/// Whether a search is precise enough to end, given that `low` steps ran and `high` steps ended with the
+/// status `stop`.
 pub fn is_narrow(low: u64, high: u64, stop: Status) -> bool {
     let precision = if stop == Status::Spill { SPILL_PRECISION } else { FAILURE_PRECISION };
     high.saturating_sub(low) <= (low / precision).max(1)
 }
 
-/// The next size, or `None` when the search is over. The size after `sizes.last` is for our own limit
-/// to turn down, so that the stop is on record.
+/// Returns the next size, or `None` when the search is over. It does return the size after `sizes.last`, so
+/// that our own limit refuses that size and a row records why the search stopped.
 pub fn next_size(sizes: &SearchSizes, history: &[Attempt]) -> Option<u64> {
     let stops = stops(history);
-    // After these, trying again nearby would be useless, or could reset the card once more.
+    // After a possible reset, another try nearby could reset the card again. After a failure that does not
+    // depend on the size, it would be useless.
     let is_final = |stop: &Stop| {
         stop.is_confirmed && (history[stop.index].may_be_reset || !history[stop.index].is_about_size())
     };
@@ -53,25 +58,29 @@ pub fn next_size(sizes: &SearchSizes, history: &[Attempt]) -> Option<u64> {
     match (stop.is_confirmed, status) {
         (true, _) if is_narrow => return None,
         (true, _) => {}
-        // The refusals on the way to the ceiling usually confirm each other.
+        // A refusal is not repeated yet, because the refusals on the way to the ceiling usually confirm each
+        // other.
         (false, Status::DriverOom) if !is_narrow => {}
         // Once the card is known to spill, only the spill that ends the search is worth the time to repeat.
         (false, Status::Spill) if !is_narrow && stops.iter().any(is_confirmed_spill) => {}
-        // The safe size is measured again before the spill is, to see whether the whole machine has slowed.
+        // Before a spill is repeated, the largest safe size is measured again, to see whether the whole
+        // machine has slowed.
         (false, Status::Spill) if low > 0 && stop.index + 1 == history.len() => return Some(low),
         (false, _) => return Some(high),
     }
     let path = without_repeats(history, &stops);
     let guess = match status {
         Status::Spill => None,
-        // With nothing to go by, see whether anything works at all. If not, the size is not the trouble.
+        // If no size has run and no refusal gives a hint, try the smallest size. If that fails too, the size
+        // is not the problem.
         _ if low == 0 => Some(guided(sizes, &path, low, high).unwrap_or(1)),
         _ => guided(sizes, &path, low, high),
     };
     Some(guess.unwrap_or(low.midpoint(high)).clamp(low + 1, high - 1))
 }
 
-/// One attempt for each size, so that a search that was disturbed takes the path of one that was not.
+/// Reduces the history to one attempt for each size, so that a search with stray failures probes the same
+/// sizes as one without them.
 fn without_repeats(history: &[Attempt], stops: &[Stop]) -> Vec<Attempt> {
     let mut by_size = indexmap::IndexMap::new();
     for attempt in history.iter().filter(|attempt| attempt.status == Status::Ok) {
@@ -91,8 +100,8 @@ fn climb(sizes: &SearchSizes, low: u64) -> u64 {
     sizes.landings.iter().copied().filter(|&landing| landing > low).fold(doubled.min(sizes.last), u64::min)
 }
 
-/// Goes to the size that the latest refusal says will fit, then to just past it. Where that proves
-/// wrong it moves on by growing strides.
+/// Uses the bytes granted in the latest refusal to guess the next size: first the size that should fit in
+/// them, and then the one just past it. If that proves wrong, it moves on by growing strides.
 fn guided(sizes: &SearchSizes, history: &[Attempt], low: u64, high: u64) -> Option<u64> {
     let fitting = sizes.largest_within(history.iter().rev().find_map(|attempt| attempt.granted_bytes)?);
     if history.iter().filter(|attempt| attempt.status != Status::Ok).count() > GUIDED_FAILURES {

@@ -8,23 +8,24 @@ use crate::status::{Fault, Status};
 use crate::units::MIB;
 use crate::workload::{Axis, Growth};
 
-/// Below this a step measures the cost of a submit.
+/// A search starts at about this many bytes, because a smaller step measures only the cost of a submit.
 const START_BYTES: u64 = 16 * MIB;
 const START_TOKENS: u64 = 64;
-/// The share of a card's budget at which doubling pauses. If the next size hangs the card, and so cannot
-/// be narrowed, the bracket is still a close one.
+/// Doubling stops to probe at this share of a card's budget. If the next size hangs the card, the search
+/// cannot narrow further, but the ceiling is still closely bracketed.
 const BELOW_BUDGET: f64 = 0.9;
-/// It pauses again just past the heap, so that a driver that spills pushes little into the host at first.
+/// Doubling stops again at this multiple of the heap, so that a driver that spills pushes only a little into
+/// the host at first.
 const PAST_HEAP: f64 = 1.03;
 
-/// Sizes are counted in steps of the growth's axis, from 1.
+/// The sizes that a search may probe. They are counted from 1, in steps along the axis that grows.
 pub struct SearchSizes {
     pub growth: Growth,
     limits: BufferLimits,
     guard: Guard,
-    /// Where to start.
+    /// The size at which the search starts.
     pub first: u64,
-    /// Sizes not to double past without trying them.
+    /// Sizes that the search must probe before it doubles past them.
     pub landings: Vec<u64>,
     /// The largest size that our own limits allow; 0 if there is none.
     pub last: u64,
@@ -36,7 +37,7 @@ impl SearchSizes {
         let mut sizes = Self { growth, limits, guard, first: 1, landings: Vec::new(), last: 0 };
         sizes.last = sizes.largest_within(guard.cap_bytes().unwrap_or(u64::MAX));
         let large_enough = (sizes.largest_within(START_BYTES - 1) + 1).next_power_of_two();
-        // A model's weights alone pass that mark, but a handful of tokens is not worth a probe.
+        // A model's weights alone exceed `START_BYTES`, but a handful of tokens is not worth a probe.
         let least = if sizes.growth.axis == Axis::Seq { START_TOKENS } else { 1 };
         sizes.first = large_enough.max(least).min(sizes.last).max(1);
         if !adapter.is_software() {
@@ -61,12 +62,13 @@ impl SearchSizes {
             .map_err(|error| Fault::new(Status::ShapeLimit, error.to_string()))
     }
 
-    /// Which of our own limits, if any, rules out a size.
+    /// Fails with the limit of ours that rules out this size, if one does.
     pub fn admit(&self, steps: u64) -> Result<(), Fault> {
         self.guard.admit(self.planned_bytes(steps)?)
     }
 
-    /// A size that plans at most `bytes` while the next one does not; 0 if even the first does not.
+    /// Returns a size that plans at most `bytes` while the next size plans more, or 0 if even size 1 plans
+    /// more.
     pub fn largest_within(&self, bytes: u64) -> u64 {
         largest(self.growth.max_steps(), |steps| {
             self.planned_bytes(steps).is_ok_and(|planned| planned <= bytes)

@@ -19,7 +19,7 @@ impl DriverOutput {
         })
     }
 
-    /// The fault, with what the driver's words add to it.
+    /// Returns `fault`, extended with what the driver printed.
     pub fn explain(self, fault: Fault) -> Fault {
         let detail = match (fault.status, self.last_line) {
             (Status::DeviceLost, _) if self.is_out_of_memory => {
@@ -34,7 +34,7 @@ impl DriverOutput {
     }
 }
 
-/// Leaves out the remarks that Mesa and Rust make in any headless process.
+/// Whether a line may explain a failure. The remarks that Mesa and Rust print in any headless process do not.
 fn is_telling(line: &str) -> bool {
     !line.trim().is_empty() && !line.contains("XDG_RUNTIME_DIR") && !line.contains("RUST_BACKTRACE")
 }

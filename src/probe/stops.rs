@@ -1,18 +1,19 @@
-//! Which of a search's failures and spills are evidence about the card.
+//! Decides which of a search's failures and spills are evidence about the card. Either one is called a stop.
 //!
 //! A stray signal, another program or a busy moment can stop any one probe, so a stop counts only when it
-//! repeats. The order of the attempts and copies of them do not matter, because files get sorted and joined.
+//! repeats. Reordering or duplicating the attempts changes nothing, because result files get sorted and
+//! joined.
 
 use crate::status::{Stage, Status};
 
-/// A refusal's figure for the bytes that fit may be off by one part in this many.
+/// The bytes granted before a refusal may differ from the bytes that really fit by one part in this many.
 const GRANTED_PRECISION: u64 = 200;
 
 /// What a search needs to know of a probe.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Attempt {
     pub steps: u64,
-    /// Counts the probes of this size from 1. Rows of method version 1 have no number.
+    /// Which try of this size the probe is, counted from 1. Rows of method version 1 have no number.
     pub number: Option<u32>,
     pub status: Status,
     pub stage: Option<Stage>,
@@ -23,7 +24,8 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// False if it failed in a stage that is the same at every size.
+    /// Whether the outcome depends on the size. It does not if the probe failed in a stage that is the same
+    /// at every size.
     pub fn is_about_size(&self) -> bool {
         !self.stage.is_some_and(Stage::is_preparation)
     }
@@ -32,9 +34,9 @@ impl Attempt {
 /// A size that failed or spilled, and has not run since.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stop {
-    /// The place in the history of the attempt that stands for the size.
+    /// The index in the history of the attempt that represents this size.
     pub index: usize,
-    /// Whether it has repeated, or cannot safely be repeated.
+    /// Whether the stop has repeated, or cannot safely be repeated.
     pub is_confirmed: bool,
 }
 
@@ -48,7 +50,8 @@ pub fn stops(history: &[Attempt]) -> Vec<Stop> {
     let failures = tried.iter().filter(|&&i| history[i].status.is_failure()).count();
     let mut grants: Vec<_> = tried.iter().filter_map(|&i| Some((history[i].granted_bytes?, i))).collect();
     grants.sort_unstable();
-    // A refusal has repeated if another one showed that the driver does not grant this much.
+    // A refusal counts as repeated if another refusal also showed that the driver does not grant this many
+    // bytes.
     let is_refused_elsewhere = |index: usize| {
         let least_granted = grants.iter().find(|&&(_, other)| other != index);
         (least_granted.zip(history[index].planned_bytes))
@@ -63,9 +66,11 @@ pub fn stops(history: &[Attempt]) -> Vec<Stop> {
             let repeats = || standing.iter().filter(|&&other| kind(other) == kind(index)).count();
             match (status, number) {
                 _ if may_be_reset => true,
-                // The timeout has been raised since, or this would be a possible reset.
+                // The probe timeout has been raised since this hang, or the arm above would have taken it for
+                // a possible reset.
                 (Status::Hung, _) => false,
-                // Method version 1 repeated no failure, but a real limit fails more than one size.
+                // Method version 1 never repeated a failure. A real limit fails more than one size, so a
+                // second failure confirms this one.
                 (Status::Killed | Status::Crashed, None) => failures > 1,
                 (_, None) => true,
                 (Status::DriverOom, _) if is_refused_elsewhere(index) => true,
@@ -78,8 +83,9 @@ pub fn stops(history: &[Attempt]) -> Vec<Stop> {
     tried.chunk_by(|&a, &b| history[a].steps == history[b].steps).filter_map(stop_of_size).collect()
 }
 
-/// Of one size's tries in their order, those that stopped and were not followed by one that ran. Any later
-/// try replaces a hang, since only a longer timeout allows one.
+/// Takes the tries of one size, in order, and returns those that stopped and were not followed by a
+/// successful try. Any later try supersedes a hang, because a hang is tried again only under a longer
+/// timeout.
 fn not_superseded(history: &[Attempt], tries: &[usize]) -> Vec<usize> {
     let last_number = history[tries[tries.len() - 1]].number;
     let last_ok = tries.iter().map(|&i| history[i]).rfind(|attempt| attempt.status == Status::Ok);

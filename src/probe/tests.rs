@@ -1,4 +1,4 @@
-//! The search, on cards that exist only as functions.
+//! Tests of the search on simulated cards.
 
 use std::sync::LazyLock;
 
@@ -18,13 +18,13 @@ use crate::survey::suite;
 use crate::units::{GIB, MIB};
 use crate::workload::{Attention, Axis, Block, Growth, Workload};
 
-/// Given a probe's planned bytes, how fast the slowest of them reads.
+/// Maps a probe's planned bytes to the read speed of its slowest memory, or to a fault.
 type Behaviour<'a> = Box<dyn FnMut(u64) -> Result<f64, Fault> + 'a>;
 
 struct SimulatedCard<'a> {
     behaviour: Behaviour<'a>,
     axis: Axis,
-    /// What every row has.
+    /// The fields that all rows share.
     template: Row,
     rows: Vec<Row>,
 }
@@ -65,7 +65,8 @@ fn sizes(growth: &Growth, heap_bytes: Option<u64>, max_memory_bytes: Option<u64>
     SearchSizes::new(growth.clone(), &adapter, None, Guard { max_memory_bytes, ..Guard::new(&adapter) })
 }
 
-/// The suite's first searches with no cap, whose last sizes are slow to find.
+/// The suite's first searches, with no cap on memory. They are computed once, because their last sizes are
+/// slow to find.
 static UNCAPPED: LazyLock<Vec<SearchSizes>> =
     LazyLock::new(|| suite::searches(false)[..5].iter().map(|growth| sizes(growth, None, None)).collect());
 
@@ -112,7 +113,8 @@ fn assert_tight(sizes: &SearchSizes, capacity: &Capacity, bytes: u64) {
 }
 
 proptest! {
-    /// A refusal's figure is low by up to an allocator block, and a worker's own memory varies.
+    /// The granted bytes have errors, because a real refusal's figure is low by up to an allocator block, and
+    /// a worker's own memory varies.
     #[test]
     fn clean_refusals_give_a_tight_ceiling_in_four_failures(
         which in 0..5_usize, bytes in 700 * MIB..80 * GIB, errors in prop::array::uniform8(0..8 * MIB),
@@ -143,7 +145,7 @@ proptest! {
         prop_assert!(capacity.full_speed_ceiling == Some(ceiling) && capacity.first_spilled > Some(bytes));
     }
 
-    /// A stray is a failure that comes only once at its size.
+    /// A stray failure is one that happens only once at its size.
     #[test]
     fn stray_failures_leave_the_ceiling_of_an_undisturbed_search(
         bytes in 100 * MIB..4 * GIB, way in 0..3_usize, gaps in prop::array::uniform10(0..6_usize), first in 0..3_usize,
@@ -169,7 +171,8 @@ proptest! {
         let (found, expected) = (search(sizes, disturbed).0, search(sizes, card()).0);
         prop_assert_eq!(found.bound, Some(Bound::Exact));
         if (way, stray) == (2, Status::Spill) {
-            // A false spill among true ones leads the search by other sizes.
+            // A false spill among true ones makes the search probe other sizes, so the ceiling can differ
+            // slightly.
             prop_assert!((bytes - bytes / 100..=bytes).contains(&found.ceiling.unwrap()));
         } else {
             prop_assert_eq!(found.ceiling, expected.ceiling);
@@ -254,7 +257,8 @@ fn a_refusal_that_does_not_repeat_sets_no_ceiling() {
     assert_tight(sizes, &search(sizes, behaviour).0, GIB);
 }
 
-/// The `memory` search on a described card, whose host has `free_gib`. Also gives the most that it tried.
+/// Runs the `memory` search on a simulated card whose host has `free_gib` free. It also returns the most
+/// bytes that any probe tried.
 fn search_on(
     adapter: &Adapter,
     free_gib: u64,

@@ -1,4 +1,4 @@
-//! The worker's side: the process that touches the driver, and that may die of it.
+//! The worker process, which is the one that calls the driver and that the driver may crash.
 
 use std::cell::Cell;
 use std::io::Write;
@@ -23,11 +23,11 @@ const HEARTBEAT: Duration = Duration::from_millis(50);
 pub fn serve() {
     become_expendable();
     gpu::keep_driver_log();
-    // A panic becomes the answer, so it need not be printed too.
+    // A panic is sent to the parent as a fault, so it need not be printed too.
     std::panic::set_hook(Box::new(|_| ()));
 
-    // The input closes when the parent dies, however it dies. A thread of its own sees that even while
-    // the driver hangs.
+    // Standard input closes when the parent dies, however it dies. A separate thread reads it, so the worker
+    // notices even while the driver hangs.
     let (requests, inbox) = mpsc::channel();
     std::thread::spawn(move || {
         for line in std::io::stdin().lines().map_while(Result::ok) {
@@ -69,7 +69,7 @@ fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::V
     })
 }
 
-/// Announces each new stage at once, and repeats it now and then.
+/// Returns a callback that announces each new stage at once, and repeats the current one as a heartbeat.
 fn announcer() -> impl Fn(Stage) {
     let last: Cell<Option<(Stage, Instant)>> = Cell::new(None);
     move |stage| {
@@ -86,12 +86,12 @@ fn send(message: &Message) {
     }
 }
 
-/// Skips the drivers' exit handlers, which can wait for work that will never finish.
+/// Exits without running the drivers' exit handlers, which can wait for work that will never finish.
 fn exit_at_once() -> ! {
     signal_hook::low_level::exit(0)
 }
 
-/// Makes this process the first that the OOM killer takes, and keeps a crash from dumping gigabytes.
+/// Makes this process the OOM killer's first choice, and keeps a crash from dumping gigabytes of core.
 fn become_expendable() {
     #[cfg(unix)]
     {

@@ -11,12 +11,13 @@ pub struct Journal {
     pub command: String,
     pub rows: Vec<Row>,
     pub file: Option<ResultFile>,
-    /// Each adapter's is measured once.
+    /// The roofline of each adapter, which is measured only once.
     pub rooflines: Vec<(DeviceInfo, Roofline)>,
 }
 
 impl Journal {
-    /// Run ids sort by time, and have enough chance in them for a fleet that starts at once.
+    /// Starts a journal with a new run id. Run ids sort by time, and their random part keeps them distinct
+    /// when a whole fleet starts at once.
     pub fn new(command: &str) -> Self {
         let run_id =
             format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..));
@@ -44,8 +45,8 @@ impl Journal {
         self.rooflines.iter().find(|(known, _)| known == device).map(|&(_, roofline)| roofline)
     }
 
-    /// If a probe may have reset the device, the most that it held below that, which is all that the
-    /// searches after it may try.
+    /// If a probe may have reset the device, returns the most bytes that the device held below that probe's
+    /// size. Later searches may try no more than that.
     pub fn safe_bytes_after_reset(&self, device: &DeviceInfo, probe_timeout: Duration) -> Option<u64> {
         let rows = || self.rows.iter().filter(|row| row.device == *device);
         let bytes = |row: &Row| row.finding.planned_bytes;
@@ -54,7 +55,7 @@ impl Journal {
         Some(held.filter(|&bytes| bytes < reset_at).max().unwrap_or(0))
     }
 
-    /// The rows of the search that holds `fixed` fixed on `device`.
+    /// Returns the rows of the search on `device` whose fixed settings are `fixed`.
     pub fn search(&self, device: &DeviceInfo, fixed: &Shape) -> Vec<Row> {
         self.rows
             .iter()

@@ -24,7 +24,7 @@ use crate::{Error, host};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The `vramceil` binary, for workers.
+    /// The `vramceil` binary, from which workers are started.
     pub program: PathBuf,
     pub max_memory_bytes: Option<u64>,
     pub host_share: Option<f64>,
@@ -53,7 +53,7 @@ impl From<Error> for Halt {
     }
 }
 
-/// Who is told how things are going.
+/// Receives a survey's progress.
 pub trait Observer: Listener {
     fn tuning(&self, shape: &Shape);
     fn roofline(&self);
@@ -110,7 +110,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Measures one shape, running its step whole. With `per_op` it gives each op's time too.
+    /// Measures one shape, running its whole step and not a sample. With `per_op`, it returns each op's time.
     pub fn bench(mut self, workload: &Workload, per_op: bool) -> Result<Vec<OpTime>, Halt> {
         self.per_op = per_op;
         let planned_bytes = Layout::new(&workload.graph(), self.limits())?.planned_bytes();
@@ -129,8 +129,8 @@ impl<'a> Survey<'a> {
         Ok(outcome.result.map(|measurement| measurement.ops).unwrap_or_default())
     }
 
-    /// Finds a ceiling, going on from any rows that the journal has for this search. What was found is
-    /// added to `capacities` even if the search is cut short.
+    /// Finds a ceiling, resuming from any rows that the journal has for this search. What was found is added
+    /// to `capacities` even if the search is cut short.
     pub fn ceiling(mut self, growth: &Growth, capacities: &mut Vec<Capacity>) -> Result<(), Halt> {
         let sizes = SearchSizes::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
         let (device, fixed) = (self.device(), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
@@ -144,7 +144,8 @@ impl<'a> Survey<'a> {
         result
     }
 
-    /// What a row still says to a search that is resumed. A limit that has since been raised stops nothing.
+    /// Converts an earlier row to an attempt for a resumed search. A row that was stopped by a limit that has
+    /// since been raised gives `None`, so that it does not stop the search again.
     fn earlier_attempt(&self, row: &Row, sizes: &SearchSizes) -> Option<Attempt> {
         let attempt = row.attempt()?;
         let still_holds = match attempt.status {

@@ -7,7 +7,7 @@ use crate::tune::Policy;
 use crate::workload::Workload;
 
 impl Survey<'_> {
-    /// Makes `choices` cover the workload.
+    /// Tunes the workload's ops, unless `choices` already has a kernel for each of them.
     fn tune(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
         if self.choices.cover(&workload.graph()) {
             return Ok(Ok(()));
@@ -15,7 +15,8 @@ impl Survey<'_> {
         self.observer.tuning(&self.shape(workload));
         let max_bytes = self.guard.cap_bytes();
         let mut tuned = self.prober.tune(workload, &self.policy, max_bytes)?;
-        // A driver that refuses a pipeline loses its device.
+        // A lost device while compiling is a kernel's fault too, because wgpu loses the device when the
+        // driver refuses a pipeline.
         let is_of_a_kernel = |fault: &&Fault| {
             matches!(
                 (fault.status, fault.stage),
@@ -40,7 +41,8 @@ impl Survey<'_> {
         }))
     }
 
-    /// Measures the adapter's roofline, unless this run has. Rows do without it if that fails.
+    /// Measures the adapter's roofline, unless this run already has. If measuring fails, the rows have no
+    /// roofline.
     fn find_roofline(&mut self) -> Result<Result<(), Fault>, Interrupted> {
         let device = self.device();
         if self.journal.roofline(&device).is_some() {
@@ -60,7 +62,7 @@ impl Survey<'_> {
         }))
     }
 
-    /// The time that this takes is not the search's.
+    /// Tunes the kernels and measures the roofline. This does not count against the search's time limit.
     pub(super) fn prepare(&mut self, workload: &Workload) -> Result<Result<(), Fault>, Interrupted> {
         match self.tune(workload)? {
             Ok(()) => self.find_roofline(),

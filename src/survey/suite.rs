@@ -1,4 +1,4 @@
-//! The standard suite, and picking one up again from its rows.
+//! The standard suite, and resuming a run of it from its rows.
 
 use super::Settings;
 use crate::adapter::Adapter;
@@ -10,11 +10,11 @@ use crate::{Error, ops};
 
 pub const COMMAND: &str = "run";
 pub const FULL_COMMAND: &str = "run --full";
-/// What `run` gives a software adapter, whose only ceiling is the host's.
+/// The cap that `run` sets on a software adapter, whose only other limit is the host's memory.
 pub const SOFTWARE_CAP_BYTES: u64 = GIB;
 
-/// Each default search ends at the card's memory on any card from 8 to 192 GiB. Those that can end at a
-/// model's last position are in the full suite.
+/// Returns the suite's searches. Each default search is limited by the card's memory on any card from 8 to
+/// 192 GiB. Searches that can reach a model's last position first are only in the full suite.
 pub fn searches(full: bool) -> Vec<Growth> {
     let train = |base: Workload| Workload { pass: Pass::Train, ..base };
     let naive = |base: Workload| Workload { attention: Attention::Naive, ..base };
@@ -64,12 +64,14 @@ pub fn last_run(mut rows: Vec<Row>) -> Vec<Row> {
     rows
 }
 
-/// The adapters that `rows` were measured on. It is an error if their figures could not be continued.
+/// Returns the adapters that `rows` were measured on. It fails if new figures would not be comparable with
+/// those rows.
 pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Error> {
     let start_anew = "start a new run, without --resume";
     let mut adapters: Vec<Adapter> = Vec::new();
     for row in rows {
-        // A probe means the same in every method so far. They differ in which sizes they probe.
+        // Earlier method versions are accepted, because a probe means the same in all of them. They differ
+        // only in which sizes they probe.
         if row.conditions.method_version > METHOD_VERSION || row.conditions.shader_hash != ops::shader_hash()
         {
             return Err(Error::input("that run was made with other kernels or another method", start_anew));
@@ -91,7 +93,7 @@ pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Er
     Ok(adapters)
 }
 
-/// `settings`, with the limits that `row` was measured under.
+/// Returns `settings` with the limits that `row` was measured under.
 pub fn settings_of(row: &Row, settings: &Settings) -> Settings {
     let conditions = &row.conditions;
     let duration = |seconds: Option<f64>, otherwise| {

@@ -1,4 +1,4 @@
-//! One size of a survey: from a workload to a worker's job, and from its outcome to a row.
+//! Probes one size for a survey: makes a worker's job from the workload, and a row from the outcome.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::tune::Policy;
 use crate::workload::Workload;
 use crate::{gpu, host, ops};
 
-/// How long a noisy step is timed for. A search has many sizes to get through.
+/// The longest that a noisy step is timed for. A search allows less, because it has many sizes to probe.
 const BENCH_TIMING: Duration = Duration::from_secs(4);
 const SEARCH_TIMING: Duration = Duration::from_millis(400);
 
@@ -28,7 +28,8 @@ impl ProbeTarget for Survey<'_> {
             return Ok(Err(fault));
         }
         if let Err(fault) = self.prepare(workload)? {
-            // What the driver granted a trial says nothing of this size.
+            // The bytes that the driver granted to a tuning trial say nothing about this size, so they are
+            // dropped.
             let detail = format!("while trying the kernels, {}", fault.detail);
             return Ok(Err(Fault { detail, granted_bytes: None, ..fault }));
         }
