@@ -101,7 +101,7 @@ fn advice(fit: &Fit) -> Option<Sheet> {
 }
 
 fn table(fit: &Fit) -> Option<Sheet> {
-    // The first length at which nothing fits speaks for the rest.
+    // The table ends at the first length at which nothing fits, because no longer one fits either.
     let shown = fit.table.iter().take(fit.table.iter().rposition(|limit| limit.max_batch > 0)? + 2);
     let row = |limit: &BatchLimit| {
         let mark = if limit.batch_limit.is_some() { "≥ " } else { "" };

@@ -22,7 +22,8 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
         rows: searches.iter().map(|search| capacity_cells(search, &labels)).collect(),
         notes: labels.notes(),
     };
-    // One workload at several lengths, as a model's README would have it.
+    // If the searches are one workload at several lengths, the table is laid out by length, as in a model's
+    // README.
     let is_alike = |search: &Capacity| {
         search.shape.axis == first.shape.axis
             && words::workload(&search.shape) == words::workload(&first.shape)
@@ -41,7 +42,8 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
             );
         }
     } else if searches.len() > 1 && searches.iter().all(|search| search.stop.is_some()) {
-        // The notes say what stopped each, and the suite's table has no room for it.
+        // The column "stopped by" is dropped, because the suite's table has no room for it and the notes say
+        // the same.
         sheet.rows.iter_mut().chain([&mut sheet.header]).for_each(|row| row.truncate(6));
     }
     sheet.notes.extend(words::roofline(&first.roofline));
@@ -79,7 +81,7 @@ fn capacity_cells(capacity: &Capacity, labels: &Labels) -> Vec<String> {
     ]
 }
 
-/// What each mark means that any of these ceilings has.
+/// Returns a legend line for each mark that appears on any of these ceilings.
 pub fn marks<'a>(searches: impl Iterator<Item = &'a Capacity> + Clone) -> impl Iterator<Item = String> {
     type Has = fn(&Capacity) -> bool;
     let meanings: [(Has, &str); 5] = [
@@ -98,7 +100,8 @@ pub fn marks<'a>(searches: impl Iterator<Item = &'a Capacity> + Clone) -> impl I
     meanings.into_iter().filter(move |(has, _)| searches.clone().any(has)).map(|(_, meaning)| meaning.into())
 }
 
-/// Each way of stopping once, with the searches that it stopped unless it stopped the most.
+/// Returns one note for each reason that searches stopped. Each note names its searches, except the note for
+/// the most common reason.
 fn stop_notes(searches: &[Capacity], labels: &Labels) -> Vec<String> {
     let notes: Vec<_> = searches.iter().map(stop_note).collect();
     let stopped = |note: &String| -> Vec<_> {

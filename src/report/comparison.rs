@@ -13,7 +13,7 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
             Some(Change::Regressed) => "REGRESSED".into(),
             other => word(&other).replace('_', " "),
         };
-        // A bound is rounded away from the side that it rules out.
+        // A lower bound is rounded down and an upper bound up, so that the printed bound still holds.
         match (ratio, bound) {
             (None, _) | (_, Some(RatioBound::Unknown)) => said,
             (Some(ratio), Some(RatioBound::AtLeast)) => {

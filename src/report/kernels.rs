@@ -28,7 +28,7 @@ impl KernelRow {
     }
 }
 
-/// The variants of one name get one line.
+/// Lists the kernels. Variants that share a name share one line.
 pub fn kernels(rows: &[KernelRow]) -> Sheet {
     let by_name: IndexMap<_, _> = rows.iter().map(|row| (&row.kernel, &row.needs)).collect();
     Sheet {

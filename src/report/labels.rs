@@ -8,14 +8,15 @@ use crate::results::{Card, Shape};
 use crate::status::word;
 use crate::units::format_bytes;
 
-/// A value that follows from the others, and is never shown.
+/// Stands for a value that follows from the other settings. It is never shown.
 const USUAL: &str = "usual";
-/// What a model's name implies, unless a flag or another config changed it.
+/// The settings that a model's name implies, unless a flag or another config changed them.
 const OWN: [&str; 5] = ["family", "vocab", "head-dim", "activation", "causal"];
 
 type Values = IndexMap<&'static str, IndexSet<String>>;
 
-/// A setting goes in the labels if it varies among one workload's rows. The others are said in a note.
+/// The labels of a table's rows. A setting appears in a label if it varies among one workload's rows. The
+/// other settings appear in a note.
 pub struct Labels(IndexMap<String, Values>);
 
 impl Labels {
@@ -30,7 +31,8 @@ impl Labels {
         Self(workloads)
     }
 
-    /// `shape` must be one of those that the labels were made for.
+    /// Returns the settings of `shape` that vary among its workload's rows. `shape` must be one of the shapes
+    /// that the labels were made for.
     pub fn varying(&self, shape: &Shape) -> Vec<(&'static str, String)> {
         let values = &self.0[&shape.workload];
         settings(shape).filter(|(name, value)| values[name].len() > 1 && value != USUAL).collect()
@@ -41,7 +43,7 @@ impl Labels {
         words::workload(shape) + &varying.collect::<String>()
     }
 
-    /// The blocks share one note, if they agree.
+    /// Returns a note on each workload's fixed settings. The blocks share one note if their settings agree.
     pub fn notes(&self) -> Vec<String> {
         let mut groups: Vec<_> =
             self.0.iter().map(|(workload, values)| (workload.as_str(), fixed(values))).collect();
@@ -61,7 +63,7 @@ impl Labels {
     }
 }
 
-/// The settings that have one value, and that are worth saying.
+/// Returns the settings that have a single value and are worth showing.
 fn fixed(values: &Values) -> Vec<(&'static str, &str)> {
     let single = values
         .iter()
@@ -91,7 +93,8 @@ fn settings(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> {
     words::lengths(shape).map(unless_usual).chain(own.into_iter().flatten()).chain(config)
 }
 
-/// Each card's name without its brackets, and whatever else is needed to tell it from the others.
+/// Returns each card's name without its parenthesised parts, plus any detail needed to tell it from the other
+/// cards.
 pub fn card_names(cards: &[&Card]) -> Vec<String> {
     let details: [fn(&Card) -> String; 6] = [
         |card| word(&card.row.device.backend),
@@ -132,7 +135,7 @@ fn unbracketed(name: &str) -> String {
     if words.is_empty() { name.into() } else { words.join(" ") }
 }
 
-/// The first word of a driver's description that looks like one.
+/// Returns the first word of a driver's description that looks like a version number.
 fn version(driver: &str) -> String {
     let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
     driver.split_whitespace().find(is_version).unwrap_or_default().into()

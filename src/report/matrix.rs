@@ -1,4 +1,4 @@
-//! Pooled results, with workloads down and cards across.
+//! Tables of pooled results, with a row for each workload and a column for each card.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::results::{Capacity, Card, Cell, Evidence, Shape, safe_on_all};
 use crate::status::word;
 use crate::units::{format_bytes, three_digits};
 
-/// What each card holds, and how fast it is there. Software adapters get sheets of their own.
+/// Returns sheets of each card's ceilings and of its speed at them. Software adapters get separate sheets.
 pub fn matrix(cards: &[Card], with_safe: bool) -> Vec<Sheet> {
     let cards: Vec<_> = cards.iter().filter(|card| card.grown().next().is_some()).collect();
     let sheets = |cards: &[&Card]| {
@@ -137,12 +137,12 @@ fn marked_ceiling(capacity: &Capacity) -> String {
     format!("{}{}", words::ceiling(capacity), sampled_mark(capacity))
 }
 
-/// The card in full, with the limits that its searches ran under.
+/// Describes the card in full, with the limits that its searches ran under.
 pub fn description(card: &Card) -> String {
     let (device, conditions) =
         (&card.row.device, || card.cells.values().map(|cell| &cell.search.first.conditions));
     let mut parts = vec![device.label(), format!("driver {}", device.driver)];
-    // A software adapter's heap is made up.
+    // The heap size that a software adapter reports is made up, so it is not shown.
     let memory = card.memory_bytes().filter(|_| !card.is_software());
     let kind = if card.row.memory.heap_bytes.is_some() { "heap" } else { "working set" };
     parts.extend(memory.map(|bytes| format!("{kind} {}", format_bytes(bytes))));

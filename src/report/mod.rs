@@ -45,7 +45,8 @@ impl Format {
     }
 }
 
-/// CSV and JSON have every column of `records`. The tables are `sheets`, which have what a person needs.
+/// Renders a command's output. CSV and JSON have every column of `records`. The table formats show `sheets`,
+/// which have only what a person needs.
 pub fn render<T: Serialize + Default>(format: Format, records: &[T], sheets: &[Sheet]) -> String {
     let join = |render: fn(&Sheet) -> String| sheets.iter().map(render).collect::<Vec<_>>().join("\n");
     match format {
@@ -59,7 +60,8 @@ pub fn render<T: Serialize + Default>(format: Format, records: &[T], sheets: &[S
     }
 }
 
-/// Like [`render`], for a command whose answer is one object. In CSV its arrays and objects are JSON.
+/// Like [`render`], for a command whose answer is one object. In CSV, nested arrays and objects are written
+/// as JSON.
 pub fn render_one(format: Format, record: &impl Serialize, sheets: &[Sheet]) -> String {
     match format {
         Format::Json => format!("{:#}\n", serde_json::json!(record)),

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use crate::text::{printable, wrapped};
 
-/// Of notes, and of a table when standard output is no terminal.
+/// The width of notes, and also of a table when standard output is not a terminal.
 const WIDTH: usize = 80;
 const RULED: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('─'));
 /// A table with a column for each card is shown this many cards at a time in a terminal.
@@ -17,9 +17,9 @@ const CARDS_ACROSS: usize = 4;
 pub struct Sheet {
     pub title: String,
     pub header: Vec<String>,
-    /// The columns that hold figures, which are set to the right.
+    /// The columns that hold figures, which are right-aligned.
     pub figures: Vec<usize>,
-    /// Whether those are a card each, and so any number.
+    /// Whether each column of figures is a card, in which case there can be any number of them.
     pub by_card: bool,
     pub rows: Vec<Vec<String>>,
     pub notes: Vec<String>,
@@ -126,7 +126,8 @@ impl Sheet {
     }
 }
 
-/// Keeps text from becoming markup. An underscore between letters already is plain text.
+/// Escapes Markdown syntax in `text`. An underscore between letters is left alone, as it is already plain
+/// text.
 fn escape(text: &str) -> String {
     let chars: Vec<char> = printable(text).chars().collect();
     let is_letter = |at: Option<usize>| at.and_then(|at| chars.get(at)).is_some_and(|c| c.is_alphanumeric());

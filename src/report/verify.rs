@@ -15,9 +15,9 @@ pub struct VerifyRow {
     pub case: String,
     pub tensor: Option<String>,
     pub status: Status,
-    /// Over the tensor's largest reference value.
+    /// The largest error, divided by the tensor's largest reference value.
     pub relative_error: Option<f64>,
-    /// As a share of what is allowed.
+    /// The largest error, as a share of what is allowed.
     pub worst_error: Option<f64>,
     pub detail: Option<String>,
 }

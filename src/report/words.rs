@@ -1,4 +1,4 @@
-//! Rows in a few words, for tables and for progress.
+//! Short descriptions of rows, for tables and for progress lines.
 
 use crate::adapter::AdapterKind;
 use crate::measure::Roofline;
@@ -23,9 +23,9 @@ pub fn subgroup(limits: &Limits) -> String {
     }
 }
 
-/// The block, with what sets it apart from the default.
+/// Names the workload, with the settings in which it differs from the default.
 pub fn workload(shape: &Shape) -> String {
-    // A model's mask and activation are its own.
+    // A model's mask and activation are part of the model, so they are named only for a block.
     let (is_block, is_attention) = (shape.family.is_none(), shape.workload == "attention");
     let said = |applies: bool, text: &str| applies.then(|| text.to_string());
     let words = [
@@ -44,7 +44,7 @@ pub fn workload(shape: &Shape) -> String {
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// Each dimension that is set, by the name of its flag.
+/// Returns each dimension that is set, under the name of its flag.
 pub fn lengths(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let named = [
         ("batch", shape.batch),
@@ -75,7 +75,7 @@ pub fn held(capacity: &Capacity) -> String {
     }
 }
 
-/// Where the card gave out, if the ceiling alone does not say so.
+/// Describes the size at which the card spilled or failed, if the ceiling alone does not make that clear.
 pub fn bracket(capacity: &Capacity) -> Option<String> {
     let (size, held) = (|at| size(capacity.shape.axis, at), capacity.full_speed_ceiling?);
     let is_open = capacity.bound == Some(Bound::AtLeast);
@@ -98,13 +98,14 @@ pub fn bracket(capacity: &Capacity) -> Option<String> {
 
 pub fn size(axis: Option<Axis>, size: u64) -> String {
     match axis {
-        // A search steps by mebibytes, and a rounded ceiling could be more than was measured.
+        // Sizes are shown in whole mebibytes, which a search steps by. A ceiling that was rounded to a larger
+        // unit could be more than was measured.
         Some(Axis::Bytes) => format!("{} MiB", format_count(size / MIB)),
         _ => format_count(size),
     }
 }
 
-/// Marked with a tilde if it comes from a sample of the step.
+/// Formats the speed, with a tilde if it comes from a sample of the step.
 pub fn speed(finding: &Finding) -> String {
     let mark = if finding.evidence == Some(Evidence::Sampled) { "~" } else { "" };
     let rate = rate(finding.gflops, finding.gbps);
@@ -125,7 +126,7 @@ pub fn percent(share: Option<f64>) -> String {
     share.map(text).unwrap_or_default()
 }
 
-/// What the column `peak` is a share of.
+/// Returns the note that says what the column `peak` is a share of.
 pub fn roofline(roofline: &Roofline) -> Option<String> {
     let copy = roofline.copy_gbps.map(|gbps| format!(", or of a copy's {}", rate(None, Some(gbps))));
     let fma = rate(Some(roofline.fma_gflops?), None);
@@ -139,7 +140,7 @@ pub fn verdict(finding: &Finding) -> String {
     format!("{}{}{}", word(&finding.status), stage.unwrap_or_default(), detail.unwrap_or_default())
 }
 
-/// What the stop of a search means, and what to do about it.
+/// Explains the status that stopped a search, and what to do about it.
 pub fn advice(stop: &Finding, bound: Option<Bound>) -> &'static str {
     match stop.status {
         Status::Budget if bound == Some(Bound::Exact) => {

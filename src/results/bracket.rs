@@ -9,7 +9,7 @@ use crate::status::Status;
 /// Method version 1 narrowed a spill to one part in this many.
 const FIRST_SPILL_PRECISION: u64 = 10;
 
-/// Of two probes at one size, the slower one sorts last.
+/// A sort key that orders probes by size. Of two probes at one size, the slower one sorts last.
 pub fn by_size(probe: &&Probe) -> impl Ord + use<> {
     (probe.size, Reverse(probe.finding.rate().map(f64::to_bits)))
 }
@@ -24,7 +24,8 @@ pub struct Bracket<'a> {
     pub failure: Option<&'a Probe>,
     /// The smallest size whose failure or spill is confirmed.
     pub beyond: Option<&'a Probe>,
-    /// The largest size that one of our limits turned down, or that failed before its size mattered.
+    /// The largest size that one of our own limits refused, or that failed in a stage that does not depend on
+    /// the size.
     turned_down: Option<&'a Probe>,
 }
 
@@ -41,7 +42,8 @@ impl<'a> Bracket<'a> {
         let full_speed =
             ran.filter(|probe| nearest.is_none_or(|stop| probe.size < stop.size)).max_by_key(by_size);
         let ours = probes.iter().filter(|probe| probe.finding.status.is_our_limit());
-        // A search that was resumed has gone past the limits that it met before.
+        // A resumed search may have gone past a limit that it met earlier, so limits below the size that ran
+        // are ignored.
         let turned_down = (ours.chain(of_preparation.iter().map(|stop| &probes[stop.index])))
             .filter(|probe| full_speed.is_none_or(|held| probe.size >= held.size))
             .max_by_key(|probe| (probe.size, probe.finding.attempt));
@@ -59,7 +61,8 @@ impl<'a> Bracket<'a> {
         self.beyond.filter(|probe| probe.finding.status == Status::Spill)
     }
 
-    /// The probe that ended the search, unless it was interrupted, and what that makes of the ceiling.
+    /// Returns the probe that ended the search, or `None` if the search was interrupted, and whether the
+    /// ceiling is exact or only a lower bound.
     pub fn ending(&self) -> (Option<&'a Probe>, Bound) {
         let Some(nearest) = self.nearest else {
             let is_exact = self.turned_down.is_some_and(|stop| stop.is_past_working_set);
@@ -67,7 +70,7 @@ impl<'a> Bracket<'a> {
         };
         let is_confirmed = self.beyond.is_some_and(|beyond| beyond.size == nearest.size);
         if nearest.finding.may_be_reset() {
-            // A reset before any size has run says nothing of size.
+            // A reset before any size has run is no evidence that the size caused it.
             return (Some(nearest), if self.full_speed.is_some() { Bound::Exact } else { Bound::AtLeast });
         }
         match (self.is_narrow(nearest), is_confirmed) {

@@ -1,4 +1,4 @@
-//! What the probes of a search add up to.
+//! Summarises the probes of a search as its ceiling, the reason that it stopped, and its speed.
 
 use serde::Serialize;
 
@@ -20,12 +20,12 @@ pub struct Capacity {
     pub device: DeviceInfo,
     #[serde(flatten)]
     pub shape: Shape,
-    /// Empty if the adapter computes wrongly at every size, which says nothing of its memory.
+    /// This is `None` if the adapter computes wrongly at every size, which says nothing about its memory.
     pub ceiling: Option<u64>,
     pub first_failed: Option<u64>,
     pub full_speed_ceiling: Option<u64>,
     pub bound: Option<Bound>,
-    /// Empty if the search was cut short.
+    /// This is `None` if the search was cut short.
     pub stopped_by: Option<Status>,
     pub planned_bytes: Option<u64>,
     pub evidence: Option<Evidence>,
@@ -42,7 +42,7 @@ pub struct Capacity {
     /// The probe at `full_speed_ceiling`, which is the one that tables show.
     #[serde(skip)]
     pub at_full_speed: Option<Probe>,
-    /// The smallest size that is known to be beyond the card.
+    /// The smallest size that is known to be too large for the card.
     #[serde(skip)]
     pub first_beyond: Option<u64>,
     /// The probe that ended the search.
@@ -51,12 +51,13 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// One for each search, in the order that they began.
+    /// Returns one capacity for each search in `rows`, in the order that the searches began.
     pub fn of_rows(rows: &[Row]) -> Vec<Self> {
         Searches::from_iter(rows).into_values().map(|search| Self::of(&search)).collect()
     }
 
-    /// Neither the order of the probes nor repeats of them matter, as files get sorted and copied.
+    /// Summarises a search. Reordering or duplicating its probes changes nothing, because result files get
+    /// sorted and copied.
     pub fn of(search: &Search) -> Self {
         let (Search { first, probes }, bracket) = (search, Bracket::of(search));
         let is_below =
@@ -77,7 +78,7 @@ impl Capacity {
             full_speed_ceiling: ceiling(bracket.full_speed),
             bound: (!broken).then_some(bound),
             stopped_by: stop.map(|stop| stop.finding.status),
-            // With nothing that fits, the bytes that the smallest size would need.
+            // If no size fits, this is the bytes that the smallest size tried would need.
             planned_bytes: top
                 .or(probes.iter().min_by_key(by_size))
                 .and_then(|probe| probe.finding.planned_bytes),
@@ -104,7 +105,7 @@ impl Capacity {
         self.stopped_by == Some(Status::Unsupported) && self.at_full_speed.is_none()
     }
 
-    /// Whether the search ended with nothing known of even the smallest size.
+    /// Whether the search ended without learning whether even the smallest size fits.
     pub fn is_untried(&self) -> bool {
         (self.full_speed_ceiling, self.bound) == (Some(0), Some(Bound::AtLeast)) && !self.is_unsupported()
     }
@@ -113,7 +114,8 @@ impl Capacity {
         self.ceiling.is_none()
     }
 
-    /// Whether a hang or a reset ended the search. Those are never repeated or narrowed.
+    /// Whether a hang or a reset ended the search. After either, the search neither repeats the probe nor
+    /// narrows the ceiling.
     pub fn ends_in_reset(&self) -> bool {
         self.stop.as_ref().is_some_and(Finding::may_be_reset)
     }
@@ -125,7 +127,8 @@ mod tests {
     use crate::status::Status::*;
     use crate::workload::{Axis, Block, Workload};
 
-    /// Of rows as method version 1 wrote them, with no `attempt` and with spills verified.
+    /// Returns the capacity of rows in the form of method version 1, which have no `attempt` and whose spills
+    /// are verified.
     fn capacity(probes: &[(u64, Status)]) -> Capacity {
         let row = |&(batch, status)| Row {
             shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),

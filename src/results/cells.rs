@@ -1,4 +1,4 @@
-//! Any serialisable record as named cells, and as a line of CSV.
+//! Converts any serialisable record to named cells, and to a line of CSV.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -24,7 +24,8 @@ pub fn csv_record(record: &impl Serialize) -> Vec<u8> {
     csv_line(fields(record).values().map(csv_cell))
 }
 
-/// The record under a header that has all of its fields, in any order and among others.
+/// Returns the record as a line of CSV in the order of `columns`. Those must include all of the record's
+/// fields, and may include others.
 pub fn csv_record_under(columns: &[String], record: &impl Serialize) -> Vec<u8> {
     let fields = fields(record);
     csv_line(columns.iter().map(|name| fields.get(name).map(csv_cell).unwrap_or_default()))
@@ -52,7 +53,7 @@ fn protect(text: String) -> String {
     if looks_like_formula(&text) { format!("'{text}") } else { text }
 }
 
-/// Undoes the apostrophe that keeps text from being a formula.
+/// Removes the apostrophe that `protect` adds to keep a spreadsheet from taking text for a formula.
 pub fn unprotect(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| looks_like_formula(text)).unwrap_or(cell)
 }

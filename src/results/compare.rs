@@ -1,4 +1,4 @@
-//! Two sets of results, cell by cell.
+//! Compares two sets of results, cell by cell.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,7 +8,7 @@ use super::{Bound, Capacity, Card, Cell, Finding, Row, Shape};
 use crate::stats::six_digits;
 use crate::status::Status;
 
-/// How far off a rate may be if too few samples give its spread.
+/// The relative error that is assumed for a rate with too few samples to give its spread.
 const ASSUMED_NOISE: f64 = 0.25;
 const MIN_SAMPLES: usize = 3;
 /// Speeds are compared at this many of the largest sizes that both sides ran.
@@ -26,7 +26,7 @@ pub enum Change {
     OnlyNew,
 }
 
-/// How the true ratio of two ceilings stands to that of the sizes that were reached.
+/// How the true ratio of two ceilings relates to the ratio of the sizes that the searches reached.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RatioBound {
@@ -81,7 +81,7 @@ impl Change {
 
 impl RatioBound {
     fn of(base: &Capacity, new: &Capacity) -> Self {
-        // A workload that the adapter cannot run holds exactly nothing.
+        // An unsupported workload has a ceiling of exactly 0, and not a lower bound.
         let is_open =
             |capacity: &Capacity| capacity.bound == Some(Bound::AtLeast) && !capacity.is_unsupported();
         match (is_open(base), is_open(new)) {
@@ -109,7 +109,8 @@ impl Comparison {
 }
 
 impl<'a> Pair<'a> {
-    /// A row of method version 1 has no `config_hash`, and stands for any config of its name.
+    /// Returns the base's cell and the new side's cell for `shape`. A row of method version 1 has no
+    /// `config_hash`, so it matches any config of the same name.
     pub fn cells(&self, shape: &Shape) -> [Option<&'a Cell>; 2] {
         let cell = |card: &'a Card| card.cells.get(shape).or_else(|| card.cells.get(&shape.of_any_config()));
         [self.base, self.new].map(|card| cell(card?))
@@ -127,7 +128,8 @@ impl<'a> Pair<'a> {
         shapes
     }
 
-    /// `threshold` is the share by which a figure may fall.
+    /// Compares every cell. `threshold` is the share by which a figure may fall without counting as a
+    /// regression.
     pub fn compare(&self, threshold: f64) -> Vec<Comparison> {
         let [base_device, new_device] = [self.base, self.new].map(|card| card.map(|card| &card.row.device));
         let compare = |shape: &Shape| {
@@ -152,7 +154,8 @@ impl<'a> Pair<'a> {
                 base_ceiling,
                 new_ceiling,
                 ceiling_ratio: ratio.map(|(base, new)| six_digits(new as f64 / base as f64)),
-                // A bench has no ceiling, but it may have stopped running.
+                // A bench has no ceiling. It gets a change here only if there are no speeds to compare, as
+                // when it no longer runs.
                 ceiling_change: (shape.axis.is_some() || speed.is_none()).then_some(ceiling_change),
                 speed_ratio: speed.map(|(ratio, _)| six_digits(ratio)),
                 speed_change: speed.map(|(_, change)| change),
@@ -164,7 +167,7 @@ impl<'a> Pair<'a> {
         self.shapes().into_iter().map(compare).collect()
     }
 
-    /// What differs besides the card, in any cell that both sides have.
+    /// Lists the conditions other than the card that differ between the sides, in any cell that both have.
     pub fn differences(&self) -> Vec<&'static str> {
         type Differs = fn(&Row, &Row) -> bool;
         let checks: [(&str, Differs); 8] = [
@@ -214,7 +217,7 @@ fn bracket(capacity: &Capacity) -> Range {
 struct Speed {
     rate: f64,
     range: Range,
-    /// Whether the range is that of the timing's quartiles.
+    /// Whether the range comes from the timing's quartiles, and not from `ASSUMED_NOISE`.
     is_measured: bool,
 }
 
@@ -233,7 +236,8 @@ fn speed(finding: &Finding) -> Option<Speed> {
     })
 }
 
-/// The geometric mean of the ratios. A change counts only if every size shows it.
+/// Returns the geometric mean of the speed ratios, and the change. A change counts only if every compared
+/// size shows it.
 fn compare_speeds(base: &Cell, new: &Cell, threshold: f64) -> Option<(f64, Change)> {
     let [base, new] = [base, new].map(|cell| -> BTreeMap<_, _> {
         cell.search.probes.iter().filter_map(|probe| Some((probe.size, speed(&probe.finding)?))).collect()

@@ -6,11 +6,11 @@ use super::pool::Identity;
 use super::{Card, Pair};
 use crate::Error;
 
-/// This many pairs are always allowed, and so is one for each card.
+/// A comparison may have this many pairs, or as many pairs as both sides have cards if that is more.
 const FEW_PAIRS: usize = 100;
 
-/// Pairs each new card with the same card in `base`. Failing that, it takes the same card under other
-/// drivers, then the cards of the same name, and then the cards that found no partner either.
+/// Pairs each new card with the same card in `base`. Failing that, it pairs it with the same card under other
+/// drivers, then with the cards of the same name, and then with the base cards that have no partner either.
 pub fn pairs<'a>(base: &'a [Card], new: &'a [Card]) -> Result<Vec<Pair<'a>>, Error> {
     let likenesses: [fn(Identity) -> Identity; 3] =
         [|same| same, Identity::under_any_driver, |card| card.under_any_driver().of_any_size()];
@@ -32,7 +32,8 @@ pub fn pairs<'a>(base: &'a [Card], new: &'a [Card]) -> Result<Vec<Pair<'a>>, Err
 
     let paired: HashSet<usize> = partners.iter().copied().flatten().copied().collect();
     let unpaired: Vec<_> = (0..base.len()).filter(|at| !paired.contains(at)).collect();
-    // A software adapter's name changes with its driver, so one card left on each side is a pair too.
+    // A software adapter's name changes with its driver, so if just one card is left on each side, the two
+    // are paired.
     let strangers = partners.iter().filter(|partners| partners.is_empty()).count();
     let pair_anyway = strangers > 0 && (paired.is_empty() || (strangers, unpaired.len()) == (1, 1));
     if pair_anyway {

@@ -1,4 +1,4 @@
-//! The searches of any number of runs, as one answer for each card and workload.
+//! Pools the searches of any number of runs into one result for each card and workload.
 
 use std::cmp::Reverse;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::workload::Axis;
 
 /// One workload on one card.
 pub struct Cell {
-    /// The search that counts, and what it adds up to.
+    /// The search that is reported for this cell. `capacity` is its summary.
     pub search: Search,
     pub capacity: Capacity,
     /// The largest size that any run held at full speed.
@@ -21,9 +21,10 @@ pub struct Cell {
     pub reset_at: Option<u64>,
 }
 
-/// Adapters with one name, backend, driver and size of memory, under one process limit. A fleet's are one card.
+/// All adapters with the same name, backend, driver, memory size and process limit. The identical adapters of
+/// a fleet are therefore one card.
 pub struct Card {
-    /// A row of it, for the columns that describe the card.
+    /// One of the card's rows, kept for the columns that describe the card.
     pub row: Row,
     pub cells: IndexMap<Shape, Cell>,
 }
@@ -35,8 +36,9 @@ impl Cell {
         Self { most: capacity.full_speed_ceiling.unwrap_or(0), reset_at, capacity, search }
     }
 
-    /// Orders searches so that the one to report sorts first: one that had the adapter to itself, then the
-    /// lowest confirmed ceiling, or else the furthest that any got. A reset happens once, and confirms nothing.
+    /// Orders searches so that the one to report sorts first. A search that had the adapter to itself is
+    /// preferred. Next comes the lowest confirmed ceiling or, if none is confirmed, the largest size reached.
+    /// A reset is never repeated, so it does not confirm a ceiling.
     fn precedence(&self) -> impl Ord + use<'_> {
         let size = i128::from(self.capacity.full_speed_ceiling.unwrap_or(0));
         let is_open = self.capacity.bound == Some(Bound::AtLeast) || self.capacity.ends_in_reset();
@@ -56,14 +58,15 @@ impl Cell {
 }
 
 impl Card {
-    /// Reads result files and folders. Gives the cards, and what the user should be warned of.
+    /// Reads result files and folders. Returns the cards, and warnings for the user.
     pub fn read(paths: &[PathBuf]) -> Result<(Vec<Self>, Vec<String>), Error> {
         let mut searches = Searches::default();
         let warnings = read_all(paths, |row| searches.add(row))?;
         Ok((Self::pool(searches), warnings))
     }
 
-    /// GPUs come before software adapters, and the order does not depend on that of the rows.
+    /// Groups searches by card. GPUs come before software adapters, and the order does not depend on the
+    /// order of the rows.
     pub fn pool(searches: Searches) -> Vec<Self> {
         let mut cards = IndexMap::new();
         for search in searches.into_values() {
@@ -90,12 +93,13 @@ impl Card {
         Identity::of(&self.row)
     }
 
-    /// The heap, or on Metal, which names none, the recommended working set.
+    /// The size of the heap. Metal reports no heap, so there it is the recommended working set.
     pub fn memory_bytes(&self) -> Option<u64> {
         self.identity().sizes.0.0
     }
 
-    /// The ceiling of `memory`, or else the most bytes that any search held at full speed.
+    /// Returns the usable bytes, and whether that figure is exact. It is the ceiling of the `memory`
+    /// workload, or else the most bytes that any search held at full speed.
     pub fn usable(&self) -> Option<(u64, Bound)> {
         let held = |cell: &Cell| {
             let bytes = cell.capacity.at_full_speed.as_ref()?.finding.planned_bytes?;
@@ -106,13 +110,13 @@ impl Card {
         most.map(|(_, bytes, bound)| (bytes, bound))
     }
 
-    /// The cells that a search grew, and so not those of `bench`.
+    /// Returns the cells that come from a search along an axis, which leaves out those of `bench`.
     pub fn grown(&self) -> impl Iterator<Item = &Cell> + Clone {
         self.cells.values().filter(|cell| cell.capacity.shape.axis.is_some())
     }
 }
 
-/// What tells one card from another, in the order that tables list them.
+/// The fields that tell one card from another. Tables list cards in the order of this key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
     kind: AdapterKind,
@@ -144,7 +148,7 @@ impl Identity {
     }
 }
 
-/// For each workload that all `cards` have searched, the capacity of the one that holds least.
+/// For each workload that all `cards` have searched, returns the capacity of the card that holds the least.
 pub fn safe_on_all<'a>(cards: &[&'a Card]) -> Vec<&'a Capacity> {
     let least = |cell: &Cell| {
         let on_each =

@@ -15,7 +15,7 @@ use crate::status::{Stage, Status, may_be_reset, wgpu_blames_memory, word};
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
 pub const SCHEMA_VERSION: u32 = 1;
-/// Changes when the same adapter and shaders would give other figures.
+/// Changes when the same adapter and shaders would give different figures.
 pub const METHOD_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -41,19 +41,20 @@ pub struct Row {
 }
 
 impl Row {
-    /// This probe as its search knows it, for one that is resumed.
+    /// Converts this row to an `Attempt`, for a search that is being resumed.
     pub fn attempt(&self) -> Option<Attempt> {
         Some(self.finding.as_attempt(self.shape.split().1? / self.shape.step()))
     }
 
-    /// Whether this probe counts as a possible reset to a run with `probe_timeout`. A hang under a shorter
-    /// timeout does not, since by raising it the user says that the machine was only slow.
+    /// Whether a run with `probe_timeout` should treat this probe as a possible reset. A hang under a shorter
+    /// timeout is not one, because by raising the timeout the user says that the machine was only slow.
     pub fn may_be_reset(&self, probe_timeout: Duration) -> bool {
         let was_impatient = self.conditions.probe_timeout_s < probe_timeout.as_secs_f64();
         self.finding.may_be_reset() && !(self.finding.status == Status::Hung && was_impatient)
     }
 
-    /// Whether Metal's working set turned this size down. Metal refuses nothing, so that is a Mac's ceiling.
+    /// Whether this size was refused for exceeding Metal's recommended working set. Metal itself refuses no
+    /// allocation, so that limit is a Mac's ceiling.
     pub fn is_past_working_set(&self) -> bool {
         (self.device.backend, self.finding.status) == (Backend::Metal, Status::Budget)
             && self.conditions.budget_guard_bytes == self.memory.budget_bytes
@@ -91,7 +92,7 @@ impl DeviceInfo {
         }
     }
 
-    /// As an adapter does to `--adapter`.
+    /// Whether `selector` matches this device, by the same rules as `--adapter`.
     pub fn answers_to(&self, selector: &str) -> bool {
         let Self { adapter, adapter_index, vendor, driver, backend, .. } = self;
         Names { index: *adapter_index, name: adapter, vendor, driver, backend: *backend }.include(selector)
@@ -136,12 +137,13 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// In GFLOP/s or GB/s, whichever the workload is rated by.
+    /// The rate in GFLOP/s or GB/s, whichever the workload is rated by.
     pub fn rate(&self) -> Option<f64> {
         self.gflops.or(self.gbps)
     }
 
-    /// Method version 1 went on to verify a size that had spilled.
+    /// Whether the probe's results were verified. That can hold for a spill too, because method version 1
+    /// went on to verify a size that had spilled.
     pub fn is_verified(&self) -> bool {
         self.status == Status::Ok || self.evidence.is_some()
     }
@@ -153,7 +155,7 @@ impl Finding {
     }
 
     pub fn may_be_reset(&self) -> bool {
-        // A file without the column has only wgpu's message.
+        // If the file has no `out_of_memory` column, wgpu's message is the only evidence.
         let from_message = || self.detail.as_deref().is_some_and(wgpu_blames_memory);
         may_be_reset(self.status, self.stage, self.out_of_memory.unwrap_or_else(from_message))
     }
@@ -203,7 +205,7 @@ impl Finding {
     }
 }
 
-/// What the adapter allows a program.
+/// The limits that the adapter sets on a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub max_buffer_bytes: u64,
@@ -229,7 +231,7 @@ impl Limits {
     }
 }
 
-/// The limits in force, and what did the measuring.
+/// The limits that were in force, and the software that did the measuring.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
     pub shard_bytes: u64,
@@ -251,7 +253,7 @@ pub struct Conditions {
     pub os: String,
 }
 
-/// A driver's or a panic's words on one short line, without the paths that could name a user.
+/// Puts a driver's or a panic's message on one short line, and removes paths, which could name a user.
 fn publishable(detail: &str) -> String {
     let words =
         detail.split_whitespace().map(|word| if word.contains(['/', '\\']) { "[path]" } else { word });

@@ -17,14 +17,14 @@ pub struct Probe {
 /// What one run found for one workload on one device. A `bench` is a search with no axis and one size.
 #[derive(Clone, Debug)]
 pub struct Search {
-    /// The first row, whose shape has only the settings that were held fixed.
+    /// The search's first row. Its shape has only the settings that were held fixed.
     pub first: Row,
     pub probes: Vec<Probe>,
 }
 
 impl Search {
-    /// A search that was resumed under a higher cap ends under that one. One that shared its adapter for any
-    /// probe counts as shared.
+    /// Adds a probe. A search that was resumed under a higher cap records the higher cap. A search counts as
+    /// shared if any of its probes shared the adapter.
     fn add(&mut self, probe: Probe, conditions: &Conditions) {
         let Conditions { max_memory_bytes: cap, shared_adapter, .. } = &mut self.first.conditions;
         *cap = cap.zip(conditions.max_memory_bytes).map(|(earlier, later)| earlier.max(later));
@@ -33,7 +33,7 @@ impl Search {
     }
 }
 
-/// In the order that they began.
+/// Searches, in the order that they began.
 #[derive(Default)]
 pub struct Searches(IndexMap<(String, DeviceInfo, Shape), Search>);
 
@@ -46,7 +46,7 @@ impl Searches {
         let is_its_own = |first: &Row| {
             (&first.stamp.run_id, &first.device, &first.shape) == (&row.stamp.run_id, &row.device, &row.shape)
         };
-        // Most rows follow another of their search.
+        // Most rows belong to the same search as the row before them, so the last search is tried first.
         if let Some((_, search)) = self.0.last_mut().filter(|(_, search)| is_its_own(&search.first)) {
             return search.add(probe, &row.conditions);
         }

@@ -6,12 +6,12 @@ use crate::model::BLOCKS;
 use crate::status::word;
 use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
 
-/// A workload's settings. Those that its block has no use for are empty.
+/// A workload's settings. A setting that does not apply to the workload's block is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     pub workload: String,
     pub family: Option<String>,
-    /// Tells apart the configs in files of one name.
+    /// Tells apart different configs whose files have the same name.
     pub config_hash: Option<String>,
     pub pass: String,
     pub optimizer: Option<Optimizer>,

@@ -1,4 +1,4 @@
-//! Result files on disk.
+//! Tests of result files on disk.
 
 use std::path::Path;
 
@@ -70,7 +70,7 @@ fn many_writers_leave_one_header_and_every_row() {
 
 const RELEASED: &str = include_str!("../../tests/fixtures/results/schema-1.csv");
 
-/// A folder whose one file has these bytes.
+/// Creates a temporary folder with one file, which holds `bytes`.
 fn saved(bytes: impl AsRef<[u8]>) -> (tempfile::TempDir, std::path::PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("rows.csv");
@@ -167,7 +167,7 @@ fn every_column_is_documented() {
     }
 }
 
-/// A promise to users: the fixture never changes, and every later version reads all of it.
+/// This test keeps a promise to users: the fixture never changes, and every later version reads all of it.
 #[test]
 fn every_cell_of_a_file_of_schema_version_1_is_read() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/results/schema-1.csv");

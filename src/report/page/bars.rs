@@ -7,16 +7,16 @@ use crate::units::format_bytes;
 
 const BAR_HEIGHT: f64 = 13.0;
 const ROW_HEIGHT: f64 = 34.0;
-/// A narrower part has no room for its marker.
+/// A part of a bar that is narrower than this has no room for its marker.
 const MARKED_WIDTH: f64 = 11.0;
 
 pub struct Bar {
     pub label: String,
-    /// The same roles in every bar, and some bytes in each bar.
+    /// The bytes of each role. Every bar must list the same roles, and must have a total above zero.
     pub parts: [(&'static str, u64); SERIES],
 }
 
-/// The drawing and its height.
+/// Returns the drawing and its height.
 pub fn bars(bars: &[Bar]) -> (Markup, f64) {
     let used: Vec<_> = (0..SERIES).filter(|&role| bars.iter().any(|bar| bar.parts[role].1 > 0)).collect();
     let legend = TOP + ROW_HEIGHT * bars.len() as f64 + 12.0;

@@ -53,7 +53,7 @@ pub fn of(card: &Card, name: &str) -> Vec<Chart> {
     charts
 }
 
-/// A chart's title and its unit.
+/// Returns the title and the unit of the chart that this cell belongs in.
 fn group(Cell { capacity, .. }: &Cell) -> (&'static str, &'static str) {
     match (capacity.gflops, &capacity.shape.family, capacity.shape.pass.as_str()) {
         (None, ..) => ("Bandwidth against memory", "GB/s"),

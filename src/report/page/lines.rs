@@ -14,15 +14,15 @@ type Point = (f64, f64);
 
 pub struct Series {
     pub label: String,
-    /// From left to right, up to the ceiling. There must be one.
+    /// The points from left to right, up to the ceiling. There must be at least one.
     pub points: Vec<Point>,
-    /// Those beyond it that ran, but spilled.
+    /// The points beyond the ceiling that ran but spilled.
     pub spilled: Vec<Point>,
-    /// Whether the adapter set the ceiling.
+    /// Whether the adapter's own limit set the ceiling.
     pub is_exact: bool,
 }
 
-/// The drawing and its height. Each axis has a kind and a name.
+/// Returns the drawing and its height. `across` and `up` give each axis's kind of scale and its name.
 pub fn lines(series: &[Series], across: (ScaleKind, &str), up: (ScaleKind, &str)) -> (Markup, f64) {
     let points = || series.iter().flat_map(|series| series.points.iter().chain(&series.spilled));
     let xs = Scale::new(across.0, points().map(|point| point.0), (LEFT + 6.0, RIGHT));
@@ -61,12 +61,13 @@ pub fn lines(series: &[Series], across: (ScaleKind, &str), up: (ScaleKind, &str)
     (drawing, row(series.len() + key_count) + 4.0)
 }
 
-/// A wall, or an arrow where the search stopped before the adapter did.
+/// Marks the end of a line with a vertical bar, or with an arrow if the search stopped before the adapter's
+/// limit.
 fn ceiling((x, y): Point, is_exact: bool) -> Markup {
     html! { path.end d={ "M" (x) " " (y) (if is_exact { "m0-9v18" } else { "m6-4l5 4l-5 4" }) } {} }
 }
 
-/// What the marks in use mean, and how many lines that takes.
+/// Returns the legend for the marks in use, and the number of lines that it takes.
 fn keys(series: &[Series], top: f64) -> (Markup, usize) {
     type Key = (fn(&Series) -> bool, fn(f64) -> Markup, &'static str);
     let keys: [Key; 3] = [

@@ -15,13 +15,14 @@ use crate::results::Card;
 use crate::units::format_bytes;
 
 const PAGE_STYLE: &str = include_str!("page.css");
-/// Nothing in the page may run or be fetched, whatever a file's text holds.
+/// The content security policy, which keeps the page from running or fetching anything, whatever text a
+/// result file holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
-/// Every page of every release says this.
+/// Every release writes this sentence in its pages, and `is_ours` recognises a page by it.
 const SIGNATURE: &str = "Measured by vramceil.";
 
-/// Whether the start of a file is that of a page or a chart of ours.
+/// Whether a file that begins with `start` is a page or a chart that vramceil wrote.
 pub fn is_ours(start: &str) -> bool {
     let is_page = start.contains(POLICY) && start.contains(&format!("<p>{SIGNATURE}"));
     is_page || (start.starts_with("<svg class=\"chart\"") && start.contains("<rect class=\"paper\""))

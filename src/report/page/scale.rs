@@ -1,4 +1,4 @@
-//! From values to positions along an axis, and the round values to label.
+//! Maps values to positions along an axis, and picks the round values to label.
 
 use crate::units::{format_bytes, format_count};
 
@@ -6,17 +6,18 @@ const MOST_TICKS: f64 = 4.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ScaleKind {
-    /// Logarithmic.
+    /// A logarithmic scale.
     Bytes,
-    /// Logarithmic.
+    /// A logarithmic scale.
     Tokens,
-    /// Linear, from zero.
+    /// A linear scale from zero.
     Rate,
 }
 
 pub struct Scale {
     kind: ScaleKind,
-    /// The ends and the distance between ticks, as logarithms if the scale is logarithmic.
+    /// `least` and `most` are the ends of the axis, and `step` is the distance between ticks. All three are
+    /// logarithms if the scale is logarithmic.
     least: f64,
     most: f64,
     step: f64,
@@ -24,7 +25,7 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// There must be values, all above zero.
+    /// There must be at least one value, and all values must be above zero.
     pub fn new(kind: ScaleKind, values: impl Iterator<Item = f64>, pixels: (f64, f64)) -> Self {
         let (least, most) =
             values.fold((f64::MAX, 0.0_f64), |(least, most), value| (least.min(value), most.max(value)));
@@ -47,7 +48,7 @@ impl Scale {
         self.pixels.0 + (self.pixels.1 - self.pixels.0) * (value - self.least) / (self.most - self.least)
     }
 
-    /// Positions, and their labels.
+    /// Returns the position and the label of each tick.
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let count = ((self.most - self.least) / self.step + 1e-6).min(2.0 * MOST_TICKS) as u32;
         let tick = |number| {

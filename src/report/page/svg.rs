@@ -4,7 +4,8 @@ use maud::{Markup, PreEscaped, html};
 
 use crate::text::printable;
 
-/// Okabe and Ito's colours, which colour-blind readers can tell apart. Each also has a marker of its own.
+/// The charts' style sheet. It uses Okabe and Ito's colours, which colour-blind readers can tell apart. Each
+/// colour also has its own marker.
 pub const STYLE: &str = include_str!("chart.css");
 const MARKERS: [&str; SERIES] = [
     "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
@@ -23,7 +24,7 @@ pub const LINE_HEIGHT: f64 = 16.0;
 
 pub struct Chart {
     pub title: String,
-    /// The card.
+    /// The card's name.
     pub subtitle: String,
     pub height: f64,
     pub drawing: Markup,
@@ -60,13 +61,13 @@ impl Chart {
     }
 }
 
-/// SVG cannot wrap text.
+/// Cuts `text` to at most `most` characters, because SVG cannot wrap text.
 pub fn shortened(text: &str, most: usize) -> String {
     let text = printable(text);
     if text.chars().count() <= most { text } else { text.chars().take(most - 1).chain(['…']).collect() }
 }
 
-/// A coordinate, without the digits that no screen shows.
+/// Rounds a coordinate to a tenth of a pixel, as no screen shows more.
 pub fn px(value: f64) -> f64 {
     (10.0 * value).round() / 10.0
 }

@@ -1,4 +1,4 @@
-//! The bytes of a result file, with other runs kept out.
+//! Reads and writes the bytes of a result file, under a lock that keeps other runs out.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -10,10 +10,12 @@ use same_file::Handle;
 const LINE_BYTES: u64 = 16 * 1024;
 /// How every header that this program writes begins.
 const HEADER_START: &[u8] = b"schema_version,";
-/// A file system that gives its files no lasting identity would make every one seem replaced.
+/// The most times that a file is reopened because it seems to have been replaced. On a file system without
+/// stable file identities, every file would seem replaced every time.
 const MAX_REOPENINGS: usize = 8;
 
-/// On a file system without locks, appending alone keeps rows apart.
+/// A result file under an exclusive lock. On a file system without locks, only append mode keeps the rows of
+/// different runs apart.
 pub struct LockedFile<'a> {
     pub path: &'a Path,
     file: File,
@@ -25,7 +27,7 @@ impl<'a> LockedFile<'a> {
         loop {
             let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
             let _ = file.lock();
-            // The run that held the lock may have put a rewritten file in this one's place.
+            // The run that held the lock may have replaced this file with a rewritten one.
             if Handle::from_file(file.try_clone()?)? == Handle::from_path(path)?
                 || reopenings == MAX_REOPENINGS
             {
@@ -35,7 +37,7 @@ impl<'a> LockedFile<'a> {
         }
     }
 
-    /// Windows lets no other handle read a locked file.
+    /// Returns this handle, rewound for reading. Windows lets no other handle read a locked file.
     pub fn rewound(&self) -> io::Result<&File> {
         (&self.file).rewind().map(|()| &self.file)
     }
@@ -52,7 +54,7 @@ impl<'a> LockedFile<'a> {
         Ok(is_whole_file && (HEADER_START.starts_with(&line) || is_plain_header(&line)))
     }
 
-    /// The columns, if the first line is a header as this program spells one.
+    /// Returns the columns, if the first line is a header in the form that this program writes.
     pub fn plain_header(&self) -> io::Result<Option<Vec<String>>> {
         let line = self.first_line()?;
         let header =
@@ -62,7 +64,7 @@ impl<'a> LockedFile<'a> {
         Ok(columns.filter(|columns: &Vec<String>| !columns.iter().any(String::is_empty)))
     }
 
-    /// What follows the last line end.
+    /// Returns the bytes after the last newline.
     pub fn unended_line(&self) -> io::Result<Vec<u8>> {
         let mut tail = Vec::new();
         (&self.file).seek(SeekFrom::Start(self.file.metadata()?.len().saturating_sub(LINE_BYTES)))?;
@@ -70,7 +72,8 @@ impl<'a> LockedFile<'a> {
         Ok(tail.rsplit(|&byte| byte == b'\n').next().unwrap_or_default().into())
     }
 
-    /// Ends the last line if it is a whole row of `cell_count` cells. Otherwise removes it and gives it.
+    /// Repairs a last line that has no newline. A whole row of `cell_count` cells gets its newline. Anything
+    /// else is removed and returned.
     pub fn end_last_line(&self, cell_count: usize) -> io::Result<Option<String>> {
         let (length, unended) = (self.file.metadata()?.len(), &self.unended_line()?[..]);
         if unended.is_empty() {
@@ -79,7 +82,8 @@ impl<'a> LockedFile<'a> {
         let record =
             csv::ReaderBuilder::new().has_headers(false).from_reader(unended).into_byte_records().next();
         let is_whole = record.and_then(Result::ok).is_some_and(|cells| cells.len() == cell_count);
-        // An odd number of quotes would swallow the rows that follow.
+        // A line with an odd number of quotes is not whole, and its open quote would swallow the rows that
+        // follow.
         if is_whole && unended.iter().filter(|&&byte| byte == b'"').count() % 2 == 0 {
             return self.write_whole(b"\n").map(|()| None);
         }
@@ -107,7 +111,8 @@ impl<'a> LockedFile<'a> {
 }
 
 impl Drop for LockedFile<'_> {
-    /// Closing is not enough while a worker that is being started has a copy of the handle.
+    /// Unlocks explicitly. Closing the file would not release the lock while a worker that is being started
+    /// has a copy of the handle.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }

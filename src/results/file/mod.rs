@@ -1,4 +1,4 @@
-//! A result file that grows by whole rows, whoever wrote its earlier ones.
+//! A result file that grows by whole rows, whichever program or version wrote the earlier ones.
 
 mod locked;
 mod rewrite;
@@ -14,12 +14,12 @@ use crate::Error;
 
 pub struct ResultFile {
     pub path: PathBuf,
-    /// What opening it changed, for the user to know.
+    /// Notices for the user on what opening the file changed in it.
     pub notices: Vec<String>,
 }
 
 impl ResultFile {
-    /// Creates the file, or makes one that holds results ready for more. Any other file is left untouched.
+    /// Creates the file, or prepares an existing result file for more rows. Any other file is left untouched.
     pub fn open(path: &Path) -> Result<Self, Error> {
         if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return Err(Error::environment(
@@ -31,14 +31,15 @@ impl ResultFile {
         Ok(Self { path: path.into(), notices: prepare(&file)? })
     }
 
-    /// Creates a file in `folder`, and the folder too, named after the run.
+    /// Creates a file named after the run in `folder`, and creates the folder if it is missing.
     pub fn create_in(folder: &Path, run_id: &str) -> Result<Self, Error> {
         std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
         Self::open(&folder.join(format!("{run_id}.csv")))
     }
 
-    /// The row is on the disk when this returns. If it does not fit there, none of it is. The file is opened
-    /// anew for each row, because a run of another version may have rewritten it with other columns.
+    /// Appends a row, which is on the disk when this returns. If the disk has no room, no part of the row is
+    /// left. The file is opened anew for each row, because a run of another version may have rewritten it
+    /// with other columns.
     pub fn append(&self, row: &Row) -> Result<(), Error> {
         let unwritable = |error| unwritable(&self.path, &error);
         loop {
@@ -57,7 +58,8 @@ fn has_every_column(columns: &[String]) -> bool {
     fields(&Row::default()).keys().all(|name| columns.contains(name))
 }
 
-/// Leaves the file with one header that has all of our columns, and ending in a whole line.
+/// Makes the file have a single header with all of our columns, and end in a whole line. Returns notices of
+/// what it changed.
 fn prepare(file: &LockedFile) -> Result<Vec<String>, Error> {
     let (path, mut notices) = (file.path, Vec::new());
     let unwritable = |error| unwritable(path, &error);
@@ -71,7 +73,7 @@ fn prepare(file: &LockedFile) -> Result<Vec<String>, Error> {
         Error::input(cause, "nothing was changed; give --out a new file")
     })?;
     let plain_header = file.plain_header().map_err(unwritable)?;
-    // A short line that has its end is someone's note, and no row that was cut off.
+    // A short last line that ends in a newline is someone's note, and not a row that was cut off.
     let has_note = form.has_short_last_line && file.unended_line().map_err(unwritable)?.is_empty();
     let plain_header =
         plain_header.filter(|_| form.headers.len() == 1 && form.has_decimal_points && !has_note);
@@ -94,7 +96,8 @@ fn prepare(file: &LockedFile) -> Result<Vec<String>, Error> {
         notices.push(format!("{} ended in part of a row, which was removed: {part}", path.display()));
     }
     if !takes_our_rows {
-        // From a file of an earlier version every cell carries over. A spreadsheet's titles and formats do not.
+        // Every cell of a file from an earlier version carries over. A spreadsheet's titles and formats do
+        // not, so such a file's original is kept.
         let copy = rewrite::in_current_form(file, plain_header.is_none())?;
         notices.push(match copy {
             None => format!("{} is from an earlier version, so it was given the new columns", path.display()),

@@ -1,5 +1,5 @@
-//! Writing a file's rows again with this version's columns. The new file takes the old one's place in one
-//! step, so a kill at any moment leaves one or the other, whole.
+//! Rewrites a file's rows with this version's columns. The new file replaces the old one atomically, so a
+//! kill at any moment leaves one of the two, whole.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -13,10 +13,11 @@ use crate::results::Row;
 use crate::results::cells::{csv_header, csv_record};
 use crate::results::read::read_open;
 
-/// With `keeps_original`, gives the path of a copy of the file as it was.
+/// Rewrites the file. With `keeps_original`, it also saves a copy of the original and returns that copy's
+/// path.
 pub fn in_current_form(file: &LockedFile, keeps_original: bool) -> Result<Option<PathBuf>, Error> {
     let unwritable = |error| unwritable(file.path, &error);
-    // A symbolic link stays one.
+    // A symbolic link is resolved, so that its target is replaced and the link stays a link.
     let path = file.path.canonicalize().map_err(unwritable)?;
     let draft = beside(&path, ".part").map_err(unwritable)?;
     let mut writer = BufWriter::new(draft.as_file());
@@ -30,11 +31,12 @@ pub fn in_current_form(file: &LockedFile, keeps_original: bool) -> Result<Option
     written.and_then(|()| writer.into_inner()?.sync_all()).map_err(unwritable)?;
 
     let copy = keeps_original.then(|| keep_copy(file.rewound()?, &path)).transpose().map_err(unwritable)?;
-    // `persist` cannot replace a file that is open on Windows.
+    // This uses `rename`, because on Windows `persist` cannot replace a file that is open.
     let mut draft = draft.into_temp_path();
     std::fs::rename(&draft, &path).map_err(unwritable)?;
     draft.disable_cleanup(true);
-    // The rename must reach the disk before the rows that follow it. Windows cannot open a folder.
+    // The rename must reach the disk before the rows that follow it. Errors are ignored, because Windows
+    // cannot open a folder.
     let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
     Ok(copy)
 }
@@ -46,7 +48,8 @@ fn keep_copy(mut original: &File, path: &Path) -> io::Result<PathBuf> {
     Ok(copy.keep()?.1)
 }
 
-/// A new file in the folder of `path`, with its permissions and, where that is allowed, its owner.
+/// Creates a temporary file in the folder of `path`, with the same permissions and, if allowed, the same
+/// owner.
 fn beside(path: &Path, suffix: &str) -> io::Result<NamedTempFile> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     let prefix = format!("{}.", name.to_string_lossy());
@@ -58,7 +61,7 @@ fn beside(path: &Path, suffix: &str) -> io::Result<NamedTempFile> {
         let _ = fchown(&file, None, Some(original.gid()));
         let _ = fchown(&file, Some(original.uid()), None);
     }
-    // Some file systems have no permissions.
+    // An error is ignored, because some file systems have no permissions.
     let _ = file.as_file().set_permissions(original.permissions());
     Ok(file)
 }

@@ -1,4 +1,5 @@
-//! How a file was saved: where its header is, and what parts its lines, cells and decimals.
+//! Detects how a CSV file was saved: where its header is, its line ending, its delimiter and its decimal
+//! mark.
 
 use std::io::Read;
 
@@ -7,7 +8,7 @@ use csv::StringRecord;
 use super::number::decimal_mark;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// The ends of the names of the columns that hold fractions.
+/// The suffixes of the columns that hold fractional numbers.
 const FRACTIONAL: [&str; 4] = ["gflops", "gbps", "_s", "_share"];
 
 pub struct Dialect {
@@ -15,12 +16,12 @@ pub struct Dialect {
     pub line_end: u8,
     pub header_start: usize,
     lines_above: u64,
-    /// `None` if the first rows do not tell.
+    /// This is `None` if the first rows do not show which mark the file uses.
     pub decimal_mark: Option<char>,
 }
 
 impl Dialect {
-    /// From the start of a file. `None` if that has no header.
+    /// Detects the dialect from the start of a file. Returns `None` if there is no header in it.
     pub fn of(preview: &[u8]) -> Option<Self> {
         let line_end = if preview.contains(&b'\n') { b'\n' } else { b'\r' };
         let mut header_start = 0;
@@ -28,7 +29,8 @@ impl Dialect {
             for delimiter in DELIMITERS {
                 let dialect = Self { delimiter, line_end, header_start, lines_above, decimal_mark: None };
                 let cells = || dialect.reader(line).into_records().next()?.ok();
-                // The first test spares each line of another kind of file a parser of its own.
+                // Testing the length first avoids building a CSV parser for every short line of a file that
+                // holds no results.
                 if line.len() > "schema_version".len()
                     && cells().is_some_and(|cells| cells.len() > 1 && is_header(&cells))
                 {
@@ -46,7 +48,7 @@ impl Dialect {
         builder.terminator(csv::Terminator::Any(self.line_end)).from_reader(text)
     }
 
-    /// The line of the file on which the record that ended at `position` did.
+    /// Returns the file's line number for the record that ended at `position`.
     pub fn line_before(&self, position: &csv::Position) -> u64 {
         self.lines_above + if self.line_end == b'\n' { position.line() - 1 } else { position.record() }
     }
@@ -64,20 +66,20 @@ impl Dialect {
     }
 }
 
-/// Where a header has the columns that hold fractions.
+/// Returns the indices of the header's columns that hold fractional numbers.
 pub fn fractional_places(header: &StringRecord) -> Vec<usize> {
     let is_fractional = |&at: &usize| FRACTIONAL.iter().any(|end| column_name(&header[at]).ends_with(end));
     (0..header.len()).filter(is_fractional).collect()
 }
 
-/// The decimal mark that a row shows by itself. Rows that were added or joined later can have another one
-/// than the first rows of their file.
+/// Returns the decimal mark that a row's own numbers show. A row that was appended or joined later can have a
+/// different mark than the first rows of its file.
 pub fn row_mark(record: &StringRecord, fractional: &[usize]) -> Option<char> {
     let mut marks = fractional.iter().filter_map(|&at| decimal_mark(record.get(at)?.trim()));
     marks.next().filter(|&first| marks.all(|mark| mark == first))
 }
 
-/// A header's cell as this program spells it.
+/// Normalises a header's cell to the spelling that this program uses.
 pub fn column_name(cell: &str) -> String {
     cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_lowercase().replace([' ', '-'], "_")
 }

@@ -20,21 +20,21 @@ use crate::Error;
 use crate::text::decoded;
 use crate::units::{GIB, KIB, format_bytes};
 
-/// Some 1.4 million rows.
+/// This is enough for about 1.4 million rows.
 const MAX_FILE_BYTES: u64 = GIB;
-/// The header must begin within this much.
+/// The header must begin within this many bytes of the file's start.
 const PREVIEW_BYTES: u64 = 64 * KIB;
 const GIVE_RESULTS: &str = "give the CSV that `vramceil run` or --out wrote, which has a row for each probe";
 
 /// How a result file was saved.
 pub struct SavedForm {
-    /// Each distinct header, as its columns.
+    /// Each distinct header, as a list of its columns.
     pub headers: IndexSet<Vec<String>>,
     pub has_decimal_points: bool,
     pub has_short_last_line: bool,
 }
 
-/// Reads files, and the CSV files directly inside folders. Gives what the user should be warned of.
+/// Reads files, and the CSV files directly inside folders. Returns warnings for the user.
 pub fn read_all(paths: &[PathBuf], mut take: impl FnMut(Row)) -> Result<Vec<String>, Error> {
     let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
@@ -82,13 +82,13 @@ pub fn is_named_like_results(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv") || end.eq_ignore_ascii_case("tsv"))
 }
 
-/// Gives whether the file is a result file.
+/// Passes each row to `take`, and returns whether the file is a result file.
 fn read(path: &Path, take: &mut impl FnMut(Row), warnings: &mut Vec<String>) -> Result<bool, Error> {
     let file = File::open(path).map_err(|error| unreadable(path, error))?;
     Ok(read_open(path, &file, take, warnings)?.is_some())
 }
 
-/// Reads `file` from where it stands. `None` if it is no result file.
+/// Reads `file` from its current position. Returns `None` if it is not a result file.
 pub fn read_open(
     path: &Path,
     file: &File,
@@ -113,11 +113,12 @@ pub fn read_open(
     text.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview).map_err(|error| unreadable(path, error))?;
     let Some(dialect) = Dialect::of(&preview) else { return Ok(None) };
 
-    // With an end to the last line too, a record's line is always the one before the reader's.
+    // A line ending is appended, so that every record, even the last, is on the line before the reader's
+    // position.
     let rest =
         Cursor::new(&preview[dialect.header_start..]).chain(text).chain(Cursor::new([dialect.line_end]));
     let form = read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
-    // A pipe has no length to refuse it by beforehand.
+    // A pipe has no length to check beforehand, so its size is checked after reading.
     if bounded.limit() == 0 { Err(too_large()) } else { Ok(Some(form)) }
 }
 

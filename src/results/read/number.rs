@@ -15,7 +15,7 @@ pub enum NumberError {
     Ambiguous,
 }
 
-/// The decimal mark that this number shows its file to have, if it does.
+/// Returns the decimal mark that this number shows its file to use, or `None` if the number does not tell.
 pub fn decimal_mark(text: &str) -> Option<char> {
     let at = text.rfind(MARKS)?;
     let (before, mark, after) = (&text[..at], text.as_bytes()[at] as char, &text[at + 1..]);
@@ -27,7 +27,7 @@ pub fn decimal_mark(text: &str) -> Option<char> {
     (!(could_group && after.len() == 3 && is_digits(after))).then_some(mark)
 }
 
-/// The digits before and after the decimal mark, and the exponent.
+/// Splits a number into its digits before the decimal mark, its digits after it, and its exponent.
 fn parts(text: &str, file_mark: Option<char>) -> Result<(String, &str, i32), NumberError> {
     let mark = match decimal_mark(text).or(file_mark) {
         None if text.contains(MARKS) => return Err(NumberError::Ambiguous),
@@ -37,7 +37,8 @@ fn parts(text: &str, file_mark: Option<char>) -> Result<(String, &str, i32), Num
     let (integer, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
     let groups: Vec<&str> = integer.split(|c| MARKS.contains(&c) || SEPARATORS.contains(&c)).collect();
     let digits = groups.concat();
-    // A spreadsheet that took 14.3 for a date writes 14.03.2026.
+    // The last group must have three digits. That rejects 14.03.2026, which a spreadsheet writes when it
+    // takes 14.3 for a date.
     let is_grouped = groups.len() == 1 || groups[groups.len() - 1].len() == 3;
     let is_digits = digits.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
     match exponent.parse::<i16>() {
@@ -52,7 +53,7 @@ pub fn whole(text: &str, file_mark: Option<char>) -> Result<u64, NumberError> {
     if let Ok(number) = text.parse() {
         return Ok(number);
     }
-    // 1,024 can only be whole with a thousands separator, but 1,000 can be whole either way.
+    // 1,024 is a whole number only if the comma separates thousands, but 1,000 is whole in either reading.
     let other = if text.contains('.') { ',' } else { '.' };
     let (integer, fraction, exponent) = parts(text, file_mark.or((!text.ends_with("000")).then_some(other)))?;
     let length = usize::try_from(integer.len() as i32 + exponent).map_err(|_| NumberError::Fraction)?;

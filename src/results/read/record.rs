@@ -1,4 +1,4 @@
-//! From a line's cells to a row, whatever the order of the columns and the spelling of the values.
+//! Parses a line's cells into a row, whatever the order of the columns and the spelling of the values.
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,8 @@ use crate::text::abridged;
 
 /// The columns, in the order of a row's fields.
 static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| fields(&Row::default()).keys().cloned().collect());
-/// Without any of these, different searches could pass for one. The other columns may be missing.
+/// The columns that a file must have, because without any one of them different searches could be mistaken
+/// for one. The other columns may be missing.
 const REQUIRED: &str = "run_id adapter backend driver adapter_kind workload pass optimizer checkpoint dtype \
     attention causal activation axis batch seq hidden ffn heads kv_heads layers bytes status evidence stage";
 /// What R, pandas and spreadsheets write for an empty cell.
@@ -39,7 +40,7 @@ impl Problem {
     }
 }
 
-/// Where a file has each of `NAMES`.
+/// The position in a file's header of each column in `NAMES`.
 #[derive(Default)]
 pub struct Columns {
     places: Vec<Option<usize>>,
@@ -77,7 +78,8 @@ impl Columns {
         record.len() < self.least_cells
     }
 
-    /// The row, and whether its `flops` had lost digits. Spreadsheets do that to any number so long.
+    /// Returns the row, and whether its `flops` had lost digits. Spreadsheets drop digits from any number
+    /// that long.
     pub fn row(&self, record: &StringRecord, file_mark: Option<char>) -> Result<(Row, bool), Problem> {
         if record.iter().skip(self.most_cells).any(|cell| !cell.trim().is_empty()) {
             let cause = "the row has more cells than the header".into();
@@ -130,7 +132,7 @@ impl<'a> Cells<'a> {
         })
     }
 
-    /// `None` if the file lacks the column.
+    /// Returns the next cell without consuming it, or `None` if the file lacks that column.
     fn peek(&self) -> Option<&'a str> {
         self.places[self.taken].map(|place| self.record[place].trim())
     }
