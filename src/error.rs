@@ -1,4 +1,5 @@
-//! Why a request could not be carried out. Running out of memory is a result, not one of these.
+//! Why a request could not be carried out. When a probe runs out of memory, that is a result and not an
+//! error.
 
 /// An error whose message says what to do next.
 #[derive(Debug, thiserror::Error)]
@@ -10,7 +11,8 @@ pub enum Error {
     /// The machine cannot serve the request: no adapter, or a file that cannot be written.
     #[error("{0}")]
     Environment(String),
-    /// The adapter could not hold the workload, or computed it wrongly. [`Failure`](crate::Failure) tells which.
+    /// The adapter could not hold the workload, or computed it wrongly. [`Failure`](crate::Failure) tells
+    /// which.
     #[error("{0}")]
     Failed(String),
 }

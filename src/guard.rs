@@ -5,42 +5,49 @@ use crate::host;
 use crate::status::{Fault, Status};
 use crate::units::{GIB, MIB, format_bytes};
 
-/// The share of the host's free memory that a probe may plan, less what a worker itself needs.
+/// The share of the host's free memory that a probe may plan, before the worker's own needs are subtracted.
 const HOST_SHARE: f64 = 0.7;
-/// A Mac gets this share if that reaches Metal's working set, which is the only ceiling that it has.
+/// A Mac gets this larger share if it is enough to reach Metal's recommended working set, which is the only
+/// ceiling that a Mac has.
 const WORKING_SET_SHARE: f64 = 0.9;
 const WORKER_BYTES: u64 = 256 * MIB;
-/// How far past its heap a discrete card is grown: enough to see it spill, too little to fill the host.
+/// A search on a discrete card may plan this multiple of the heap. That is enough to see the card spill, and
+/// too little to fill the host.
 const PAST_HEAP: f64 = 1.25;
 const MAX_FLOOR_BYTES: u64 = 4 * GIB;
 
-/// The guard counts planned bytes, since some drivers keep buffers where no usage figure shows them.
+/// Limits on a probe's memory. They apply to planned bytes, because some drivers keep buffers where no usage
+/// figure shows them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Guard {
     pub max_memory_bytes: Option<u64>,
-    /// Set where the adapter's memory is the host's. Such a driver grants memory until the host dies.
+    /// The limit that protects the host. It is set if the adapter's memory is the host's, because such a
+    /// driver grants memory until the host dies, and also if a discrete card could spill more than the host
+    /// can take.
     pub host_guard_bytes: Option<u64>,
-    /// Set where the driver names a size but may never refuse what lies beyond it.
+    /// The limit for a driver that reports a memory size but may never refuse an allocation beyond it.
     pub budget_guard_bytes: Option<u64>,
-    /// The worker is stopped if the host's free memory falls below this. It is half of what the host's share
-    /// leaves, so only memory that was not planned for can bring that about.
+    /// The worker is stopped if the host's free memory falls below this. It is half of the free memory that
+    /// the host share leaves over, so only unplanned memory use can reach it.
     pub host_floor_bytes: u64,
 }
 
-/// The host's free memory as a search should count it, given what was free before the run. Linux keeps an
-/// integrated GPU's freed pages in a pool for reuse, and does not count them as available.
+/// Returns the free host memory that a search should assume. Linux keeps an integrated GPU's freed pages in a
+/// pool for reuse and does not count them as available, so for such a GPU the figure from before the run is
+/// used if it is higher.
 pub fn host_free_for_search(adapter: &Adapter, before_run_bytes: u64, now_bytes: u64) -> u64 {
     let is_pooled = adapter.kind == AdapterKind::Integrated && adapter.backend != Backend::Metal;
     if is_pooled { now_bytes.max(before_run_bytes) } else { now_bytes }
 }
 
 impl Guard {
-    /// The limits that hold if no flag sets any.
+    /// Returns the limits that apply when no flag sets any.
     pub fn new(adapter: &Adapter) -> Self {
         Self::on_host(adapter, host::free_bytes(), None)
     }
 
-    /// The limits on a host with `free_bytes`, of which the user may have chosen the share to take.
+    /// Returns the limits for a host with `free_bytes` free. `host_share` is the share of that to take, if
+    /// the user chose one.
     pub fn on_host(adapter: &Adapter, free_bytes: u64, host_share: Option<f64>) -> Self {
         let memory = adapter.memory;
         let spare_bytes = |share: f64| ((free_bytes as f64 * share) as u64).saturating_sub(WORKER_BYTES);
@@ -56,7 +63,7 @@ impl Guard {
         let host_guard_bytes = if adapter.uses_host_memory() {
             Some(spare_bytes + memory.carve_out_bytes.unwrap_or(0))
         } else {
-            // What a large card spills may be more than the host can take.
+            // A large card may spill more than the host can take.
             memory.heap_bytes.map(|heap| heap + spare_bytes).filter(|&bytes| Some(bytes) < budget_guard_bytes)
         };
         let host_floor_bytes = ((free_bytes as f64 * (1.0 - share) / 2.0) as u64).min(MAX_FLOOR_BYTES);
@@ -72,7 +79,7 @@ impl Guard {
         self.cap().map(|(bytes, _)| bytes)
     }
 
-    /// The tightest limit, and the word for it.
+    /// The tightest limit, and the status of a probe that exceeds it.
     fn cap(&self) -> Option<(u64, Status)> {
         let limits = [
             (self.max_memory_bytes, Status::MaxMemory),

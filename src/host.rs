@@ -2,8 +2,8 @@
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// What this process could still take before the host, or its container, runs out. If the
-/// host will not say, that is nothing.
+/// The bytes that this process could still take before the host, or its container, runs out. It is 0 if the
+/// host does not report its memory.
 pub fn free_bytes() -> u64 {
     let Ok(mut system) = System::new() else { return 0 };
     system.refresh_memory();

@@ -1,4 +1,4 @@
-//! Ctrl-C as a request to wind up, so that results are saved and shown.
+//! Treats Ctrl-C as a request to stop cleanly, so that the results so far are saved and shown.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// What a shell reports for a command that Ctrl-C ended.
+/// The exit code that a shell reports for a command that Ctrl-C ended.
 pub const EXIT_CODE: u8 = 130;
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -15,7 +15,8 @@ static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interrupted;
 
-/// If a handler cannot be set, its signal just ends the process, which loses no row either.
+/// Installs the signal handlers. If one cannot be set, its signal just ends the process, which does not lose
+/// any row either.
 pub fn install() {
     for signal in [SIGINT, SIGTERM] {
         let _ = flag::register(signal, REQUESTED.clone());

@@ -10,7 +10,7 @@ pub struct Quartiles {
 }
 
 impl Quartiles {
-    /// Interpolates between neighbouring samples. There must be at least one.
+    /// Computes the quartiles, interpolating between neighbouring samples. There must be at least one sample.
     pub fn of(samples: &[f64]) -> Self {
         let mut sorted = samples.to_vec();
         sorted.sort_by(f64::total_cmp);
@@ -28,8 +28,8 @@ impl Quartiles {
     }
 }
 
-/// A size up to `most` that fits while the next one does not; 0 if the first does not. A size that is
-/// given was tried, even if fitting is not monotonic.
+/// Returns a size up to `most` that fits while the next one does not, or 0 if size 1 does not fit. A size
+/// above 0 that it returns was really tried and did fit, even if `fits` is not monotonic.
 pub fn largest(most: u64, fits: impl Fn(u64) -> bool) -> u64 {
     // Doubling first keeps the sizes that are tried small, and so quick to plan.
     let (mut low, mut high) = (0, 1);
@@ -44,7 +44,7 @@ pub fn largest(most: u64, fits: impl Fn(u64) -> bool) -> u64 {
     low
 }
 
-/// A measured figure without the digits that mean nothing.
+/// Rounds a measured figure to six significant digits, as further digits mean nothing.
 pub fn six_digits(value: f64) -> f64 {
     format!("{value:.5e}").parse().unwrap_or(value)
 }

@@ -1,4 +1,4 @@
-//! How a probe can end, and where.
+//! The ways in which a probe can end, and the stages in which it can do so.
 
 use std::fmt;
 
@@ -52,13 +52,15 @@ impl Status {
         !matches!(self, Self::Ok | Self::Spill) && !self.is_our_limit()
     }
 
-    /// How often a probe must end this way before that is believed. Anyone can send a SIGKILL.
+    /// How many times a probe must end with this status before it is believed. A kill needs one more, because
+    /// any process can send a SIGKILL.
     pub fn tries_to_confirm(self) -> usize {
         if self == Self::Killed { 3 } else { 2 }
     }
 }
 
-/// What a worker is doing. It says so before it starts, so that a crash can be placed.
+/// What a worker is doing. The worker announces each stage before it starts, so that the parent knows in
+/// which one a crash happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -78,8 +80,9 @@ impl Stage {
     }
 }
 
-/// Whether a probe that ended so may have tripped a watchdog. Repeated resets can take a system down.
-/// wgpu also gives up a device whose driver refuses a pipeline or runs out of memory, and neither is a reset.
+/// Whether a probe that ended this way may have tripped a watchdog, which matters because repeated resets can
+/// take a system down. wgpu also reports a lost device when the driver refuses a pipeline or runs out of
+/// memory, and neither of those is a reset.
 pub fn may_be_reset(status: Status, stage: Option<Stage>, is_out_of_memory: bool) -> bool {
     let was_refused = matches!(stage, Some(Stage::Compile | Stage::Allocate));
     status == Status::Hung || (status == Status::DeviceLost && !was_refused && !is_out_of_memory)
@@ -100,7 +103,7 @@ pub struct Fault {
     pub granted_bytes: Option<u64>,
     /// After a spill, how fast the slow memory read.
     pub slowest_read_gbps: Option<f64>,
-    /// The driver reported a submit as done, and the submit did not run to its end.
+    /// The driver reported a submit as done, although the submit did not run to its end.
     pub is_dropped_submit: bool,
     /// The device was lost, and the driver said that it had run out of memory.
     pub is_out_of_memory: bool,

@@ -49,7 +49,8 @@ pub fn parse_percent(text: &str) -> Result<f64, String> {
     }
 }
 
-/// Reads the share of the host's free memory that a search may take. More would leave the system none.
+/// Reads the share of the host's free memory that a search may take. More than 95% would leave the system
+/// none.
 pub fn parse_host_share(text: &str) -> Result<f64, String> {
     let share = parse_percent(text).ok().filter(|share| (0.01..=0.95).contains(share));
     share.ok_or_else(|| "give a percentage from 1 to 95, such as 85%".into())
@@ -81,7 +82,8 @@ pub fn format_count(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
 
-/// A measured figure to three significant digits, or whole if it has more.
+/// Formats a measured figure to three significant digits, or as a whole number if it has more than three
+/// digits before the point.
 pub fn three_digits(value: f64) -> String {
     if value >= 99.95 || value <= 0.0 {
         return format_count(value.round() as u64);
