@@ -1,6 +1,6 @@
 //! vramceil as a contender. contender.py describes what it is told and answers.
 //!
-//! It makes its own inputs, and loading verifies a step against the f64 twins.
+//! It makes its own inputs, and loading verifies a step against the f64 references.
 
 use std::error::Error;
 use std::time::Instant;

@@ -66,8 +66,8 @@ impl Facts {
         let last = last_failure(matches)?;
         let (memory, evidence) = match last.meaning {
             Meaning::Failure(memory) | Meaning::Echo(memory) => (memory, FailureSign::Failure),
-            Meaning::Death => (Some(Memory::Host), FailureSign::Kill),
-            Meaning::Strain | Meaning::Detail => (Some(Memory::Host), FailureSign::Warnings),
+            Meaning::Kill => (Some(Memory::Host), FailureSign::Kill),
+            Meaning::Warning | Meaning::Detail => (Some(Memory::Host), FailureSign::Warnings),
         };
         let mut facts =
             Self { framework: last.framework, memory, evidence, found: facts_of(last, memory, matches) };
@@ -142,8 +142,8 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
     let rank = |found: &Match| match found.meaning {
         Meaning::Failure(_) => Some(4),
         Meaning::Echo(_) => Some(2 + u8::from(found.framework != Framework::Unknown)),
-        Meaning::Death => Some(1),
-        Meaning::Strain => is_warned.then_some(0),
+        Meaning::Kill => Some(1),
+        Meaning::Warning => is_warned.then_some(0),
         Meaning::Detail => None,
     };
     let ranked = matches.values().filter_map(|found| Some((rank(found)?, found)));
@@ -157,7 +157,7 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
         Meaning::Echo(Some(other)) => {
             other != memory && found.framework == Framework::Unknown && found.start >= end
         }
-        Meaning::Death => found.start >= (end.0, end.1 + SURVIVED_BYTES),
+        Meaning::Kill => found.start >= (end.0, end.1 + SURVIVED_BYTES),
         _ => false,
     };
     matches.values().filter(is_another).max_by_key(|found| found.start).or(Some(best))
@@ -167,16 +167,16 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
 /// cards.
 fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
     // JAX uses TensorFlow's allocator, and so prints the same messages.
-    let is_kin = |found: &Match| {
+    let is_same_framework = |found: &Match| {
         found.framework == last.framework
             || (last.framework, found.framework) == (Framework::Jax, Framework::Tensorflow)
     };
     let is_relevant = |found: &&Match| match found.meaning {
         // PyTorch puts all its figures in one message, so any earlier match belongs to another failure.
-        _ if found.framework == Framework::Pytorch => is_kin(found) && found.start >= last.start,
-        Meaning::Failure(its) | Meaning::Echo(its) => is_kin(found) && its == memory,
-        Meaning::Death | Meaning::Strain | Meaning::Detail => {
-            is_kin(found) || found.framework == Framework::Unknown
+        _ if found.framework == Framework::Pytorch => is_same_framework(found) && found.start >= last.start,
+        Meaning::Failure(its) | Meaning::Echo(its) => is_same_framework(found) && its == memory,
+        Meaning::Kill | Meaning::Warning | Meaning::Detail => {
+            is_same_framework(found) || found.framework == Framework::Unknown
         }
     };
     let relevant: Vec<_> = matches.values().filter(is_relevant).collect();

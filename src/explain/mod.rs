@@ -107,7 +107,7 @@ impl Explanation {
         if (is_about_room && !is_weight)
             || (given.known.model.is_some() && context.capacity_bytes.is_some() && cause != Cause::HostRam)
         {
-            explanation.go_on(setup, guess.as_ref(), context.capacity_bytes, given)?;
+            explanation.add_advice(setup, guess.as_ref(), context.capacity_bytes, given)?;
         }
         Ok(explanation)
     }
@@ -141,7 +141,7 @@ impl Explanation {
     }
 
     /// Adds the estimate that `fit` would give, or a note on the flags that are still needed for it.
-    fn go_on(
+    fn add_advice(
         &mut self,
         setup: Option<Setup>,
         guess: Option<&Guess>,

@@ -7,7 +7,7 @@ use crate::units::{MIB, format_count};
 use crate::workload::Workload;
 
 /// A size below this matches too many tensors to identify one.
-const TELLING_BYTES: u64 = 64 * MIB;
+const DISTINCTIVE_BYTES: u64 = 64 * MIB;
 /// PyTorch rounds a large request up to a multiple of this.
 const ROUNDING_BYTES: u64 = 2 * MIB;
 
@@ -63,7 +63,7 @@ impl Guess {
             None => {
                 let sizes = facts.requested_bytes().into_iter().chain(facts.bytes("warned"));
                 let weight = sizes
-                    .filter(|&bytes| bytes >= TELLING_BYTES)
+                    .filter(|&bytes| bytes >= DISTINCTIVE_BYTES)
                     .find_map(|bytes| Self::of_weight(bytes, &models));
                 let of_batch = facts
                     .requested_bytes()
@@ -160,7 +160,7 @@ impl Guess {
     /// Infers the batch from a size alone, which needs the model to be known. It picks the smallest batch
     /// that explains the size.
     fn of_size(bytes: u64, known: Known) -> Option<Self> {
-        let model = known.model.filter(|_| bytes >= TELLING_BYTES)?;
+        let model = known.model.filter(|_| bytes >= DISTINCTIVE_BYTES)?;
         let seq = known.seq.unwrap_or(positions(model));
         let per_token = [
             (TensorKind::Logits, if model.causal { vocab(model) } else { 0 }),

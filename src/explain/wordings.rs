@@ -32,10 +32,10 @@ pub enum Meaning {
     /// Like `Failure`, but the message is vague, or is one that can follow a failure of any kind.
     Echo(Option<Memory>),
     /// The process was killed or stopped, which does not prove that memory ran out.
-    Death,
+    Kill,
     /// A large allocation on the host succeeded. That suggests a failure only if the log also warns of a
     /// large allocation.
-    Strain,
+    Warning,
     /// An extra fact. It is used only with a failure of the same framework, or with any failure if its own
     /// framework is `Unknown`.
     Detail,
@@ -110,8 +110,8 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Unknown, ECHO, r"OutOfMemoryError: Allocation on device|CUDA_ERROR_OUT_OF_MEMORY|CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|ERROR_OUT_OF_DEVICE_MEMORY"),
     (Unknown, HOST_ECHO, r#"[Oo]ut of memory: Kill(?:ed)? process|OOMKilled(?:[^":]|"?:true)|oom[-_]kill(?:er|event|:)|crashed after using all available RAM"#),
     (Unknown, HOST_ECHO, r"std::bad_alloc|Cannot allocate memory|WinError 1455|;MemoryError"),
-    (Unknown, Meaning::Death, r"Killed[^a-z\x22]|\dKilled|zsh:killed|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
-    (Unknown, Meaning::Strain, r"tcmalloc: large alloc \d+ bytes"),
+    (Unknown, Meaning::Kill, r"Killed[^a-z\x22]|\dKilled|zsh:killed|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
+    (Unknown, Meaning::Warning, r"tcmalloc: large alloc \d+ bytes"),
 
     (Unknown, DETAIL, r"Allocation of {warned} exceeds 10% of (?:free)? system memory"),
     (Unknown, DETAIL, r"(?<loading>)(?:in _apply[^_]|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model)"),

@@ -213,8 +213,7 @@ fn was_killed(_: ExitStatus) -> bool {
 mod tests {
     use super::*;
 
-    const PATIENT: Timeouts =
-        Timeouts { silence: Duration::from_secs(3), time_left: None, host_floor_bytes: 0 };
+    const LONG: Timeouts = Timeouts { silence: Duration::from_secs(3), time_left: None, host_floor_bytes: 0 };
 
     fn stop(timeouts: Timeouts, stage: Stage, silent_seconds: u64) -> Option<Status> {
         let silent_for = Duration::from_secs(silent_seconds);
@@ -223,17 +222,17 @@ mod tests {
 
     #[test]
     fn silence_is_a_hang_except_from_a_compiler() {
-        assert_eq!(stop(PATIENT, Stage::Fill, 2), None);
-        assert_eq!(stop(PATIENT, Stage::Fill, 4), Some(Status::Hung));
-        assert_eq!(stop(PATIENT, Stage::Compile, 4), None);
-        assert_eq!(stop(PATIENT, Stage::Compile, 121), Some(Status::Hung));
+        assert_eq!(stop(LONG, Stage::Fill, 2), None);
+        assert_eq!(stop(LONG, Stage::Fill, 4), Some(Status::Hung));
+        assert_eq!(stop(LONG, Stage::Compile, 4), None);
+        assert_eq!(stop(LONG, Stage::Compile, 121), Some(Status::Hung));
     }
 
     #[test]
     fn a_live_worker_is_stopped_by_the_deadline_and_by_the_hosts_memory() {
-        let late = Timeouts { time_left: Some(Duration::ZERO), ..PATIENT };
+        let late = Timeouts { time_left: Some(Duration::ZERO), ..LONG };
         assert_eq!(stop(late, Stage::Time, 0), Some(Status::TimeLimit));
-        let short = Timeouts { host_floor_bytes: u64::MAX, ..PATIENT };
+        let short = Timeouts { host_floor_bytes: u64::MAX, ..LONG };
         assert_eq!(stop(short, Stage::Fill, 0), Some(Status::HostGuard));
     }
 }

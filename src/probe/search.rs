@@ -97,7 +97,7 @@ fn climb(sizes: &SearchSizes, low: u64) -> u64 {
         return low + 1;
     }
     let doubled = if low == 0 { sizes.first } else { 2 * low };
-    sizes.landings.iter().copied().filter(|&landing| landing > low).fold(doubled.min(sizes.last), u64::min)
+    sizes.required.iter().copied().filter(|&size| size > low).fold(doubled.min(sizes.last), u64::min)
 }
 
 /// Uses the bytes granted in the latest refusal to guess the next size: first the size that should fit in

@@ -26,7 +26,7 @@ pub struct SearchSizes {
     /// The size at which the search starts.
     pub first: u64,
     /// Sizes that the search must probe before it doubles past them.
-    pub landings: Vec<u64>,
+    pub required: Vec<u64>,
     /// The largest size that our own limits allow; 0 if there is none.
     pub last: u64,
 }
@@ -34,7 +34,7 @@ pub struct SearchSizes {
 impl SearchSizes {
     pub fn new(growth: Growth, adapter: &Adapter, shard_bytes: Option<u64>, guard: Guard) -> Self {
         let limits = BufferLimits::new(adapter, shard_bytes);
-        let mut sizes = Self { growth, limits, guard, first: 1, landings: Vec::new(), last: 0 };
+        let mut sizes = Self { growth, limits, guard, first: 1, required: Vec::new(), last: 0 };
         sizes.last = sizes.largest_within(guard.cap_bytes().unwrap_or(u64::MAX));
         let large_enough = (sizes.largest_within(START_BYTES - 1) + 1).next_power_of_two();
         // A model's weights alone exceed `START_BYTES`, but a handful of tokens is not worth a probe.
@@ -46,7 +46,7 @@ impl SearchSizes {
             let size = |(bytes, share): (Option<u64>, f64)| {
                 Some(sizes.largest_within((bytes? as f64 * share) as u64))
             };
-            sizes.landings = marks.into_iter().filter_map(size).collect();
+            sizes.required = marks.into_iter().filter_map(size).collect();
         }
         sizes
     }

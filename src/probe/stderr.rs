@@ -13,7 +13,7 @@ pub struct DriverOutput {
 
 impl DriverOutput {
     pub fn of(lines: impl Iterator<Item = String>) -> Self {
-        lines.filter(|line| is_telling(line)).fold(Self::default(), |output, line| Self {
+        lines.filter(|line| is_informative(line)).fold(Self::default(), |output, line| Self {
             is_out_of_memory: output.is_out_of_memory || line.contains(RADV_OUT_OF_MEMORY),
             last_line: Some(line),
         })
@@ -35,7 +35,7 @@ impl DriverOutput {
 }
 
 /// Whether a line may explain a failure. The remarks that Mesa and Rust print in any headless process do not.
-fn is_telling(line: &str) -> bool {
+fn is_informative(line: &str) -> bool {
     !line.trim().is_empty() && !line.contains("XDG_RUNTIME_DIR") && !line.contains("RUST_BACKTRACE")
 }
 

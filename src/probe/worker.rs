@@ -21,7 +21,7 @@ const HEARTBEAT: Duration = Duration::from_millis(50);
 
 /// Answers requests from standard input until it closes.
 pub fn serve() {
-    become_expendable();
+    prefer_for_oom_kill();
     gpu::keep_driver_log();
     // A panic is sent to the parent as a fault, so it need not be printed too.
     std::panic::set_hook(Box::new(|_| ()));
@@ -92,7 +92,7 @@ fn exit_at_once() -> ! {
 }
 
 /// Makes this process the OOM killer's first choice, and keeps a crash from dumping gigabytes of core.
-fn become_expendable() {
+fn prefer_for_oom_kill() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, setrlimit};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Sheet, heads, words};
+use super::{Sheet, headers, words};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::guard::Guard;
 use crate::results::{DeviceInfo, Limits};
@@ -40,7 +40,7 @@ impl AdapterRow {
             guard.map_or("until the driver refuses".into(), |bytes| format!("up to {}", format_bytes(bytes)));
         Sheet {
             title: format!("{}: {}", self.device.adapter_index, words::device(&self.device)),
-            header: heads(&["heap", "budget", "in use", "unified", "buffer", "binding", "subgroup", "f16"]),
+            header: headers(&["heap", "budget", "in use", "unified", "buffer", "binding", "subgroup", "f16"]),
             by_card: false,
             figures: Vec::new(),
             rows: vec![vec![

@@ -1,6 +1,6 @@
 //! What `fit` and `explain` print.
 
-use super::{Sheet, heads};
+use super::{Sheet, headers};
 use crate::explain::{Explanation, Framework};
 use crate::fit::{Advice, BatchLimit, Fit, Runtime, Verdict};
 use crate::graph::ROLE_NAMES;
@@ -63,7 +63,7 @@ fn verdict(fit: &Fit) -> Sheet {
     }));
     Sheet {
         title: format!("{said}. {} in {runtime}: {}.", fit.workload, fit.setup.settings().join(", ")),
-        header: heads(&["memory", "size", ""]),
+        header: headers(&["memory", "size", ""]),
         figures: vec![1],
         by_card: false,
         rows: roles.chain(totals).map(row).collect(),
@@ -92,7 +92,7 @@ fn advice(fit: &Fit) -> Option<Sheet> {
     ];
     (!fit.advice.is_empty()).then(|| Sheet {
         title: "Each of these fits, gentlest first:".into(),
-        header: heads(&["change", "tensors", if is_pytorch { "in transformers" } else { "" }]),
+        header: headers(&["change", "tensors", if is_pytorch { "in transformers" } else { "" }]),
         figures: vec![1],
         by_card: false,
         rows: fit.advice.iter().map(row).collect(),
@@ -112,7 +112,7 @@ fn table(fit: &Fit) -> Option<Sheet> {
     notes.extend(own_limit.map(|limit| format!("≥ More may fit. At one more, {limit}.")));
     Some(Sheet {
         title: "With the other settings as they are:".into(),
-        header: heads(&["seq", "largest batch"]),
+        header: headers(&["seq", "largest batch"]),
         figures: vec![0, 1],
         by_card: false,
         rows: shown.map(row).collect(),
@@ -144,7 +144,7 @@ pub fn explanation(explanation: &Explanation) -> Vec<Sheet> {
         facts.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect();
     let sheet = Sheet {
         title: explanation.summary.clone(),
-        header: if rows.is_empty() { Vec::new() } else { heads(&["from the log", ""]) },
+        header: if rows.is_empty() { Vec::new() } else { headers(&["from the log", ""]) },
         notes: explanation.notes.clone(),
         rows,
         ..Sheet::default()

@@ -1,6 +1,6 @@
 //! What `bench` prints.
 
-use super::{Labels, Sheet, heads, words};
+use super::{Labels, Sheet, headers, words};
 use crate::graph::Footprint;
 use crate::results::Row;
 use crate::status::{Status, word};
@@ -26,7 +26,7 @@ pub fn bench(row: &Row) -> Sheet {
     notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
     Sheet {
         title: words::device(&row.device),
-        header: heads(&["workload", "status", "memory", "step", "speed", "peak", "tokens/s"]),
+        header: headers(&["workload", "status", "memory", "step", "speed", "peak", "tokens/s"]),
         by_card: false,
         figures: vec![2, 3, 4, 5, 6],
         rows: vec![vec![

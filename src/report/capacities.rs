@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Labels, Sheet, heads, words};
+use super::{Labels, Sheet, headers, words};
 use crate::results::{Bound, Capacity, Evidence, Finding};
 use crate::status::{Stage, Status, word};
 use crate::units::{format_bytes, three_digits};
@@ -16,7 +16,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
     let (first, labels) = (&searches[0], Labels::new(searches.iter().map(|search| &search.shape)));
     let mut sheet = Sheet {
         title: words::device(&first.device),
-        header: heads(&["workload", "axis", "ceiling", "memory", "speed", "peak", "stopped by"]),
+        header: headers(&["workload", "axis", "ceiling", "memory", "speed", "peak", "stopped by"]),
         figures: vec![2, 3, 4, 5],
         by_card: false,
         rows: searches.iter().map(|search| capacity_cells(search, &labels)).collect(),
@@ -31,7 +31,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
     if let ([(name, _)], true) = (&labels.varying(&first.shape)[..], searches.iter().all(is_alike)) {
         sheet.title = format!("{}: {}", words::workload(&first.shape), sheet.title);
         let largest = format!("largest {}", word(&first.shape.axis));
-        sheet.header = heads(&[name, &largest, "tokens/s", "memory", "speed", "peak", "stopped by"]);
+        sheet.header = headers(&[name, &largest, "tokens/s", "memory", "speed", "peak", "stopped by"]);
         sheet.figures = vec![0, 1, 2, 3, 4, 5];
         for (row, search) in sheet.rows.iter_mut().zip(searches) {
             let tokens_per_s = at_full_speed(search).and_then(|found| found.tokens_per_s);

@@ -1,7 +1,7 @@
 //! What `compare` prints.
 
 use super::matrix::description;
-use super::{Labels, Sheet, heads, words};
+use super::{Labels, Sheet, headers, words};
 use crate::results::{Card, Change, Comparison, Pair, RatioBound};
 use crate::stats::six_digits;
 use crate::status::word;
@@ -56,7 +56,7 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
             (base, new) if base == new => base,
             (base, new) => format!("{base} against {new}"),
         },
-        header: heads(&["workload", "base", "new", "ceiling", "speed"]),
+        header: headers(&["workload", "base", "new", "ceiling", "speed"]),
         figures: vec![1, 2],
         by_card: false,
         rows: comparisons.iter().map(cells).collect(),

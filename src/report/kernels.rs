@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Sheet, heads};
+use super::{Sheet, headers};
 use crate::graph::Definition;
 use crate::kernels::Variant;
 
@@ -32,7 +32,7 @@ impl KernelRow {
 pub fn kernels(rows: &[KernelRow]) -> Sheet {
     let by_name: IndexMap<_, _> = rows.iter().map(|row| (&row.kernel, &row.needs)).collect();
     Sheet {
-        header: heads(&["kernel", "needs"]),
+        header: headers(&["kernel", "needs"]),
         rows: by_name
             .into_iter()
             .map(|(name, needs)| vec![name.clone(), needs.clone().unwrap_or_default()])

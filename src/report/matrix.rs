@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::capacities::{at_full_speed, marks};
 use super::labels::card_names;
-use super::{Labels, Sheet, heads, words};
+use super::{Labels, Sheet, headers, words};
 use crate::results::{Capacity, Card, Cell, Evidence, Shape, safe_on_all};
 use crate::status::word;
 use crate::units::{format_bytes, three_digits};
@@ -54,7 +54,7 @@ impl<'a> CardTable<'a> {
         let kind = if self.cards[0].is_software() { "software adapters, which are not GPUs" } else { "GPUs" };
         Sheet {
             title: format!("{title} {kind}"),
-            header: [heads(&["workload", second.0]), self.names.clone()].concat(),
+            header: [headers(&["workload", second.0]), self.names.clone()].concat(),
             figures: (2..2 + self.cards.len()).collect(),
             by_card: true,
             rows: self.shapes.iter().map(row).collect(),

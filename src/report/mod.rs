@@ -26,7 +26,7 @@ use labels::Labels;
 pub use matrix::matrix;
 pub use ops::{OpRow, ops};
 pub use page::{chart_files, is_ours, page};
-use sheet::{Sheet, heads};
+use sheet::{Sheet, headers};
 pub use verify::{VerifyRow, verdicts};
 
 use crate::results::cells::{csv_header, csv_record};

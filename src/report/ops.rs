@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Sheet, heads, words};
+use super::{Sheet, headers, words};
 use crate::measure::OpTime;
 use crate::results::DeviceInfo;
 use crate::units::format_ns;
@@ -32,7 +32,7 @@ pub fn ops(rows: &[OpRow]) -> Sheet {
     };
     Sheet {
         title: format!("By op, {}", rows[0].device.label()),
-        header: heads(&["op", "shape", "count", "time", "share", "speed"]),
+        header: headers(&["op", "shape", "count", "time", "share", "speed"]),
         by_card: false,
         figures: vec![2, 3, 4, 5],
         rows: rows.iter().map(cells).collect(),

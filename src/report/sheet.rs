@@ -25,7 +25,7 @@ pub struct Sheet {
     pub notes: Vec<String>,
 }
 
-pub fn heads(names: &[&str]) -> Vec<String> {
+pub fn headers(names: &[&str]) -> Vec<String> {
     names.iter().map(ToString::to_string).collect()
 }
 
@@ -150,7 +150,7 @@ mod tests {
     #[test]
     fn a_drivers_text_stays_text() {
         let rows = vec![vec!["a|b <i>_x_ driver_oom\u{1b}[2J".to_string()]];
-        let sheet = Sheet { title: "[t](u)".into(), header: heads(&["name"]), rows, ..Sheet::default() };
+        let sheet = Sheet { title: "[t](u)".into(), header: headers(&["name"]), rows, ..Sheet::default() };
         assert!(sheet.markdown().contains(r"a\|b \<i\>\_x\_ driver_oom \[2J"), "{}", sheet.markdown());
         assert!(sheet.markdown().starts_with(r"**\[t\](u)**"));
         assert!(!sheet.terminal().contains('\u{1b}'));

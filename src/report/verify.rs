@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Sheet, heads, words};
+use super::{Sheet, headers, words};
 use crate::results::DeviceInfo;
 use crate::status::{Status, word};
 
@@ -61,7 +61,7 @@ fn by_kernel(verdicts: &[VerifyRow]) -> Sheet {
     let legend = "Errors are against f64, as a share of what is allowed.".to_string();
     Sheet {
         title: words::device(&verdicts[0].device),
-        header: heads(&["kernel", "cases", "worst error", "status"]),
+        header: headers(&["kernel", "cases", "worst error", "status"]),
         by_card: false,
         figures: vec![1, 2],
         rows: verdicts.chunk_by(|a, b| a.kernel == b.kernel).map(cells).collect(),
@@ -80,7 +80,7 @@ fn by_tensor(verdicts: &[VerifyRow]) -> Sheet {
     };
     Sheet {
         title: format!("{}, {}", verdicts[0].case, verdicts[0].device.label()),
-        header: heads(&["tensor", "error", "of allowed", "status"]),
+        header: headers(&["tensor", "error", "of allowed", "status"]),
         by_card: false,
         figures: vec![1, 2],
         rows: verdicts.iter().map(cells).collect(),

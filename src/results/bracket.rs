@@ -7,7 +7,7 @@ use crate::probe::{is_narrow, stops};
 use crate::status::Status;
 
 /// Method version 1 narrowed a spill to one part in this many.
-const FIRST_SPILL_PRECISION: u64 = 10;
+const METHOD_1_SPILL_PRECISION: u64 = 10;
 
 /// A sort key that orders probes by size. Of two probes at one size, the slower one sorts last.
 pub fn by_size(probe: &&Probe) -> impl Ord + use<> {
@@ -87,6 +87,6 @@ impl<'a> Bracket<'a> {
         let (low, high) = (self.full_speed.map_or(0, |probe| probe.size) / step, stop.size / step);
         let is_first_method = self.search.probes.iter().all(|probe| probe.finding.attempt.is_none());
         is_narrow(low, high, status)
-            || (is_first_method && status == Status::Spill && high - low <= low / FIRST_SPILL_PRECISION)
+            || (is_first_method && status == Status::Spill && high - low <= low / METHOD_1_SPILL_PRECISION)
     }
 }

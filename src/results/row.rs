@@ -49,8 +49,8 @@ impl Row {
     /// Whether a run with `probe_timeout` should treat this probe as a possible reset. A hang under a shorter
     /// timeout is not one, because by raising the timeout the user says that the machine was only slow.
     pub fn may_be_reset(&self, probe_timeout: Duration) -> bool {
-        let was_impatient = self.conditions.probe_timeout_s < probe_timeout.as_secs_f64();
-        self.finding.may_be_reset() && !(self.finding.status == Status::Hung && was_impatient)
+        let had_shorter_timeout = self.conditions.probe_timeout_s < probe_timeout.as_secs_f64();
+        self.finding.may_be_reset() && !(self.finding.status == Status::Hung && had_shorter_timeout)
     }
 
     /// Whether this size was refused for exceeding Metal's recommended working set. Metal itself refuses no

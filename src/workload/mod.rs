@@ -77,7 +77,7 @@ pub enum Activation {
     GeluTanh,
     /// max(x, 0)
     Relu,
-    /// A SiLU gate with a third matrix, as in Llama (ffn only)
+    /// A SiLU gate with a third matrix, as in Llama (not for gelu)
     Swiglu,
 }
 

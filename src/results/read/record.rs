@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use csv::StringRecord;
-use serde::de::value::Error as Complaint;
+use serde::de::value::Error as CellError;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
 use super::dialect::{column_name, fractional_places, row_mark};
@@ -146,7 +146,7 @@ impl<'a> Cells<'a> {
     fn number<T: Default>(
         &mut self,
         read: fn(&str, Option<char>) -> Result<T, NumberError>,
-    ) -> Result<T, Complaint> {
+    ) -> Result<T, CellError> {
         let Some(cell) = self.take() else { return Ok(T::default()) };
         read(cell, self.decimal_mark)
             .map_err(|flaw| de::Error::custom(format_args!("`{}` {flaw}", abridged(cell))))
@@ -154,21 +154,21 @@ impl<'a> Cells<'a> {
 }
 
 impl<'a> Deserializer<'a> for &mut Cells<'a> {
-    type Error = Complaint;
+    type Error = CellError;
 
-    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Complaint> {
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CellError> {
         visitor.visit_u64(self.number(number::whole)?)
     }
 
-    fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Complaint> {
+    fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CellError> {
         visitor.visit_f64(self.number(number::real)?)
     }
 
-    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Complaint> {
+    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CellError> {
         visitor.visit_str(unprotect(self.take().unwrap_or_default()))
     }
 
-    fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Complaint> {
+    fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CellError> {
         let word = self.take().unwrap_or(FALSE[0]).to_lowercase();
         match (TRUE.contains(&word.as_str()), FALSE.contains(&word.as_str())) {
             (false, false) => {
@@ -183,7 +183,7 @@ impl<'a> Deserializer<'a> for &mut Cells<'a> {
         _: &str,
         words: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Complaint> {
+    ) -> Result<V::Value, CellError> {
         let cell = self.take().unwrap_or_default();
         match words.iter().find(|word| word.eq_ignore_ascii_case(cell)) {
             Some(word) => visitor.visit_enum(word.into_deserializer()),
@@ -193,7 +193,7 @@ impl<'a> Deserializer<'a> for &mut Cells<'a> {
         }
     }
 
-    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Complaint> {
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, CellError> {
         let cell = self.peek().unwrap_or_default();
         let is_lost = NAMES[self.taken] == "flops"
             && number::whole(cell, self.decimal_mark) == Err(NumberError::LostDigits);
@@ -210,7 +210,7 @@ impl<'a> Deserializer<'a> for &mut Cells<'a> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Complaint> {
+    ) -> Result<V::Value, CellError> {
         visitor.visit_seq(self)
     }
 
@@ -222,12 +222,12 @@ impl<'a> Deserializer<'a> for &mut Cells<'a> {
 }
 
 impl<'a> de::SeqAccess<'a> for Cells<'a> {
-    type Error = Complaint;
+    type Error = CellError;
 
     fn next_element_seed<T: de::DeserializeSeed<'a>>(
         &mut self,
         seed: T,
-    ) -> Result<Option<T::Value>, Complaint> {
+    ) -> Result<Option<T::Value>, CellError> {
         seed.deserialize(self).map(Some)
     }
 }
