@@ -138,7 +138,7 @@ fn a_damaged_tuning_cache_is_rebuilt() {
 fn verify_reports_each_case() {
     let verdicts = rows(&mut vramceil("verify --kernel stream-256x16"));
     let has_f16 = rows(&mut vramceil("adapters"))[0]["f16"] == true;
-    assert_eq!(verdicts.len(), if has_f16 { 10 } else { 7 });
+    assert_eq!(verdicts.len(), if has_f16 { 29 } else { 20 });
     assert!(
         verdicts
             .iter()

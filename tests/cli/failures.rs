@@ -95,7 +95,7 @@ fn a_device_that_radv_loses_for_want_of_memory_is_narrowed_and_caps_no_later_sea
 fn a_refused_pipeline_leaves_the_later_kernels_to_be_verified() {
     let words = "verify --kernel stream-256x16+stream-128x8 --format json";
     let verdicts = run(&mut on_card(words, 0, "refuse-kernel"), 1).json();
-    let of_gelu = verdicts.iter().filter(|verdict| verdict["case"] == "gelu");
+    let of_gelu = verdicts.iter().filter(|verdict| verdict["case"] == "gated gelu");
     assert_eq!(of_gelu.map(|verdict| &verdict["status"]).collect::<Vec<_>>(), ["device_lost", "ok"]);
 }
 

@@ -72,7 +72,7 @@ fn every_command_has_an_example_and_completes() {
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
         .collect();
-    assert_eq!(commands.len(), 11, "{help}");
+    assert_eq!(commands.len(), 12, "{help}");
     for command in commands {
         assert!(
             run(vramceil(command).arg("--help"), 0).stdout.contains(&format!("\n  vramceil {command} ")),

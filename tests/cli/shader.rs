@@ -4,7 +4,10 @@ use crate::common::{rows, run, unwrapped, vramceil};
 
 #[test]
 fn every_listed_kernel_prints_as_valid_wgsl() {
-    let kernels = rows(&mut vramceil("shader"));
+    let mut kernels = rows(&mut vramceil("shader"));
+    // Several ops share some names, and the first of those is printed.
+    let mut seen = std::collections::HashSet::new();
+    kernels.retain(|row| seen.insert(row["kernel"].to_string()));
     assert!(kernels.len() > 20);
     for row in kernels {
         let (name, needs) = (row["kernel"].as_str().unwrap(), row["needs"].as_str().unwrap_or_default());
