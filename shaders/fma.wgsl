@@ -1,6 +1,7 @@
 // As many fused multiply-adds as an adapter can issue, with no memory traffic.
-// CHAINS values in a ring each take in the next, so that no compiler can fold or drop any. `keep` is zero
-// at run time, which makes the values move round the ring unchanged, and the result exact.
+// CHAINS values in a ring each take in the next, so that no compiler can fold or drop any. `keep` is zero at run
+// time, which leaves the values unchanged and the result exact. Each FMA adds into its own destination, which is
+// the form that RDNA3 can issue in pairs.
 
 struct Run {
     rounds: u32,
@@ -24,7 +25,7 @@ fn main(@builtin(local_invocation_index) lane: u32) {
 {% endfor %}
     for (var round = 0u; round < run.rounds; round++) {
 {% for _ in range(LAPS) %}{% for i in range(CHAINS) %}
-        x_{{ i }} = fma(x_{{ i }}, keep, x_{{ (i + 1) % CHAINS }});
+        x_{{ i }} = fma(x_{{ (i + 1) % CHAINS }}, keep, x_{{ i }});
 {% endfor %}{% endfor %}
     }
     if {% for i in range(CHAINS) %}{{ i + 1 }}.0 * (x_{{ i }} - f32(lane)) + {% endfor %}0.0 != run.checksum {

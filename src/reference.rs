@@ -26,11 +26,15 @@ impl Matrix {
 
 /// What a node's operands held before it ran, by their names.
 #[derive(Debug, Default)]
-pub struct Inputs(pub Vec<(&'static str, Matrix)>);
+pub struct Inputs {
+    pub operands: Vec<(&'static str, Matrix)>,
+    /// Matrix units take their factors in this type, so a kernel on them rounds any factor that it computes.
+    pub factor_dtype: Dtype,
+}
 
 impl Inputs {
     pub fn get(&self, name: &str) -> Option<&Matrix> {
-        self.0.iter().find(|(known, _)| *known == name).map(|(_, matrix)| matrix)
+        self.operands.iter().find(|(known, _)| *known == name).map(|(_, matrix)| matrix)
     }
 
     /// The values of an optional input, which are none if the node lacks it.
@@ -65,6 +69,16 @@ impl Expected {
 
     pub fn plus(self, term: f64) -> Self {
         Self { value: self.value + term, tolerance: self.tolerance + 1e-6 * term.abs() }
+    }
+
+    /// Allows for the value being multiplied by `lift`, and rounded to `dtype` or flushed to zero, to serve as a factor.
+    pub fn as_factor(self, dtype: Dtype, lift: f64) -> Self {
+        let Some(rounding) = &dtype.storage().rounding else { return self };
+        let value = self.value.clamp(-rounding.largest / lift, rounding.largest / lift);
+        let (size, least) = (value.abs(), rounding.smallest_normal / lift);
+        let error = if size < least + self.tolerance { size.min(least) } else { 0.0 }
+            + rounding.relative_error * size;
+        Self { value, tolerance: self.tolerance + error }
     }
 
     /// Allows for one rounding to `dtype`, which saturates and may flush to zero.

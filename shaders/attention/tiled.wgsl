@@ -7,15 +7,16 @@
 {% set QUERIES, COLUMNS = range(ROWS // 16), range((HEAD4 + 7) // 8) %}
 
 // The own rows are queries. Side A of the other rows is the keys, and side B is the values.
-const A = 0u;
-const B = 1u;
+const SIDE_A = 0u;
+const SIDE_B = 1u;
+const OWN_SIDES = 1u;
 
 fn own_vec4(side: u32, z: u32, row: u32, col4: u32) -> vec4<f32> {
     return query_vec4(z, row, col4);
 }
 
 fn other_vec4(side: u32, z: u32, row: u32, col4: u32) -> vec4<f32> {
-    if side == A {
+    if side == SIDE_A {
         return key_vec4(z, row, col4);
     }
     return value_vec4(z, row, col4);
@@ -48,6 +49,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let z = group.z;
     let x = lane % 8u;
     let first_query = group.y * ROWS;
+    stage_resident_rows(z, first_query, lane);
     var row_max: PerQuery;
     var lane_sum: PerQuery; // over this lane's keys only
     var weighted = Sums();
@@ -61,7 +63,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
     let keys = visible_keys(z, first_query, first_query + ROWS - 1u);
     for (var key = keys.start; key < keys.end; key += 32u) {
-        var scores = dot_products(A, z, first_query, key, lane);
+        var scores = dot_products(SIDE_A, z, first_query, key, lane);
         var lane_max: PerQuery;
 {% for i in QUERIES %}
         scores[{{ i }}] = select(vec4(FLOOR), scores[{{ i }}], in_span(visible_{{ i }}, key + x + vec4(0u, 8u, 16u, 24u)));
@@ -80,7 +82,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         weighted[{{ col }}][{{ i }}] *= decay[{{ i }}];
 {% endfor %}
 {% endfor %}
-        add_weighted_rows(&weighted, weights, B, z, key, lane);
+        add_weighted_rows(&weighted, weights, SIDE_B, z, key, lane);
     }
 
     let row_sum = sum_of_eight_lanes(lane_sum, lane);

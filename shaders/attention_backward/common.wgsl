@@ -12,12 +12,12 @@
 const KEYS = {{ KEYS | lower }};
 
 // Each row has two vectors. Side A gives the score, and is q or k. Side B is d_out or v.
-const A = 0u;
-const B = 1u;
+const SIDE_A = 0u;
+const SIDE_B = 1u;
 
 fn query_vec4(side: u32, z: u32, query: u32, col4: u32) -> vec4<f32> {
     let queries = select(piece.rows, piece.depth, KEYS);
-    if side == A {
+    if side == SIDE_A {
         // It is scaled as in the forward pass, so that the scores come out the same.
         return in_head(load_q(place(piece.q, z, queries, query, col4)), col4) * (piece.options.scale * LOG2_E);
     }
@@ -26,7 +26,7 @@ fn query_vec4(side: u32, z: u32, query: u32, col4: u32) -> vec4<f32> {
 
 fn key_vec4(side: u32, z: u32, key: u32, col4: u32) -> vec4<f32> {
     let keys = select(piece.depth, piece.rows, KEYS);
-    if side == A {
+    if side == SIDE_A {
         return load_k(place(piece.k, z, keys, key, col4));
     }
     return load_v(place(piece.v, z, keys, key, col4));

@@ -37,7 +37,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% for col in range(1, HEAD4) %}
         own_{{ side }}_{{ i }}_{{ col - 1 }} = own_{{ side }}_{{ i }}_{{ col }};
 {% endfor %}
-        own_{{ side }}_{{ i }}_{{ HEAD4 - 1 }} = own_vec4({{ side | upper }}, z, row_{{ i }}, col4);
+        own_{{ side }}_{{ i }}_{{ HEAD4 - 1 }} = own_vec4(SIDE_{{ side | upper }}, z, row_{{ i }}, col4);
 {% endfor %}{% endfor %}
     }
 
@@ -47,8 +47,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let other_terms = terms_of(z, other + lane);
 {% endif %}
 {% for col in COLUMNS %}
-        let other_a_{{ col }} = other_vec4(A, z, other + lane, {{ col }}u);
-        let other_b_{{ col }} = other_vec4(B, z, other + lane, {{ col }}u);
+        let other_a_{{ col }} = other_vec4(SIDE_A, z, other + lane, {{ col }}u);
+        let other_b_{{ col }} = other_vec4(SIDE_B, z, other + lane, {{ col }}u);
 {% endfor %}
 
 {% for first in [0, 4] %}

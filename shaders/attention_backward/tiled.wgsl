@@ -4,11 +4,14 @@
 {% include "attention/tiles.wgsl" %}
 {% set OWN_ROWS, COLUMNS = range(ROWS // 16), range((HEAD4 + 7) // 8) %}
 
+const OWN_SIDES = 2u;
+
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
     let x = lane % 8u;
     let first_row = group.y * ROWS;
+    stage_resident_rows(z, first_row, lane);
     var sums_a = Sums();
     var sums_b = Sums();
     // For each own row, the terms of the queries in its four pairs.
@@ -23,8 +26,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
     let met = others_met(z, first_row, first_row + ROWS - 1u);
     for (var other = met.start; other < met.end; other += 32u) {
-        let scores = dot_products(A, z, first_row, other, lane);
-        let d_p = dot_products(B, z, first_row, other, lane);
+        let scores = dot_products(SIDE_A, z, first_row, other, lane);
+        let d_p = dot_products(SIDE_B, z, first_row, other, lane);
         let others = other + x + vec4(0u, 8u, 16u, 24u);
         if KEYS {
             let of_others = mat4x4(terms_of(z, others.x), terms_of(z, others.y), terms_of(z, others.z), terms_of(z, others.w));
@@ -39,9 +42,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         p[{{ i }}] = pairs_{{ i }}.p;
         d_scores[{{ i }}] = pairs_{{ i }}.d_score;
 {% endfor %}
-        add_weighted_rows(&sums_a, d_scores, A, z, other, lane);
+        add_weighted_rows(&sums_a, d_scores, SIDE_A, z, other, lane);
         if KEYS {
-            add_weighted_rows(&sums_b, p, B, z, other, lane);
+            add_weighted_rows(&sums_b, p, SIDE_B, z, other, lane);
         }
     }
 

@@ -1,5 +1,6 @@
 // terms[query] = (row_max, 1 / sum, d_out[query] . out[query]): what attention's backward needs of each query
 
+{% set REREAD = [] %}
 {% include "common/reduce.wgsl" %}
 
 @compute @workgroup_size(LANES)

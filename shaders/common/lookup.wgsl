@@ -9,11 +9,11 @@ struct Options {
     sinusoid_period: u32,
 }
 
-// `index` counts from the piece's first token, and `origin` is that token's number.
-fn id_of(origin: u32, index: u32) -> u32 {
+// `index` counts from the piece's first token, and `position` is the token's number modulo the period.
+fn id_of(index: u32, position: u32) -> u32 {
 {% if GIVEN %}
     return min(u32(abs(load_ids(piece.ids.start + index).x)), piece.options.table_rows - 1u);
 {% else %}
-    return (origin + index) % piece.options.period * piece.options.stride + piece.options.offset;
+    return position * piece.options.stride + piece.options.offset;
 {% endif %}
 }

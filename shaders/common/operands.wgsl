@@ -1,14 +1,28 @@
 // Each operand NAME has a binding and `load_NAME(at)`, and each output also has `store_NAME(at, value)`.
-// They count in vec4s, and convert between the operand's type and f32.
+// They count in vec4s, and convert between the operand's type and f32. An input that the kernel lists in
+// WIDE also has `load_wide_NAME(index)`, which counts in 128-bit loads and converts nothing.
 
 {% for operand in OPERANDS %}
 {% set name, dtype = operand.name, operand.dtype %}
+{% if WIDE is defined and name in WIDE %}
+@group(0) @binding({{ loop.index }}) var<storage, read> {{ name }}: array<Wide_{{ dtype }}>;
+
+fn load_wide_{{ name }}(index: u32) -> Wide_{{ dtype }} {
+    return {{ name }}[index];
+}
+
+fn load_{{ name }}(at: u32) -> vec4<f32> {
+    return decode_wide_{{ dtype }}({{ name }}[at / {{ LOAD_LEN // 4 }}u], at % {{ LOAD_LEN // 4 }}u);
+}
+
+{% else %}
 @group(0) @binding({{ loop.index }}) var<storage, {{ "read" if operand.access == "read" else "read_write" }}> {{ name }}: array<Stored_{{ dtype }}>;
 
 fn load_{{ name }}(at: u32) -> vec4<f32> {
     return decode_{{ dtype }}({{ name }}[at]);
 }
 
+{% endif %}
 {% if operand.access != "read" %}
 fn store_{{ name }}(at: u32, value: vec4<f32>) {
     {{ name }}[at] = encode_{{ dtype }}(value);

@@ -1,7 +1,7 @@
 // What every op's shader starts with: the piece, which is the part of the op's loops that one dispatch covers,
 // and access to the operands. src/plan/dispatch.rs writes the uniform.
 //
-// Tensors are arrays of vec4, with each row padded to a whole number of them. Padding holds finite
+// Tensors are arrays of vec4, with each row padded to a multiple of 16 bytes. Padding holds finite
 // values that mean nothing: a kernel may compute on them, but must keep them out of any sum.
 
 {% include "common/codecs.wgsl" %}
@@ -24,6 +24,8 @@ struct Piece {
     last: u32, // 1 if the piece ends the reduction
     row_origin: u32, // the number of the piece's first row in the whole op
     depth_origin: u32,
+    split_depth: u32, // if not 0, each layer of the grid takes this much of the reduction
+    whole_depth: u32,
 {% for operand in OPERANDS %}
     {{ operand.name }}: View,
 {% endfor %}
@@ -51,13 +53,19 @@ fn outer_index(z: u32) -> vec3<u32> {
     return vec3(z / (piece.outer.y * piece.outer.z), z / piece.outer.z % piece.outer.y, z % piece.outer.z);
 }
 
-// The first vec4 of an operand's matrix for the grid's layer `z`.
+// The first vec4 of an operand's matrix for the grid's layer `z`. This divides, so call it outside hot loops,
+// unless `z` is a constant zero.
 fn matrix_start(view: View, z: u32) -> u32 {
-    return view.start + dot(outer_index(z), view.outer_strides);
+    return view.start + select(dot(outer_index(z), view.outer_strides), 0u, z == 0u);
 }
 
 fn row_start(view: View, z: u32, row: u32) -> u32 {
     return matrix_start(view, z) + row * view.row_stride;
+}
+
+// The extent of the reduction for the grid's layer `z`. The last layer of a split reduction may have less.
+fn depth_at(z: u32) -> u32 {
+    return min(piece.depth, piece.whole_depth - z * piece.split_depth);
 }
 
 fn vec4s(elements: u32) -> u32 {

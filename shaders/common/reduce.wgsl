@@ -1,4 +1,5 @@
-// What the ops share in which a workgroup of LANES lanes takes one row.
+// What the ops share in which a workgroup of LANES lanes takes one row. A kernel lists in REREAD the inputs
+// that it passes over more than once. Each has `keep_NAME`, to call first, and `read_NAME` for the passes.
 
 {% include "common/piece.wgsl" %}
 
@@ -19,6 +20,48 @@ fn own_row(view: View, group: vec3<u32>) -> u32 {
     return row_start(view, group.z, group.y);
 }
 
+// A lane takes one vec4 of the row in each trip of a pass. With KEPT it has exactly that many trips, and keeps
+// the operands in REREAD in registers, so that it reads them only once and all its loads are in flight together.
+const KEPT = {{ KEPT | default(0) }}u;
+
+fn index_of(lane: Lane, trip: u32) -> u32 {
+    return lane.index + trip * LANES;
+}
+
+// Whether a pass over the row's first `cols` values has this trip.
+fn has_trip(lane: Lane, trip: u32, cols: u32) -> bool {
+    if KEPT > 0u {
+        return trip < KEPT;
+    }
+    return index_of(lane, trip) < vec4s(cols);
+}
+
+// With KEPT a lane's last trip may lie past the row's end. It then loads the last vec4 again, and stores nothing.
+fn is_in_row(i: u32) -> bool {
+    return KEPT == 0u || i < vec4s(piece.cols);
+}
+
+fn within_row(i: u32) -> u32 {
+    return select(i, min(i, vec4s(piece.cols) - 1u), KEPT > 0u);
+}
+
+{% for name in REREAD %}
+var<private> kept_{{ name }}: array<vec4<f32>, max(KEPT, 1u)>;
+
+fn keep_{{ name }}(row: u32, lane: Lane) {
+{% for trip in range(KEPT | default(0)) %}
+    kept_{{ name }}[{{ trip }}] = load_{{ name }}(row + within_row(index_of(lane, {{ trip }}u)));
+{% endfor %}
+}
+
+fn read_{{ name }}(row: u32, lane: Lane, trip: u32) -> vec4<f32> {
+    if KEPT > 0u {
+        return kept_{{ name }}[trip];
+    }
+    return load_{{ name }}(row + index_of(lane, trip));
+}
+
+{% endfor %}
 // The vec4 number `i` of a row, with zero for its padding.
 fn unpadded(value: vec4<f32>, i: u32) -> vec4<f32> {
     return select(vec4(0.0), value, before(4u * i, piece.cols));

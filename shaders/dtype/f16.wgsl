@@ -11,6 +11,12 @@ fn encode_f16(value: vec4<f32>) -> Stored_f16 {
     return Stored_f16(clamp(value, vec4(-65504.0), vec4(65504.0)));
 }
 
+alias Wide_f16 = vec4<u32>;
+
+fn decode_wide_f16(wide: Wide_f16, which: u32) -> vec4<f32> {
+    return decode_f16(bitcast<Stored_f16>(select(wide.xy, wide.zw, which == 1u)));
+}
+
 // Cuts the bits of an f32 down to those of a normal f16.
 fn truncate_to_f16(bits: vec4<u32>) -> vec4<u32> {
     let magnitude = max(bits & vec4(0x7fffffffu), vec4(113u << 23u)) - (112u << 23u);

@@ -16,7 +16,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
     }
     let at = row_start(piece.out, 0u, token) + col4;
     // An id before the piece wraps round, and so is past its end too.
-    let row = id_of(piece.row_origin, token) - piece.depth_origin;
+    let row = id_of(token, (piece.row_origin + token) % piece.options.period) - piece.depth_origin;
     if row >= piece.depth {
         if piece.first != 0u {
             store_out(at, vec4(0.0));

@@ -28,9 +28,11 @@ fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
     // A run of one id is summed in a register: every token may have the same type.
     var row = rows;
     var sum = vec4(0.0);
+    var position = piece.depth_origin % piece.options.period;
     for (var token = 0u; token < piece.depth; token++) {
         // An id before these rows wraps round, and so is past their end too.
-        let wanted = id_of(piece.depth_origin, token) - piece.row_origin - first_row;
+        let wanted = id_of(token, position) - piece.row_origin - first_row;
+        position = select(position + 1u, 0u, position + 1u == piece.options.period);
         if wanted < rows {
             if wanted != row && row < rows {
                 add_to(first_row + row, col4, sum);

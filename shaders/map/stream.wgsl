@@ -71,7 +71,7 @@ fn results_at(at: u32) -> array<vec4f, {{ OUTPUTS | length }}> {
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let count = piece.rows * vec4s(piece.cols);
+    let count = piece.rows * piece.{{ OUTPUTS[0] }}.row_stride;
     let first = (group.y * {{ GRID_WIDTH }}u + group.x) * {{ VEC4S }}u + lane;
     if first - lane >= count {
         return;

@@ -1,6 +1,6 @@
 // The matmul in which a lane owns a few vec4 columns in all ROWS rows of a tile, and loads its own part of `b`.
 // Every lane needs all of `a`. The kernel that includes this file decides how it gets there, by defining:
-//   fetch_a(z, first_row, k4, lane), which fetches STEPS vec4s of each of the tile's rows
+//   fetch_a(starts, first_row, k4, lane), which fetches STEPS vec4s of each of the tile's rows
 //   fetched_a(row, step), which gives one of those vec4s, and is called with constants
 {% set COL4S = COLS // 4 // LANES %}
 
@@ -10,6 +10,7 @@ const STEPS = {{ STEPS }}u;
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let first_row = group.y * ROWS;
+    let starts = starts_of(group.z);
 {% for col in range(COL4S) %}
     let col4_{{ col }} = (group.x * {{ COL4S }}u + {{ col }}u) * LANES + lane;
 {% for row in range(ROWS) %}
@@ -20,9 +21,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // Sums that spill are loaded and stored once in each round, so a round takes STEPS vec4s of depth.
     for (var k4 = 0u; k4 < vec4s(piece.depth); k4 += STEPS) {
 {% for step in range(STEPS) %}{% for col in range(COL4S) %}
-        let b_{{ step }}_{{ col }} = block_of_b(group.z, k4 + {{ step }}u, col4_{{ col }});
+        let b_{{ step }}_{{ col }} = block_of_b(starts, k4 + {{ step }}u, col4_{{ col }});
 {% endfor %}{% endfor %}
-        fetch_a(group.z, first_row, k4, lane);
+        fetch_a(starts, first_row, k4, lane);
 {% for row in range(ROWS) %}{% for step in range(STEPS) %}
         let a_{{ row }}_{{ step }} = fetched_a({{ row }}u, {{ step }}u);
 {% for col in range(COL4S) %}

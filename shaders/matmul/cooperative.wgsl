@@ -5,35 +5,51 @@
 // beyond four repeat another's work, so the result is right either way.
 
 enable wgpu_cooperative_matrix;
-{% include "matmul/common.wgsl" %}
-{% include "matmul/slices.wgsl" %}
+{% set DEPTH, IN_PAIRS = 4 * LOAD_LEN, true %}
+{% set A_LOADS, B_LOADS = 4 * ROWS // LANES, 4 * COLS // LANES %}
 {% set MATRIX = "coop_mat" ~ SIZE ~ "x" ~ SIZE %}
-{% set FETCHES = ((ROWS + COLS) + LANES - 1) // LANES %}
+{% include "matmul/slices.wgsl" %}
 
 alias Scalar = {{ DTYPE }};
+alias MatrixA = {{ MATRIX }}<Scalar, A>;
+alias MatrixB = {{ MATRIX }}<Scalar, B>;
+alias Sums = {{ MATRIX }}<f32, C>;
 
 const SIZE = {{ SIZE }}u;
-// Rows are stored 8 longer, so that those of one matrix start in different banks.
-const A_STRIDE = 16u + 8u;
-const B_STRIDE = COLS + 8u;
+// Both slices are [m, k], because a lane of a matrix unit takes a run of k from each operand. Lines are one load
+// longer, so that those of one matrix start in different banks.
+const LINE = DEPTH + LOAD_LEN;
 
-var<workgroup> a_slice: array<Scalar, ROWS * A_STRIDE>; // [row, k]
-var<workgroup> b_slice: array<Scalar, 16u * B_STRIDE>; // [k, col]
+var<workgroup> a_slice: array<Scalar, ROWS * LINE>;
+var<workgroup> b_slice: array<Scalar, COLS * LINE>;
 // One matrix of each quarter, on its way to the store.
 var<workgroup> finished: array<f32, 4u * SIZE * SIZE>;
 
-fn stage(block: u32, fetched: mat4x4<f32>) {
-    if block < COLS {
-        let place = 4u * place_in_b(block);
-{% for i in range(4) %}{% for j in range(4) %}
-        b_slice[(place.x + {{ i }}u) * B_STRIDE + place.y + {{ j }}u] = Scalar(fetched[{{ i }}][{{ j }}]);
+// Where value number `i` of the vec4 at `place` goes.
+fn slot_of(side: Side, place: Place, i: u32) -> u32 {
+    return place.m * LINE + place.k + i * select(LINE, 1u, side.along_k);
+}
+
+fn stage_a(place: Place, values: vec4<f32>) {
+{% for i in range(4) %}
+    a_slice[slot_of(SIDE_A, place, {{ i }}u)] = Scalar(values[{{ i }}]);
+{% endfor %}
+}
+
+fn stage_b(place: Place, values: vec4<f32>, depth: u32) {
+    let inside = within_depth(values, place, depth);
+{% for i in range(4) %}
+    b_slice[slot_of(SIDE_B, place, {{ i }}u)] = Scalar(inside[{{ i }}]);
+{% endfor %}
+}
+
+fn stage(lane: u32, fetched: Fetched, depth: u32) {
+{% for n in range(A_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
+    stage_a(place_in_load(SIDE_A, place_of(SIDE_A, lane, {{ n }}u), {{ which }}u), decode_wide_{{ DTYPE }}(fetched.a[{{ n }}], {{ which }}u));
 {% endfor %}{% endfor %}
-    } else if block < COLS + ROWS {
-        let place = 4u * place_in_a(block);
-{% for i in range(4) %}{% for j in range(4) %}
-        a_slice[(place.y + {{ i }}u) * A_STRIDE + place.x + {{ j }}u] = Scalar(fetched[{{ i }}][{{ j }}]);
+{% for n in range(B_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
+    stage_b(place_in_load(SIDE_B, place_of(SIDE_B, lane, {{ n }}u), {{ which }}u), decode_wide_{{ DTYPE }}(fetched.b[{{ n }}], {{ which }}u), depth);
 {% endfor %}{% endfor %}
-    }
 }
 
 // The (row, col) within the tile at which a quarter starts.
@@ -56,38 +72,33 @@ fn main(
     @builtin(workgroup_id) group: vec3<u32>,
     @builtin(local_invocation_index) lane: u32,
     @builtin(subgroup_id) subgroup: u32,
-    @builtin(num_subgroups) subgroups: u32,
+    @builtin(subgroup_size) subgroup_size: u32,
 ) {
-    let depth4 = vec4s(piece.depth);
-    for (var first = 0u; first < 4u; first += subgroups) {
+    let subgroups = LANES / subgroup_size;
+    let addresses = addresses_of(group, lane, 0u);
+    var first = 0u;
+    loop {
         let quarter = (first + subgroup) % 4u;
         let corner = corner_of(quarter);
 {% for i in range(16) %}
-        var sum_{{ i }} = {{ MATRIX }}<f32, C>();
+        var sum_{{ i }} = Sums();
 {% endfor %}
-{% for i in range(FETCHES) %}
-        var fetched_{{ i }} = fetch(group, lane + {{ i * LANES }}u, 0u);
-{% endfor %}
-        for (var k4 = 0u; k4 < depth4; k4 += 4u) {
-{% for i in range(FETCHES) %}
-            stage(lane + {{ i * LANES }}u, fetched_{{ i }});
-{% endfor %}
+        for (var left = stage_last_slice(group, lane); left > 0u; left--) {
             workgroupBarrier();
-            if k4 + 4u < depth4 {
-{% for i in range(FETCHES) %}
-                fetched_{{ i }} = fetch(group, lane + {{ i * LANES }}u, k4 + 4u);
+            let next = fetch(addresses, max(left, 2u) - 2u);
+{% for k in range(0, DEPTH, SIZE) %}
+{% for j in range(4) %}
+            let b_{{ k }}_{{ j }} = coopLoad<MatrixB>(&b_slice[(corner.y + {{ j }}u * SIZE) * LINE + {{ k }}u], LINE);
 {% endfor %}
-            }
-{% for k in range(0, 16, SIZE) %}
 {% for i in range(4) %}
-            let a_{{ k }}_{{ i }} = coopLoadT<{{ MATRIX }}<Scalar, A>>(&a_slice[(corner.x + {{ i * SIZE }}u) * A_STRIDE + {{ k }}u], A_STRIDE);
-            let b_{{ k }}_{{ i }} = coopLoadT<{{ MATRIX }}<Scalar, B>>(&b_slice[{{ k }}u * B_STRIDE + corner.y + {{ i * SIZE }}u], B_STRIDE);
+            let a_{{ k }}_{{ i }} = coopLoadT<MatrixA>(&a_slice[(corner.x + {{ i }}u * SIZE) * LINE + {{ k }}u], LINE);
+{% for j in range(4) %}
+            sum_{{ 4 * i + j }} = coopMultiplyAdd(a_{{ k }}_{{ i }}, b_{{ k }}_{{ j }}, sum_{{ 4 * i + j }});
 {% endfor %}
-{% for i in range(16) %}
-            sum_{{ i }} = coopMultiplyAdd(a_{{ k }}_{{ i // 4 }}, b_{{ k }}_{{ i % 4 }}, sum_{{ i }});
 {% endfor %}
 {% endfor %}
             workgroupBarrier();
+            stage(lane, next, DEPTH);
         }
 
         // One store is written out, in a loop that moves the other sums up, to keep the code short.
@@ -99,6 +110,12 @@ fn main(
 {% for i in range(15) %}
             sum_{{ i }} = sum_{{ i + 1 }};
 {% endfor %}
+        }
+
+        // The first test is a constant to the driver, which then drops this loop.
+        first += subgroups;
+        if subgroups >= 4u || first >= 4u {
+            break;
         }
     }
 }

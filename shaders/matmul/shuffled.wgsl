@@ -1,14 +1,14 @@
 // Matmul for CPUs whose subgroups always have LANES lanes, so that the workgroup is one subgroup. Each lane
 // loads its share of the rows of `a`, and hands them to the others by shuffle.
 
-{% include "matmul/common.wgsl" %}
+{% include "matmul/blocks.wgsl" %}
 
 // The lanes take turns with blocks of four rows.
 var<private> share: array<vec4<f32>, ROWS / LANES>;
 
-fn fetch_a(z: u32, first_row: u32, k4: u32, lane: u32) {
+fn fetch_a(starts: Starts, first_row: u32, k4: u32, lane: u32) {
 {% for turn in range(ROWS // 4 // LANES) %}
-    let block_{{ turn }} = block_of_a(z, first_row / 4u + {{ turn }}u * LANES + lane, k4);
+    let block_{{ turn }} = block_of_a(starts, first_row / 4u + {{ turn }}u * LANES + lane, k4);
 {% for i in range(4) %}
     share[{{ 4 * turn + i }}] = block_{{ turn }}[{{ i }}];
 {% endfor %}

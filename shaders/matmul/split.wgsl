@@ -1,15 +1,14 @@
 // Matmul for skinny shapes, whose outputs are too few to fill a GPU. A workgroup makes only ROWS x 32 of
 // them, and 16 lanes share out the reduction of each vec4 column.
 
-{% include "matmul/common.wgsl" %}
-
-const TRANSPOSED_B = {{ TRANSPOSED_B | lower }};
+{% include "matmul/blocks.wgsl" %}
 
 // Four rows of each lane's sums, as [row, share, col4].
 var<workgroup> partial: array<vec4<f32>, 4u * 128u>;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let starts = starts_of(group.z);
     // Neighbouring lanes follow the rows in which `b` is stored.
     let x = select(lane % 8u, lane / 16u, TRANSPOSED_B);
     let share = select(lane / 8u, lane % 16u, TRANSPOSED_B);
@@ -17,9 +16,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var sum_{{ row }} = vec4(0.0);
 {% endfor %}
     for (var k4 = share; k4 < vec4s(piece.depth); k4 += 16u) {
-        let b_block = block_of_b(group.z, k4, 8u * group.x + x);
+        let b_block = block_of_b(starts, k4, 8u * group.x + x);
 {% for row4 in range(ROWS // 4) %}
-        let a_block_{{ row4 }} = block_of_a(group.z, {{ ROWS // 4 }}u * group.y + {{ row4 }}u, k4);
+        let a_block_{{ row4 }} = block_of_a(starts, {{ ROWS // 4 }}u * group.y + {{ row4 }}u, k4);
 {% for i in range(4) %}
         sum_{{ 4 * row4 + i }} = accumulate(sum_{{ 4 * row4 + i }}, a_block_{{ row4 }}[{{ i }}], b_block);
 {% endfor %}

@@ -1,67 +1,105 @@
-// Matmul for real GPUs. 16 x 16 lanes make a ROWS x COLS block of the output from slices of `a` and
-// `b`, 16 deep, in workgroup memory. The next slice is fetched while this one is multiplied.
+// Matmul for real GPUs. 16 x 16 lanes make a ROWS x COLS block of the output from slices of `a` and `b`, 16 deep,
+// in workgroup memory. The next slice is fetched while this one is multiplied.
 //
-// A lane's rows and vec4 columns are 16 apart. Neighbouring lanes then read neighbouring vec4s of
+// A lane owns blocks of 4 x 4 outputs that are 16 blocks apart. Neighbouring lanes then read neighbouring vec4s of
 // `b_slice` and the same vec4 of `a_slice`, so there are no bank conflicts, and their stores coalesce.
 
-{% include "matmul/common.wgsl" %}
+{% set DEPTH, IN_PAIRS = 16, false %}
+{% set A_LOADS, B_LOADS = (ROWS * DEPTH // LOAD_LEN + LANES - 1) // LANES, (COLS * DEPTH // LOAD_LEN + LANES - 1) // LANES %}
+{% set OWN_ROWS, OWN_COLS = range(ROWS // 64), range(COLS // 64) %}
 {% include "matmul/slices.wgsl" %}
-{% set OWN_ROWS = ROWS // 16 %}
-{% set COL4S = COLS // 64 %}
 
-var<workgroup> a_slice: array<vec4<f32>, ROWS * 4u>; // [row, k4]
-var<workgroup> b_slice: array<vec4<f32>, 4u * COLS>; // [k, col4]
+// A slice keeps the vec4s as they were loaded, as [k4, vec4 of the 4 x 4 block, m4]. A transposed block is then
+// turned in registers, for free. Each line is one longer, so that staging along k misses its own banks.
+var<workgroup> a_slice: array<vec4<f32>, DEPTH * (ROWS / 4u + 1u)>;
+var<workgroup> b_slice: array<vec4<f32>, DEPTH * (COLS / 4u + 1u)>;
 
-fn stage(block: u32, fetched: mat4x4<f32>) {
-    if block < COLS {
-        let place = place_in_b(block);
-{% for i in range(4) %}
-        b_slice[(4u * place.x + {{ i }}u) * (COLS / 4u) + place.y] = fetched[{{ i }}];
-{% endfor %}
-    } else if block < COLS + ROWS {
-        let place = place_in_a(block);
-{% for i in range(4) %}
-        a_slice[(4u * place.y + {{ i }}u) * 4u + place.x] = fetched[{{ i }}];
-{% endfor %}
+fn line_of(side: Side) -> u32 {
+    return side.extent / 4u + 1u;
+}
+
+fn slot_of(side: Side, place: Place) -> u32 {
+    return (place.k + select(0u, place.m % 4u, side.along_k)) * line_of(side) + place.m / 4u;
+}
+
+fn stage(lane: u32, fetched: Fetched, depth: u32) {
+{% for n in range(A_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
+    let a_{{ n }}_{{ which }} = place_in_load(SIDE_A, place_of(SIDE_A, lane, {{ n }}u), {{ which }}u);
+    a_slice[slot_of(SIDE_A, a_{{ n }}_{{ which }})] = decode_wide_{{ DTYPE }}(fetched.a[{{ n }}], {{ which }}u);
+{% endfor %}{% endfor %}
+{% for n in range(B_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
+    let b_{{ n }}_{{ which }} = place_in_load(SIDE_B, place_of(SIDE_B, lane, {{ n }}u), {{ which }}u);
+    b_slice[slot_of(SIDE_B, b_{{ n }}_{{ which }})] = within_depth(decode_wide_{{ DTYPE }}(fetched.b[{{ n }}], {{ which }}u), b_{{ n }}_{{ which }}, depth);
+{% endfor %}{% endfor %}
+}
+
+// Four rows, each with four values of k.
+fn block_of_a(k4: u32, row4: u32) -> mat4x4<f32> {
+    let line = line_of(SIDE_A);
+    let at = 4u * k4 * line + row4;
+    let block = mat4x4(a_slice[at], a_slice[at + line], a_slice[at + 2u * line], a_slice[at + 3u * line]);
+    if TRANSPOSED_A {
+        return transpose(block);
     }
+    return block;
+}
+
+// Four values of k, each with four columns.
+fn block_of_b(k4: u32, col4: u32) -> mat4x4<f32> {
+    let line = line_of(SIDE_B);
+    let at = 4u * k4 * line + col4;
+    let block = mat4x4(b_slice[at], b_slice[at + line], b_slice[at + 2u * line], b_slice[at + 3u * line]);
+    if TRANSPOSED_B {
+        return transpose(block);
+    }
+    return block;
+}
+
+// sums + a b, for blocks of 4 x 4.
+fn add_product(sums: mat4x4<f32>, a: mat4x4<f32>, b: mat4x4<f32>) -> mat4x4<f32> {
+    return mat4x4(accumulate(sums[0], a[0], b), accumulate(sums[1], a[1], b), accumulate(sums[2], a[2], b), accumulate(sums[3], a[3], b));
 }
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let x = lane % 16u;
     let y = lane / 16u;
-{% for row in range(OWN_ROWS) %}{% for col in range(COL4S) %}
-    var sum_{{ row }}_{{ col }} = vec4(0.0);
+{% for i in OWN_ROWS %}{% for j in OWN_COLS %}
+    var sums_{{ i }}_{{ j }} = mat4x4<f32>();
 {% endfor %}{% endfor %}
 
-    let depth4 = vec4s(piece.depth);
-    var fetched = fetch(group, lane, 0u);
-    for (var k4 = 0u; k4 < depth4; k4 += 4u) {
-        stage(lane, fetched);
+    let addresses = addresses_of(group, lane, 0u);
+    for (var left = stage_last_slice(group, lane); left > 0u; left--) {
         workgroupBarrier();
-        if k4 + 4u < depth4 {
-            fetched = fetch(group, lane, k4 + 4u);
-        }
-        for (var step = 0u; step < 4u; step++) {
-{% for col in range(COL4S) %}
-            let b_at_{{ col }} = step * COLS + x + {{ 16 * col }}u;
-            let b_{{ col }} = mat4x4({% for i in range(4) %}b_slice[b_at_{{ col }} + {{ i }}u * (COLS / 4u)], {% endfor %});
+        let next = fetch(addresses, max(left, 2u) - 2u);
+{% for k4 in range(DEPTH // 4) %}
+{% for j in OWN_COLS %}
+        let b_{{ k4 }}_{{ j }} = block_of_b({{ k4 }}u, x + {{ 16 * j }}u);
 {% endfor %}
-{% for row in range(OWN_ROWS) %}
-            let a_{{ row }} = a_slice[(y + {{ 16 * row }}u) * 4u + step];
-{% for col in range(COL4S) %}
-            sum_{{ row }}_{{ col }} = accumulate(sum_{{ row }}_{{ col }}, a_{{ row }}, b_{{ col }});
+{% for i in OWN_ROWS %}
+        let a_{{ k4 }}_{{ i }} = block_of_a({{ k4 }}u, y + {{ 16 * i }}u);
+{% for j in OWN_COLS %}
+        sums_{{ i }}_{{ j }} = add_product(sums_{{ i }}_{{ j }}, a_{{ k4 }}_{{ i }}, b_{{ k4 }}_{{ j }});
 {% endfor %}
 {% endfor %}
-        }
+{% endfor %}
         workgroupBarrier();
+        stage(lane, next, DEPTH);
     }
 
-{% for col in range(COL4S) %}
-    let col4_{{ col }} = group.x * (COLS / 4u) + x + {{ 16 * col }}u;
-    let bias_{{ col }} = bias_of(col4_{{ col }});
-{% for row in range(OWN_ROWS) %}
-    store_result(group.z, group.y * ROWS + y + {{ 16 * row }}u, col4_{{ col }}, sum_{{ row }}_{{ col }}, bias_{{ col }});
+{% for j in OWN_COLS %}
+    let col4_{{ j }} = group.x * (COLS / 4u) + x + {{ 16 * j }}u;
+    let bias_{{ j }} = bias_of(col4_{{ j }});
+{% endfor %}
+    // One row of blocks is written out, in a loop that moves the other sums up, to keep the code short.
+    for (var row = group.y * ROWS + 4u * y; row < min((group.y + 1u) * ROWS, piece.rows); row += 64u) {
+{% for j in OWN_COLS %}
+{% for r in range(4) %}
+        store_result(group.z, row + {{ r }}u, col4_{{ j }}, sums_0_{{ j }}[{{ r }}], bias_{{ j }});
+{% endfor %}
+{% for i in range(1, ROWS // 64) %}
+        sums_{{ i - 1 }}_{{ j }} = sums_{{ i }}_{{ j }};
 {% endfor %}
 {% endfor %}
+    }
 }

@@ -1,6 +1,7 @@
 // out[row, col] = (x[row, col] - mean) / sqrt(variance + eps) * weight[col] + bias[col]
 // RMSNorm has no mean and no bias.
 
+{% set REREAD = ["x"] %}
 {% include "common/reduce.wgsl" %}
 {% include "norm/normalise.wgsl" %}
 
@@ -8,12 +9,16 @@
 fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgroup_size) size: u32" if SUBGROUPS else "" }}) {
     let out_row = own_row(piece.out, group);
     let x_row = own_row(piece.x, group);
+    keep_x(x_row, lane);
     let spread = spread_of(x_row, lane);
-    for (var i = lane.index; i < vec4s(piece.cols); i += LANES) {
-        var result = normalised(x_row, i, spread) * gain(i);
+    for (var trip = 0u; has_trip(lane, trip, piece.cols); trip++) {
+        let i = index_of(lane, trip);
+        var result = normalised(x_row, lane, trip, spread) * gain(i);
 {% if CENTERED %}
-        result += load_bias(piece.bias.start + i);
+        result += load_bias(piece.bias.start + within_row(i));
 {% endif %}
-        store_out(out_row + i, result);
+        if is_in_row(i) {
+            store_out(out_row + i, result);
+        }
     }
 }

@@ -13,7 +13,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let start = row_start(piece.x, group.z, group.y) + min(col4, vec4s(piece.cols) - 1u);
     let stride = piece.x.depth_stride;
     var sum = vec4(0.0);
-    for (var k = lane / 8u; k < piece.depth; k += SHARES) {
+    for (var k = lane / 8u; k < depth_at(group.z); k += SHARES) {
         sum += load_x(start + k * stride);
     }
     partial[lane] = sum;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Failure;
 use crate::exec::{Runner, Session};
-use crate::plan::{BufferLimits, Layout, Plan};
+use crate::plan::{Layout, Plan, PlanLimits};
 use crate::tune::{Policy, tune};
 use crate::verify::Coverage;
 use crate::workload::Workload;
@@ -62,7 +62,7 @@ impl Gpu {
         workload.validate()?;
         adapter.admit(workload.dtype)?;
         let graph = workload.graph();
-        let layout = Layout::new(&graph, BufferLimits::new(adapter, options.shard_bytes))?;
+        let layout = Layout::new(&graph, PlanLimits::new(adapter, options.shard_bytes))?;
         let names = options.kernels.iter().map(String::as_str);
         let policy = Policy::Named(Policy::variants_named(names, &graph.nodes, adapter)?);
         let choices = tune(session, &graph, &policy, None)?.choices;

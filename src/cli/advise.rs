@@ -9,13 +9,13 @@ use super::{Answer, files, print, setup};
 use crate::explain::{Explanation, Facts, Given, Known};
 use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup};
 use crate::guard::Guard;
-use crate::plan::BufferLimits;
+use crate::plan::PlanLimits;
 use crate::report::{self, Format};
 use crate::survey::Halt;
 use crate::{Error, results};
 
 /// The bytes that are available, where that figure comes from, and the limits on wgpu's buffers on that card.
-type Available = (u64, Option<String>, BufferLimits);
+type Available = (u64, Option<String>, PlanLimits);
 
 pub fn fit(
     model: &str,
@@ -27,9 +27,9 @@ pub fn fit(
 ) -> Result<Answer, Halt> {
     let asked = settings.over(Setup { runtime, ..Setup::new(named(model)?) })?;
     let (bytes, source, limits) = match (card.memory, &card.results[..], card.adapter.as_deref()) {
-        (Some(bytes), ..) => (bytes, None, BufferLimits::LARGEST),
+        (Some(bytes), ..) => (bytes, None, PlanLimits::LARGEST),
         (_, paths @ [_, ..], selector) => measured(paths, selector)?,
-        (_, _, Some(selector)) => of_adapter(selector)?,
+        (_, _, Some(selector)) => of_adapter(selector, &asked)?,
         _ => {
             return Err(Error::input(
                 "fit needs to know how much memory there is",
@@ -52,8 +52,12 @@ pub fn fit(
     Ok(Answer::of(fit.fits))
 }
 
-fn of_adapter(selector: &str) -> Result<Available, Halt> {
+fn of_adapter(selector: &str, asked: &Setup) -> Result<Available, Halt> {
     let adapter = setup::select(&setup::all_adapters()?, Some(selector))?.swap_remove(0);
+    if asked.runtime == Runtime::Wgpu {
+        let cause = format!("{} cannot run --dtype {}", adapter.label(), asked.workload.dtype);
+        adapter.admit(asked.workload.dtype).map_err(|fault| Error::input(cause, fault.detail))?;
+    }
     let stated = adapter.memory.stated_bytes().filter(|_| !adapter.is_software());
     let stated = stated.map(|bytes| (bytes, "as the driver says of"));
     let spared = Guard::new(&adapter).host_guard_bytes.filter(|_| adapter.uses_host_memory());
@@ -65,7 +69,7 @@ fn of_adapter(selector: &str) -> Result<Available, Halt> {
             "give --memory, or measure it with `vramceil ceiling memory --out FILE` and give --results FILE",
         )
     })?;
-    Ok((bytes, Some(format!("{source} {}", adapter.label())), BufferLimits::new(&adapter, None)))
+    Ok((bytes, Some(format!("{source} {}", adapter.label())), PlanLimits::new(&adapter, None)))
 }
 
 fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Error> {
@@ -90,7 +94,7 @@ fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Erro
         ""
     };
     let limits =
-        BufferLimits::LARGEST.with_shards(Some(card.row.conditions.shard_bytes).filter(|&bytes| bytes > 0));
+        PlanLimits::LARGEST.with_shards(Some(card.row.conditions.shard_bytes).filter(|&bytes| bytes > 0));
     Ok((bytes, Some(format!("as measured on {}{more}", card.row.device.label())), limits))
 }
 

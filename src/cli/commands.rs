@@ -6,7 +6,7 @@ use super::progress::{Progress, say};
 use super::shape::WorkloadFlags;
 use super::{Answer, print, setup};
 use crate::adapter;
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{Layout, PlanLimits};
 use crate::report::{self, AdapterRow, Format, OpRow, words};
 use crate::results::Capacity;
 use crate::status::{Status, word};
@@ -104,7 +104,7 @@ fn on_each_adapter(
     let (graph, settings) = (smallest.graph(), measuring.settings(Measuring::default_settings()?));
     let mut targets = Vec::new();
     for adapter in measuring.target.adapters()? {
-        Layout::new(&graph, BufferLimits::new(&adapter, settings.shard_bytes))?;
+        Layout::new(&graph, PlanLimits::new(&adapter, settings.shard_bytes))?;
         targets.push((measuring.policy(&kernels.kernel, &graph, &adapter)?, adapter));
     }
     let progress = Progress::new();

@@ -6,9 +6,11 @@ use super::lengths::at_most_one;
 use super::shape::{ShapeFlags, named};
 use super::{Answer, print};
 use crate::graph::Node;
+use crate::kernels::Variant;
 use crate::plan::Kernel;
 use crate::report::{self, Format, KernelRow};
 use crate::survey::Halt;
+use crate::tensor::{Dtype, Loop};
 use crate::verify::cases;
 use crate::workload::{Block, Workload};
 use crate::{Error, ops};
@@ -26,27 +28,14 @@ pub fn source(
     op: Option<&str>,
     shape: &ShapeFlags,
 ) -> Result<Answer, Halt> {
-    let Some((definition, known)) = ops::variants().find(|(_, variant)| variant.name == name) else {
-        return Err(Error::input(
-            format_args!("there is no kernel {name:?}"),
-            "`vramceil shader` lists them",
-        )
-        .into());
-    };
+    let known = find(name)?;
     let nodes = nodes(workload, shape)?;
-    let kernel_of =
-        |node| Node::variants(node).find(|variant| variant.name == name).map(|variant| (node, variant));
-    let computed: Vec<_> = nodes.iter().filter_map(kernel_of).collect();
+    let has_name = |variant: &&Variant| variant.name == name;
+    let computed: Vec<_> =
+        nodes.iter().filter_map(|node| Some((node, node.variants().find(has_name)?))).collect();
     if computed.is_empty() {
-        let (ops, needs) = (definition.folder, KernelRow::new(definition, known).needs);
-        return Err(Error::input(
-            format_args!("{name} computes no op of {} in {}", workload.unwrap_or("any case"), shape.dtype),
-            format_args!(
-                "it is for ops such as {ops}, and needs {}; change the workload, --pass or --dtype",
-                needs.as_deref().unwrap_or("nothing else")
-            ),
-        )
-        .into());
+        let of_its_ops = nodes.iter().find(|node| node.op.definition().variants.iter().any(|v| has_name(&v)));
+        return Err(mismatch(known, of_its_ops, workload).into());
     }
     let Some(&(node, variant)) = computed.iter().find(|(node, _)| op.is_none_or(|op| node.op.name() == op))
     else {
@@ -57,8 +46,15 @@ pub fn source(
         )
         .into());
     };
-    let source = Kernel::new(variant, node).shader.wgsl(false);
-    print(&format!("// {name}, for the op {} in {}\n\n{source}", node.op.name(), node.dtype()))?;
+    let names: Vec<_> = node.operands.iter().map(|operand| operand.name).collect();
+    print(&format!(
+        "// {name}, for the op {} on {} in {}.\n// It takes at most {} bytes of workgroup memory.\n\n{}",
+        node.op.name(),
+        names.join(", "),
+        node.dtype(),
+        variant.workgroup_bytes(node.space[Loop::Col].len()),
+        Kernel::new(variant, node).shader.wgsl(false),
+    ))?;
     Ok(Answer::Yes)
 }
 
@@ -78,4 +74,43 @@ fn nodes(workload: Option<&str>, shape: &ShapeFlags) -> Result<Vec<Node>, Error>
     }
     let cases = cases::all().into_iter().filter(|case| case.graph.dtype == shape.dtype);
     Ok(cases.flat_map(|case| case.graph.nodes).collect())
+}
+
+fn find(name: &str) -> Result<&'static Variant, Error> {
+    let variants = || ops::variants().map(|(_, variant)| variant);
+    variants().find(|variant| variant.name == name).ok_or_else(|| {
+        let start = name.trim_end_matches('*').replace('_', "-");
+        let near: IndexSet<_> =
+            variants().map(|v| v.name.as_str()).filter(|known| known.starts_with(&start)).take(4).collect();
+        let fix = match (name.contains('+'), near.is_empty()) {
+            (true, _) => "give one kernel at a time".into(),
+            (false, true) => "`vramceil shader` lists them".into(),
+            (false, false) => {
+                format!("try {}; `vramceil shader` lists them all", Vec::from_iter(near).join(", "))
+            }
+        };
+        Error::input(format_args!("there is no kernel {name:?}"), fix)
+    })
+}
+
+/// Why a variant computes no node of a workload. `node` is one of the variant's op, if the workload has any.
+fn mismatch(variant: &Variant, node: Option<&Node>, workload: Option<&str>) -> Error {
+    let name = &variant.name;
+    let Some(node) = node else {
+        return Error::input(
+            format_args!("{} has no op that {name} computes", workload.unwrap_or("this workload")),
+            "try the workload layer, and add --pass train for gradients; attention's kernels need --attention fused",
+        );
+    };
+    let cols = node.space[Loop::Col].len();
+    match Dtype::all().find(|&dtype| variant.computes(dtype, cols)) {
+        Some(dtype) => Error::input(
+            format_args!("{name} does not compute in {}", node.dtype()),
+            format_args!("try --dtype {dtype}"),
+        ),
+        None => Error::input(
+            format_args!("{name} does not take heads or rows of {cols} values"),
+            "make them narrower; `vramceil shader` lists each kernel's limit",
+        ),
+    }
 }

@@ -1,46 +1,59 @@
 //! Grouping dispatches into submits of about `SUBMIT_TIME`.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Session;
-use crate::gpu::{Command, MAX_COMMANDS};
+use crate::gpu::{Command, MAX_COMMANDS, Submitted};
 use crate::plan::SUBMIT_TIME;
 use crate::status::Fault;
 
 /// Learns from each submit how far the estimates are off.
 pub struct Pacer {
-    real_per_estimated: Cell<f64>,
+    /// This is `None` until the first submit has ended.
+    real_per_estimated: Cell<Option<f64>>,
 }
 
 impl Pacer {
     pub fn new() -> Self {
-        Self { real_per_estimated: Cell::new(1.0) }
+        Self { real_per_estimated: Cell::new(None) }
     }
 
-    /// Runs commands, each given with its estimated seconds. The result is the time that the submits
-    /// took, without the time spent building them.
+    /// Runs commands, each given with its estimated seconds. Each submit is built and queued while the one before
+    /// it runs, so the adapter does not wait for the host. Gives the time from the first submit to the end of the last.
     pub fn run<'a>(
         &self,
         session: &Session,
         commands: impl Iterator<Item = (Command<'a>, f64)>,
     ) -> Result<Duration, Fault> {
         let mut commands = commands.peekable();
-        let mut total = Duration::ZERO;
+        // When the first submit began, and when the latest one to finish ended.
+        let (mut start, mut end): (Option<Instant>, Option<Instant>) = (None, None);
+        let mut finish = |(submitted, estimated): (Submitted, f64)| {
+            session.wait(&submitted)?;
+            start.get_or_insert(submitted.start);
+            let began = end.replace(Instant::now()).map_or(submitted.start, |end| end.max(submitted.start));
+            // Slow down at once but speed up by steps: a submit that is too long can trip a watchdog.
+            let least = self.real_per_estimated.get().unwrap_or(1.0) / 4.0;
+            self.real_per_estimated.set(Some((began.elapsed().as_secs_f64() / estimated).max(least)));
+            Ok::<_, Fault>(())
+        };
+        let mut running = None;
         while let Some((first, mut estimated)) = commands.next() {
-            let room = SUBMIT_TIME.as_secs_f64() / self.real_per_estimated.get();
+            let budget = SUBMIT_TIME.as_secs_f64() / self.real_per_estimated.get().unwrap_or(1.0);
             let mut submit = vec![first];
             while submit.len() < MAX_COMMANDS
-                && let Some((command, seconds)) = commands.next_if(|(_, seconds)| estimated + seconds <= room)
+                && let Some((command, seconds)) =
+                    commands.next_if(|(_, seconds)| estimated + seconds <= budget)
             {
                 submit.push(command);
                 estimated += seconds;
             }
-            let elapsed = session.run(&submit)?;
-            total += elapsed;
-            // Slow down at once but speed up by steps: a submit that is too long can trip a watchdog.
-            self.real_per_estimated.update(|known| (elapsed.as_secs_f64() / estimated).max(known / 4.0));
+            running.replace((session.device.start(&submit)?, estimated)).map(&mut finish).transpose()?;
+            // Nothing is queued behind a submit whose estimate has never been put to the test.
+            running.take_if(|_| self.real_per_estimated.get().is_none()).map(&mut finish).transpose()?;
         }
-        Ok(total)
+        running.map(finish).transpose()?;
+        Ok(start.zip(end).map_or(Duration::ZERO, |(start, end)| end - start))
     }
 }

@@ -59,14 +59,10 @@ impl Resident {
         layout: &Layout,
         safe_gbps: Option<f64>,
     ) -> Result<Self, Fault> {
-        let pipelines = |shader: fn(Dtype) -> Shader, buffer_count| -> Result<Vec<_>, Fault> {
-            layout
-                .buffers
-                .iter()
-                .map(|buffer| session.pipeline(&shader(buffer.dtype), buffer_count))
-                .collect()
+        let pipelines = |shader: fn(Dtype) -> Shader| -> Result<Vec<_>, Fault> {
+            layout.buffers.iter().map(|buffer| session.pipeline(&shader(buffer.dtype))).collect()
         };
-        let (fills, checks) = (pipelines(memory::fill, 1)?, pipelines(memory::check, 2)?);
+        let (fills, checks) = (pipelines(memory::fill)?, pipelines(memory::check)?);
         let buffers = session.during(Stage::Allocate, || allocate(session, layout))?;
         let patterns = layout.buffers.iter().map(|buffer| {
             let (center, radius) = match buffer.owner.map(|owner| &graph[owner].contents) {
@@ -203,6 +199,7 @@ impl Resident {
 
 impl Drop for Resident {
     fn drop(&mut self) {
+        self.session.device.forget_bind_groups();
         self.buffers.clear();
         // The driver gets the memory back at a submit. If this one fails, so will the next probe's.
         let _ = self.session.device.run(&[]);

@@ -8,7 +8,7 @@ use super::{Pacer, Resident, Session};
 use crate::gpu::{Command, Pipeline};
 use crate::graph::Step;
 use crate::kernels::memory;
-use crate::plan::{Dispatch, Plan};
+use crate::plan::{Dispatch, Plan, Schedule};
 use crate::status::{Fault, Stage};
 use crate::tensor::Region;
 
@@ -16,8 +16,8 @@ pub struct Runner {
     pub plan: Plan,
     pub memory: Resident,
     pub(super) gather: Pipeline,
-    /// One for each node.
-    pipelines: Vec<Pipeline>,
+    /// For each node, one for each of its kernels.
+    pipelines: Vec<Vec<Pipeline>>,
     pacer: Pacer,
     pub step: Cell<Step>,
 }
@@ -34,11 +34,10 @@ impl Runner {
         plan: Plan,
         safe_gbps: Option<f64>,
     ) -> Result<Self, Fault> {
-        let nodes = plan.graph.nodes.iter().zip(&plan.schedules);
-        let pipelines =
-            nodes.map(|(node, schedule)| session.pipeline(&schedule.kernel.shader, node.buffer_count()));
-        let pipelines = pipelines.collect::<Result<_, _>>()?;
-        let gather = session.pipeline(&memory::gather(), 2)?;
+        let compile =
+            |schedule: &Schedule| schedule.kernels().map(|kernel| session.pipeline(&kernel.shader)).collect();
+        let pipelines = plan.schedules.iter().map(compile).collect::<Result<_, _>>()?;
+        let gather = session.pipeline(&memory::gather())?;
         let memory = Resident::new(session, &plan.graph, &plan.layout, safe_gbps)?;
         let step = Cell::new(Step { number: 0, learns: true });
         let runner = Self { plan, memory, gather, pipelines, pacer: Pacer::new(), step };
@@ -60,7 +59,7 @@ impl Runner {
         position: usize,
         pieces: impl Iterator<Item = Region>,
     ) -> Result<Duration, Fault> {
-        self.pacer.run(self.session(), pieces.map(|piece| self.command(position, &piece)))
+        self.pacer.run(self.session(), pieces.flat_map(|piece| self.commands(position, &piece)))
     }
 
     /// Runs `count` whole steps, and gives their time. A step of a graph without nodes reads its memory.
@@ -85,21 +84,22 @@ impl Runner {
             .inspect(|_| self.begin_step(learns))
             .flat_map(|_| self.plan.schedules.iter().enumerate());
         let commands = nodes.flat_map(|(position, schedule)| {
-            schedule.pieces.iter().map(move |piece| self.command(position, &piece))
+            schedule.pieces.iter().flat_map(move |piece| self.commands(position, &piece))
         });
         self.pacer.run(self.session(), commands)
     }
 
-    fn command(&self, position: usize, piece: &Region) -> (Command<'_>, f64) {
-        let Plan { graph, layout, schedules } = &self.plan;
-        let (node, schedule) = (&graph.nodes[position], &schedules[position]);
-        let dispatch = Dispatch::new(graph, layout, node, piece, self.step.get());
-        let command = Command {
-            pipeline: &self.pipelines[position],
-            params: dispatch.uniform,
+    /// The commands of a piece, each with its estimated seconds.
+    fn commands(&self, position: usize, piece: &Region) -> Vec<(Command<'_>, f64)> {
+        let dispatches = self.plan.dispatches(position, piece, self.step.get());
+        let seconds =
+            self.plan.schedules[position].estimated_seconds(&self.plan.graph.nodes[position], piece);
+        let command = |dispatch: &Dispatch| Command {
+            pipeline: &self.pipelines[position][dispatch.kernel],
+            params: dispatch.uniform(),
             buffers: dispatch.buffers.iter().map(|&buffer| &self.memory.buffers[buffer]).collect(),
-            grid: schedule.kernel.grid(piece).map(|groups| groups as u32),
+            grid: dispatch.grid.map(|groups| groups as u32),
         };
-        (command, schedule.estimated_seconds(node, piece))
+        dispatches.iter().map(|dispatch| (command(dispatch), seconds / dispatches.len() as f64)).collect()
     }
 }

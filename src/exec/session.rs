@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::adapter::Adapter;
-use crate::gpu::{Buffer, Command, Device, Pipeline};
+use crate::gpu::{Buffer, Command, Device, Pipeline, Submitted};
 use crate::kernels::Shader;
 use crate::status::{Fault, Stage};
 use crate::units::KIB;
@@ -52,8 +52,8 @@ impl Session {
         work().map_err(|fault| fault.at(stage))
     }
 
-    /// The pipeline of a shader that binds this many buffers, ready to run when memory is full.
-    pub fn pipeline(&self, shader: &Shader, buffer_count: usize) -> Result<Pipeline, Fault> {
+    /// The pipeline of a shader, ready to run when memory is full.
+    pub fn pipeline(&self, shader: &Shader) -> Result<Pipeline, Fault> {
         if let Some(pipeline) = self.pipelines.borrow().get(shader) {
             return Ok(pipeline.clone());
         }
@@ -61,10 +61,11 @@ impl Session {
             let pipeline = self.device.compile(shader)?;
             // Mesa compiles at the first dispatch, and needs up to 90 MiB for it. With its parameters
             // all zero, a kernel touches at most one workgroup's worth of the start of each buffer.
-            let buffers = (0..buffer_count).map(|_| self.device.allocate(64 * KIB));
+            let buffers = shader.writes.iter().map(|_| self.device.allocate(64 * KIB));
             let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
             let buffers = buffers.iter().collect();
             self.run(&[Command { pipeline: &pipeline, params: Vec::new(), buffers, grid: [1; 3] }])?;
+            self.device.forget_bind_groups();
             Ok(pipeline)
         })?;
         self.pipelines.borrow_mut().insert(shader.clone(), pipeline.clone());
@@ -81,6 +82,12 @@ impl Session {
         let elapsed = self.device.run(commands)?;
         (self.observer)(self.stage.get());
         Ok(elapsed)
+    }
+
+    pub fn wait(&self, submitted: &Submitted) -> Result<(), Fault> {
+        self.device.wait(submitted)?;
+        (self.observer)(self.stage.get());
+        Ok(())
     }
 
     pub fn latency(&self) -> Result<Latency, Fault> {

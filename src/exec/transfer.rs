@@ -63,9 +63,9 @@ impl Runner {
         values: &mut Vec<f32>,
     ) -> Result<(), Fault> {
         let (session, shards) = (&self.memory.session, self.plan.layout.shards(tensor));
-        let (location, row_stride) =
-            (shards.locate(corner), shards.stride_blocks(corner.len(), corner.len() - 2));
-        let buffer = &self.memory.buffers[self.plan.layout.buffer_of(tensor, location.shard)];
+        let (buffer, start) = self.plan.layout.locate(tensor, corner);
+        let (buffer, row_stride) =
+            (&self.memory.buffers[buffer], shards.stride_blocks(corner.len(), corner.len() - 2));
         let storage = self.plan.graph[tensor].dtype.storage();
         let (block_len, block_bytes) = (storage.block_len, storage.block_bytes);
         let width_blocks = cols.end.div_ceil(block_len) - cols.start / block_len;
@@ -74,7 +74,7 @@ impl Runner {
         let pairs = |blocks: u64| blocks * block_bytes / PAIR_BYTES;
         for part in Span::new(0, rows * width_blocks).split_every(SCRATCH_BYTES / block_bytes) {
             // `Box` in shaders/memory/gather.wgsl.
-            let params = [location.offset_blocks, row_stride, width_blocks, part.start, part.len()];
+            let params = [start, row_stride, width_blocks, part.start, part.len()];
             let gather = Command {
                 pipeline: &self.gather,
                 params: bytemuck::bytes_of(&params.map(|blocks| pairs(blocks) as u32)).to_vec(),

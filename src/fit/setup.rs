@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::pytorch;
 use crate::Error;
 use crate::model::Family;
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{Layout, PlanLimits};
 use crate::status::word;
 use crate::tensor::Role;
 use crate::workload::{MAX_LENGTH, Optimizer, Pass, Workload};
@@ -29,7 +29,7 @@ pub struct Setup {
     pub fused_adamw: bool,
     /// Whether gradients are accumulated. In PyTorch, they then stay alive from one step to the next.
     pub accumulates: bool,
-    pub limits: BufferLimits,
+    pub limits: PlanLimits,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +58,7 @@ impl Estimate {
 impl Setup {
     /// Returns the default setup, in which PyTorch runs the workload.
     pub fn new(workload: Workload) -> Self {
-        let (runtime, limits) = (Runtime::Pytorch, BufferLimits::LARGEST);
+        let (runtime, limits) = (Runtime::Pytorch, PlanLimits::LARGEST);
         Self { workload, runtime, amp: false, lora: None, fused_adamw: false, accumulates: false, limits }
     }
 

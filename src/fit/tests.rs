@@ -1,7 +1,7 @@
 //! Verdicts, limits and advice.
 
 use super::*;
-use crate::plan::BufferLimits;
+use crate::plan::PlanLimits;
 use crate::units::{GIB, MIB};
 use crate::workload::{Attention, Pass, Workload};
 
@@ -47,7 +47,7 @@ fn the_largest_sizes_fit_and_the_next_do_not() {
 fn a_limit_of_ours_is_never_passed_off_as_a_want_of_memory() {
     let with_shards = |shard_bytes| Setup {
         runtime: Runtime::Wgpu,
-        limits: BufferLimits::LARGEST.with_shards(Some(shard_bytes)),
+        limits: PlanLimits::LARGEST.with_shards(Some(shard_bytes)),
         ..Setup::new(Workload { layers: 2, ..Workload::named("bert-large").unwrap() })
     };
     let found = fit_in(&with_shards(128 * MIB), 192 * GIB);

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use wgpu::BufferUsages as Usage;
 
 use super::errors::Errors;
+use super::pipeline::{BindGroups, MAX_COMMANDS, PARAMS_BYTES, Pipeline};
+use super::timestamps::Timestamps;
 use super::{discover, unchecked};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::kernels::{self, Shader};
@@ -13,17 +15,14 @@ use crate::plan::BLOCK_BYTES;
 use crate::status::{Fault, Status};
 use crate::units::MIB;
 
-/// The most commands in one submit.
-pub const MAX_COMMANDS: usize = 1024;
 /// The most that one read brings back.
 pub const SCRATCH_BYTES: u64 = MIB;
-/// The room for one command's parameters, and a multiple of every adapter's uniform alignment.
-const PARAMS_BYTES: usize = 512;
 /// The count of submits comes back ahead of the data, in this much room.
 const RECEIPT_BYTES: u64 = 16;
 
 const OPTIONAL_FEATURES: wgpu::Features = wgpu::Features::SUBGROUP
     .union(wgpu::Features::SHADER_F16)
+    .union(wgpu::Features::TIMESTAMP_QUERY)
     .union(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
 
 /// Storage that is given back to the driver when dropped, at the device's next submit.
@@ -35,10 +34,11 @@ impl Drop for Buffer {
     }
 }
 
-#[derive(Clone)]
-pub struct Pipeline {
-    handle: wgpu::ComputePipeline,
-    layout: wgpu::BindGroupLayout,
+/// A submit that may still be running.
+pub struct Submitted {
+    /// This is `None` if the submit failed, in which case wgpu has reported an error.
+    index: Option<wgpu::SubmissionIndex>,
+    pub start: Instant,
 }
 
 /// One dispatch. Its parameters are binding 0, and its buffers follow.
@@ -56,6 +56,8 @@ pub struct Device {
     queue: wgpu::Queue,
     errors: Errors,
     params: wgpu::Buffer,
+    bind_groups: BindGroups,
+    timestamps: Option<Timestamps>,
     scratch: Buffer,
     readback: wgpu::Buffer,
     receipt: Receipt,
@@ -95,15 +97,19 @@ impl Device {
             let counter = create_buffer(&device, RECEIPT_BYTES, storage);
             let expected = Cell::default();
             restart_count(&queue, &counter, &expected);
-            let pipeline = compile(&device, &kernels::memory::receipt());
-            let bindings = bind(&device, &pipeline, [counter.as_entire_binding()].into_iter());
+            let params = create_buffer(
+                &device,
+                (MAX_COMMANDS * PARAMS_BYTES) as u64,
+                Usage::UNIFORM | Usage::COPY_DST,
+            );
+            let (pipeline, bind_groups) =
+                (Pipeline::new(&device, &kernels::memory::receipt()), BindGroups::new(params.clone()));
+            let bindings = bind_groups.get(&device, &pipeline, vec![counter.clone()]);
             Ok(Self {
-                params: create_buffer(
-                    &device,
-                    (MAX_COMMANDS * PARAMS_BYTES) as u64,
-                    Usage::UNIFORM | Usage::COPY_DST,
-                ),
-                scratch: Buffer(create_buffer(&device, SCRATCH_BYTES, storage)),
+                params,
+                bind_groups,
+                timestamps: Timestamps::new(&device, &queue),
+                scratch: Buffer(create_buffer(&device, SCRATCH_BYTES, storage | Usage::QUERY_RESOLVE)),
                 readback: create_buffer(
                     &device,
                     RECEIPT_BYTES + SCRATCH_BYTES,
@@ -123,7 +129,7 @@ impl Device {
     }
 
     pub fn compile(&self, shader: &Shader) -> Result<Pipeline, Fault> {
-        self.errors.catch(|| Ok(compile(&self.device, shader)))
+        self.errors.catch(|| Ok(Pipeline::new(&self.device, shader)))
     }
 
     /// A buffer that was granted may still not exist: only filling and checking it shows that.
@@ -147,7 +153,44 @@ impl Device {
 
     /// Runs the commands in order, and gives the wall time from submit to completion.
     pub fn run(&self, commands: &[Command]) -> Result<Duration, Fault> {
-        self.errors.catch(|| self.submit(self.encode(commands)))
+        let submitted = self.start(commands)?;
+        self.wait(&submitted).map(|()| submitted.start.elapsed())
+    }
+
+    /// Submits the commands, which run after those of earlier submits.
+    pub fn start(&self, commands: &[Command]) -> Result<Submitted, Fault> {
+        self.errors.catch(|| Ok(self.submit(self.encode(commands, self.timestamps.as_ref()))))
+    }
+
+    pub fn wait(&self, submitted: &Submitted) -> Result<(), Fault> {
+        let poll = wgpu::PollType::Wait { submission_index: submitted.index.clone(), timeout: None };
+        self.errors.catch(|| self.device.poll(poll).map(drop).map_err(lost))
+    }
+
+    /// Does `work`, and gives the time that its submits took by the GPU's own clock, if that clock works. `work`
+    /// must confirm that its submits ran, because reading a timestamp that was never written can hang.
+    pub fn clocked<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<(T, Option<Duration>), Fault> {
+        let Some(timestamps) = &self.timestamps else { return Ok((work()?, None)) };
+        timestamps.start();
+        let (result, count) = (work(), timestamps.stop());
+        let result = result?;
+        let Some(count) = count else { return Ok((result, None)) };
+        self.errors.catch(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            timestamps.resolve(&mut encoder, count, &self.scratch.0);
+            self.queue.submit([encoder.finish()]);
+            Ok(())
+        })?;
+        let words = self.read_scratch(&[], 2 * count as usize)?;
+        Ok((result, timestamps.total(&bytemuck::pod_collect_to_vec(&words))))
+    }
+
+    /// Drops the bind groups, whose descriptors would otherwise outlive the buffers that they bind.
+    pub fn forget_bind_groups(&self) {
+        self.bind_groups.clear();
     }
 
     /// Runs the commands and reads the first `words` of the scratch buffer. It fails if the driver has
@@ -155,13 +198,13 @@ impl Device {
     pub fn read_scratch(&self, commands: &[Command], words: usize) -> Result<Vec<u32>, Fault> {
         let bytes = 4 * words as u64;
         self.errors.catch(|| {
-            let mut encoder = self.encode(commands);
+            let mut encoder = self.encode(commands, None);
             encoder.copy_buffer_to_buffer(&self.receipt.counter, 0, &self.readback, 0, RECEIPT_BYTES);
             encoder.copy_buffer_to_buffer(&self.scratch.0, 0, &self.readback, RECEIPT_BYTES, bytes);
             let range = ..(RECEIPT_BYTES + bytes).next_multiple_of(wgpu::MAP_ALIGNMENT);
             // A failure to map shows below, when the range is asked for.
             encoder.map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, range, |_| ());
-            self.submit(encoder)?;
+            self.wait(&self.submit(encoder))?;
 
             let mapped = self.readback.get_mapped_range(range).map_err(lost)?;
             let mut data: Vec<u32> = bytemuck::pod_collect_to_vec(&mapped);
@@ -180,29 +223,26 @@ impl Device {
         })
     }
 
-    fn encode(&self, commands: &[Command]) -> wgpu::CommandEncoder {
+    fn encode(&self, commands: &[Command], timestamps: Option<&Timestamps>) -> wgpu::CommandEncoder {
         let mut params = vec![0; commands.len() * PARAMS_BYTES];
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        let mut pass = encoder.begin_compute_pass(&Default::default());
+        let timestamp_writes = timestamps.and_then(Timestamps::next);
+        let mut pass =
+            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
         for (slot, command) in commands.iter().enumerate() {
             let offset = slot * PARAMS_BYTES;
             params[offset..offset + PARAMS_BYTES][..command.params.len()].copy_from_slice(&command.params);
-            let uniform = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                buffer: &self.params,
-                offset: offset as u64,
-                size: wgpu::BufferSize::new(PARAMS_BYTES as u64),
-            });
-            let storage = command.buffers.iter().map(|buffer| buffer.0.as_entire_binding());
+            let buffers = command.buffers.iter().map(|buffer| buffer.0.clone()).collect();
             pass.set_pipeline(&command.pipeline.handle);
             pass.set_bind_group(
                 0,
-                &bind(&self.device, command.pipeline, [uniform].into_iter().chain(storage)),
-                &[],
+                &self.bind_groups.get(&self.device, command.pipeline, buffers),
+                &[offset as u32],
             );
             pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]);
         }
         pass.set_pipeline(&self.receipt.pipeline.handle);
-        pass.set_bind_group(0, &self.receipt.bindings, &[]);
+        pass.set_bind_group(0, &self.receipt.bindings, &[0]);
         pass.dispatch_workgroups(1, 1, 1);
         drop(pass);
         if !params.is_empty() {
@@ -211,14 +251,12 @@ impl Device {
         encoder
     }
 
-    fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<Duration, Fault> {
+    fn submit(&self, encoder: wgpu::CommandEncoder) -> Submitted {
         let commands = encoder.finish();
         self.receipt.expected.update(|count| count.wrapping_add(1));
         // On GL the work runs inside `submit`, so the clock starts before it.
         let start = Instant::now();
-        self.queue.submit([commands]);
-        self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(lost)?;
-        Ok(start.elapsed())
+        Submitted { index: self.queue.submit([commands]), start }
     }
 }
 
@@ -233,34 +271,4 @@ fn lost(error: impl std::error::Error) -> Fault {
 
 fn create_buffer(device: &wgpu::Device, size: u64, usage: Usage) -> wgpu::Buffer {
     device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
-}
-
-fn compile(device: &wgpu::Device, shader: &Shader) -> Pipeline {
-    let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: Some(&shader.template),
-        layout: None,
-        module: &unchecked::shader_module(device, shader),
-        entry_point: Some("main"),
-        // Every kernel writes before it reads, and zeroing makes some drivers tens of times slower.
-        compilation_options: wgpu::PipelineCompilationOptions {
-            zero_initialize_workgroup_memory: false,
-            ..Default::default()
-        },
-        cache: None,
-    });
-    Pipeline { layout: handle.get_bind_group_layout(0), handle }
-}
-
-fn bind<'a>(
-    device: &wgpu::Device,
-    pipeline: &Pipeline,
-    resources: impl Iterator<Item = wgpu::BindingResource<'a>>,
-) -> wgpu::BindGroup {
-    let entries: Vec<_> =
-        (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-    device.create_bind_group(&wgpu::BindGroupDescriptor {
-        label: None,
-        layout: &pipeline.layout,
-        entries: &entries,
-    })
 }

@@ -3,11 +3,14 @@
 mod device;
 mod discover;
 mod errors;
+mod pipeline;
+mod timestamps;
 mod unchecked;
 
-pub use device::{Buffer, Command, Device, MAX_COMMANDS, Pipeline, SCRATCH_BYTES};
+pub use device::{Buffer, Command, Device, SCRATCH_BYTES, Submitted};
 pub use discover::adapters;
 pub use errors::{keep_driver_log, panic_message};
+pub use pipeline::{MAX_COMMANDS, Pipeline};
 
 /// The major version of wgpu, as results record it. A test keeps it in step with Cargo.toml.
 pub const WGPU_VERSION: &str = "31";

@@ -17,6 +17,14 @@ pub use operand::{Access, Dim, Operand};
 
 use crate::tensor::{Contents, Dtype, Lifetime, Loop, Region, Role, Tensor, TensorId};
 
+/// With less depth than this, a workgroup would spend too much of its time storing its partial sums.
+pub const MIN_SPLIT_DEPTH: u64 = 1024;
+/// Enough for 512 workgroups with the largest tile.
+const MAX_PARTIAL_SUMS: u64 = 512 * 256 * 128;
+/// The longest reduction in one dispatch. Verifying a sample reads back that many rows of each input.
+pub const MAX_DEPTH: u64 = 32_768;
+const MAX_SPLITS: u64 = MAX_DEPTH / MIN_SPLIT_DEPTH;
+
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     /// The type of every tensor that does not need the precision or range of f32.
@@ -77,7 +85,8 @@ impl Graph {
 
     /// Changes the type of a tensor that no node uses yet.
     pub fn stored_as(&mut self, dtype: Dtype, id: TensorId) -> TensorId {
-        self.tensors[id.0].dtype = dtype;
+        let tensor = &mut self.tensors[id.0];
+        (tensor.dtype, tensor.row_align) = (dtype, dtype.load_len());
         id
     }
 
@@ -98,8 +107,16 @@ impl Graph {
         lifetime: Lifetime,
         contents: Contents,
     ) -> TensorId {
-        let (name, shape) = (name.into(), shape.to_vec());
-        self.tensors.push(Tensor { name, shape, dtype: self.dtype, role, lifetime, contents });
+        let (name, shape, dtype) = (name.into(), shape.to_vec(), self.dtype);
+        self.tensors.push(Tensor {
+            name,
+            shape,
+            dtype,
+            row_align: dtype.load_len(),
+            role,
+            lifetime,
+            contents,
+        });
         TensorId(self.tensors.len() - 1)
     }
 }
@@ -148,7 +165,26 @@ impl Graph {
                 }
             }
         }
-        self.nodes.push(Node { op: Rc::new(op), operands, space: Region::of_lengths(lengths) });
+        self.nodes.push(Node {
+            op: Rc::new(op),
+            operands,
+            space: Region::of_lengths(lengths),
+            partials: None,
+        });
+    }
+
+    /// Lets the planner split the last node's reduction across workgroups, if that is long and the output is
+    /// small. The node must only sum, on flat inputs that each have a row for every index of the depth.
+    pub fn allow_split(&mut self) {
+        let position = self.nodes.len() - 1;
+        let [rows, cols, depth] = self.nodes[position].space.inner_lengths();
+        let splits =
+            (depth / MIN_SPLIT_DEPTH).min(MAX_PARTIAL_SUMS / rows.saturating_mul(cols)).min(MAX_SPLITS);
+        if splits > 1 {
+            let partials = self.result("partial_sums", &[splits * rows, cols]);
+            self.tensors[partials.0].role = Role::Scratch;
+            self.nodes[position].partials = Some(self.in_f32(partials));
+        }
     }
 }
 
@@ -200,6 +236,9 @@ impl Graph {
         for (position, node) in self.nodes.iter().enumerate() {
             for operand in node.operands.iter().filter(|o| self[o.tensor].lifetime == Lifetime::WhileNeeded) {
                 lifetimes[operand.tensor.0].1 = position;
+            }
+            if let Some(partials) = node.partials {
+                lifetimes[partials.0] = (position, position);
             }
         }
         lifetimes

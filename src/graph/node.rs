@@ -14,6 +14,8 @@ pub struct Node {
     pub operands: Vec<Operand>,
     /// All of the node's loops.
     pub space: Region,
+    /// Room for partial sums in f32, if the planner may split the reduction across workgroups.
+    pub partials: Option<TensorId>,
 }
 
 impl Node {
@@ -51,7 +53,8 @@ impl Node {
     }
 
     pub fn variants_on(&self, adapter: &Adapter) -> impl Iterator<Item = &'static Variant> {
-        self.variants().filter(move |variant| variant.runs_on(adapter, self.dtype()))
+        self.variants()
+            .filter(move |variant| variant.runs_on(adapter, self.dtype(), self.space[Loop::Col].len()))
     }
 
     /// What the partial sums of `region` take in the carry.
@@ -64,11 +67,6 @@ impl Node {
 
     pub fn uses_carry(&self) -> bool {
         self.operands.iter().any(Operand::is_carried)
-    }
-
-    /// The shader binds each operand's buffer, and then the carry if the node uses it.
-    pub fn buffer_count(&self) -> usize {
-        self.operands.len() + usize::from(self.uses_carry())
     }
 
     /// The box of an operand that the loops in `region` touch.

@@ -10,15 +10,11 @@ const LAPS: usize = 32;
 pub const FLOPS: usize = 2 * CHAINS * LAPS;
 
 pub fn shader() -> Shader {
-    Shader::new("fma.wgsl").with("LANES", LANES).with("CHAINS", CHAINS).with("LAPS", LAPS)
+    Shader::new("fma.wgsl").with("LANES", LANES).with("CHAINS", CHAINS).with("LAPS", LAPS).binding([true])
 }
 
 /// `Run` in shaders/fma.wgsl.
 pub fn params(rounds: u32) -> [u32; 3] {
-    let mut ring: [usize; CHAINS] = std::array::from_fn(|index| index);
-    for index in (0..CHAINS).cycle().take(rounds as usize * LAPS * CHAINS) {
-        ring[index] = ring[(index + 1) % CHAINS];
-    }
-    let checksum: usize = ring.iter().zip(1..).map(|(value, weight)| value * weight).sum();
+    let checksum: usize = (0..CHAINS).map(|value| value * (value + 1)).sum();
     [rounds, 0_f32.to_bits(), (checksum as f32).to_bits()]
 }

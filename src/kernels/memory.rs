@@ -10,11 +10,11 @@ const VEC4S_PER_LANE: u32 = 8;
 pub const PATTERN_VEC4S: u32 = LANES * VEC4S_PER_LANE;
 
 pub fn fill(dtype: Dtype) -> Shader {
-    patterned("memory/fill.wgsl", dtype)
+    patterned("memory/fill.wgsl", dtype).binding([true])
 }
 
 pub fn check(dtype: Dtype) -> Shader {
-    patterned("memory/check.wgsl", dtype)
+    patterned("memory/check.wgsl", dtype).binding([true, false])
 }
 
 fn patterned(template: &'static str, dtype: Dtype) -> Shader {
@@ -26,9 +26,9 @@ fn patterned(template: &'static str, dtype: Dtype) -> Shader {
 }
 
 pub fn gather() -> Shader {
-    Shader::new("memory/gather.wgsl").with("LANES", LANES)
+    Shader::new("memory/gather.wgsl").with("LANES", LANES).binding([true, false])
 }
 
 pub fn receipt() -> Shader {
-    Shader::new("receipt.wgsl")
+    Shader::new("receipt.wgsl").binding([true])
 }

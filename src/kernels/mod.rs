@@ -2,11 +2,12 @@
 
 pub mod fma;
 pub mod memory;
+pub mod mma;
 mod source;
 mod variant;
 
 pub use source::{Shader, template_lines};
-pub use variant::{Need, Tile, Variant};
+pub use variant::{Need, Tile, Tried, Variant};
 
 /// The most workgroups that every adapter takes in one dimension.
 pub const MAX_GRID: u64 = 65_535;

@@ -15,16 +15,22 @@ pub struct Shader {
     constants: Vec<(&'static str, Value)>,
     /// The types whose codecs the shader includes.
     dtypes: Vec<Dtype>,
+    /// For each buffer that follows the uniform, whether the shader may write it.
+    pub writes: Vec<bool>,
 }
 
 impl Shader {
     pub fn new(template: impl Into<String>) -> Self {
-        Self { template: template.into(), constants: Vec::new(), dtypes: Vec::new() }
+        Self { template: template.into(), constants: Vec::new(), dtypes: Vec::new(), writes: Vec::new() }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
         self.constants.push((name, value.into()));
         self
+    }
+
+    pub fn binding(self, writes: impl IntoIterator<Item = bool>) -> Self {
+        Self { writes: writes.into_iter().collect(), ..self }
     }
 
     pub fn with_codec(mut self, dtype: Dtype) -> Self {

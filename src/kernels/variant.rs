@@ -5,7 +5,10 @@ use crate::tensor::Dtype;
 
 /// llvmpipe ends an invocation's loops, with no error, after 65,535 steps in all. This depth suits a kernel
 /// that takes at most eight steps for each unit of depth.
-const MAX_DEPTH: u64 = 4096;
+const LLVMPIPE_DEPTH: u64 = 4096;
+
+/// The workgroup memory that every adapter has.
+const BASE_WORKGROUP_BYTES: u64 = 16 * 1024;
 
 /// One way to compute an op. The shader hash covers every field.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,10 +22,21 @@ pub struct Variant {
     pub tile: Tile,
     pub constants: Vec<(&'static str, u32)>,
     pub needs: Vec<Need>,
-    /// The longest reduction in one dispatch.
-    pub max_depth: u64,
-    /// A baseline is there to be read and measured against, so the tuner does not try it.
-    pub is_baseline: bool,
+    /// The longest reduction in one dispatch on llvmpipe.
+    pub llvmpipe_depth: u64,
+    /// Whether the template uses `depth_at`, which lets the planner split a reduction across workgroups.
+    pub splits_depth: bool,
+    pub tried: Tried,
+}
+
+/// Where the tuner tries a variant. `--kernel` and `verify` run it wherever its needs are met.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tried {
+    Everywhere,
+    /// A software adapter would take long to compile it, and it would not win there.
+    OnGpus,
+    /// It is a baseline, which is there to be read and measured against.
+    Nowhere,
 }
 
 /// The part of the output that one workgroup covers. The template knows it as `ROWS` and `COLS`.
@@ -34,6 +48,13 @@ pub enum Tile {
     },
     /// This many whole rows.
     Rows(u32),
+    /// One row. If no lane has more than this many of its vec4s, the template knows their number as `KEPT`.
+    RowInRegisters(u32),
+    /// This many whole rows, or half as many if rows are longer than `cols`, so that they still fit in registers.
+    FewerRowsPast {
+        rows: u32,
+        cols: u32,
+    },
     /// Whole rows that each lane keeps in registers: `most` for each lane, or fewer if rows are longer than
     /// `cols`, so that the kernel's code and state stay the same size.
     RowsPerLane {
@@ -54,8 +75,12 @@ pub enum Need {
     Subgroups,
     /// Every subgroup has exactly as many lanes as the workgroup.
     OneSubgroup,
+    /// No subgroup has more lanes than this.
+    SubgroupsUpTo(u32),
     /// Square cooperative matrices with this side, of the node's type.
     MatrixUnits(u32),
+    /// This much workgroup memory, and more for each of the node's columns. Other variants keep within 16 KiB.
+    WorkgroupMemory { bytes: u64, per_col: u64 },
     /// The node is of this type.
     Dtype(Dtype),
     /// The node has at most this many columns.
@@ -71,8 +96,9 @@ impl Variant {
             tile,
             constants: Vec::new(),
             needs: Vec::new(),
-            max_depth: MAX_DEPTH,
-            is_baseline: false,
+            llvmpipe_depth: LLVMPIPE_DEPTH,
+            splits_depth: false,
+            tried: Tried::Everywhere,
         }
     }
 
@@ -86,18 +112,44 @@ impl Variant {
         self
     }
 
+    pub fn tried(self, tried: Tried) -> Self {
+        Self { tried, ..self }
+    }
+
+    pub fn is_tried_on(&self, adapter: &Adapter) -> bool {
+        self.tried == Tried::Everywhere || (self.tried == Tried::OnGpus && !adapter.is_software())
+    }
+
+    /// The side of the cooperative matrices, if the variant uses them.
+    pub fn matrix_side(&self) -> Option<u32> {
+        self.needs.iter().find_map(|need| if let Need::MatrixUnits(side) = *need { Some(side) } else { None })
+    }
+
+    /// The most workgroup memory that the variant takes for a node with `cols` columns.
+    pub fn workgroup_bytes(&self, cols: u64) -> u64 {
+        let stated = self.needs.iter().find_map(|&need| match need {
+            // Kernels are tuned at a power of two, and the choice must then run on every narrower node.
+            Need::WorkgroupMemory { bytes, per_col } => {
+                Some(bytes + per_col * cols.next_power_of_two().max(32))
+            }
+            _ => None,
+        });
+        stated.unwrap_or(BASE_WORKGROUP_BYTES)
+    }
+
     /// Whether the variant can compute a node of this type and width, on some adapter.
     pub fn computes(&self, dtype: Dtype, cols: u64) -> bool {
         self.needs.iter().all(|&need| match need {
             Need::Dtype(needed) => dtype == needed,
             Need::ColsUpTo(most) => cols <= most,
             Need::MatrixUnits(_) => dtype.storage().is_wgsl_type,
-            Need::Software | Need::Subgroups | Need::OneSubgroup => true,
+            Need::Software | Need::WorkgroupMemory { .. } => true,
+            Need::Subgroups | Need::OneSubgroup | Need::SubgroupsUpTo(_) => true,
         })
     }
 
-    /// Whether `adapter` can run the variant on tensors of `dtype`.
-    pub fn runs_on(&self, adapter: &Adapter, dtype: Dtype) -> bool {
+    /// Whether `adapter` can run the variant on a node of this type and width.
+    pub fn runs_on(&self, adapter: &Adapter, dtype: Dtype, cols: u64) -> bool {
         let is_met = |&need| match need {
             Need::Software => adapter.is_software(),
             Need::Subgroups => adapter.subgroup_lanes.is_some(),
@@ -106,6 +158,10 @@ impl Variant {
             Need::MatrixUnits(side) => {
                 adapter.matrix_units.contains(&(side, dtype))
                     && adapter.subgroup_lanes.is_some_and(|(_, most)| self.lanes.is_multiple_of(most))
+            }
+            Need::SubgroupsUpTo(lanes) => adapter.subgroup_lanes.is_some_and(|(_, most)| most <= lanes),
+            Need::WorkgroupMemory { .. } => {
+                self.workgroup_bytes(cols) <= adapter.workgroup_memory_bytes.into()
             }
             Need::Dtype(_) | Need::ColsUpTo(_) => true,
         };
@@ -118,7 +174,11 @@ impl Tile {
     pub fn size(self, lanes: u32, cols: u64) -> [u64; 2] {
         match self {
             Self::Block { rows, cols } => [rows.into(), cols.into()],
+            Self::RowInRegisters(_) => [1, cols],
             Self::Rows(rows) => [rows.into(), cols],
+            Self::FewerRowsPast { rows, cols: usual } => {
+                [u64::from(rows) >> u32::from(cols > usual.into()), cols]
+            }
             Self::RowsPerLane { most, cols: usual } => {
                 let rows = (u64::from(most * usual) / cols.next_multiple_of(4)).clamp(1, most.into());
                 [u64::from(lanes) * rows, cols]
@@ -134,7 +194,18 @@ impl std::fmt::Display for Need {
             Self::Software => write!(f, "a software adapter"),
             Self::Subgroups => write!(f, "subgroups"),
             Self::OneSubgroup => write!(f, "subgroups of its own size"),
+            Self::SubgroupsUpTo(lanes) => write!(f, "subgroups of at most {lanes} lanes"),
             Self::MatrixUnits(side) => write!(f, "{side}x{side} matrix units"),
+            Self::WorkgroupMemory { bytes, per_col: 0 } => {
+                write!(f, "{} KiB of workgroup memory", bytes.div_ceil(1024))
+            }
+            Self::WorkgroupMemory { bytes, per_col } => {
+                write!(
+                    f,
+                    "{} KiB of workgroup memory at a head of 128",
+                    (bytes + 128 * per_col).div_ceil(1024)
+                )
+            }
             Self::Dtype(dtype) => write!(f, "{dtype}"),
             Self::ColsUpTo(most) => write!(f, "rows of at most {most} values"),
         }

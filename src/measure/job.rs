@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::OpTime;
 use crate::exec::{ReadSpeed, Runner, Session, Timing, timing};
+use crate::stats::Quartiles;
 use crate::status::{Fault, Stage};
 use crate::tune::Choices;
 use crate::verify::Coverage;
@@ -14,6 +15,8 @@ use crate::workload::Workload;
 
 /// The most time that a sampled step's dispatches get.
 const SAMPLE_TIME: Duration = Duration::from_millis(600);
+/// How far two clocks that both work may disagree.
+const CLOCK_MARGIN: f64 = 1.05;
 const LONG_STEP: Duration = Duration::from_secs(2);
 const LONG_NODE: Duration = Duration::from_millis(25);
 
@@ -41,6 +44,9 @@ pub struct Measurement {
     pub step_ns: f64,
     /// `None` if the step was sampled.
     pub timing: Option<Timing>,
+    /// The median step by the GPU's own clock, where that works.
+    pub gpu_ns: Option<f64>,
+    pub uses_matrix_units: bool,
     pub read_speed: Option<ReadSpeed>,
     pub ops: Vec<OpTime>,
 }
@@ -53,7 +59,7 @@ impl Job {
         if let Some(speed) = read_speed.filter(|_| self.stops_at_spill) {
             speed.deny_spill(self.safe_gbps).map_err(|spill| spill.at(Stage::Check))?;
         }
-        let kernels = runner.plan.kernel_names();
+        let (kernels, uses_matrix_units) = (runner.plan.kernel_names(), runner.plan.uses_matrix_units());
         if let Some(limit) = self.step_limit
             && runner.plan.estimated_step_seconds() > limit.as_secs_f64()
         {
@@ -62,6 +68,8 @@ impl Job {
                 kernels,
                 step_ns: seconds * 1e9,
                 timing: None,
+                gpu_ns: None,
+                uses_matrix_units,
                 read_speed,
                 ops: Vec::new(),
             });
@@ -72,8 +80,26 @@ impl Job {
         if first < LONG_STEP.max(LONG_NODE * runner.plan.schedules.len() as u32) {
             first = Duration::ZERO;
         }
-        let timing = timing::time(first, self.timing_cap, |steps| runner.time_steps(steps))?;
+        let mut gpu_samples = Vec::new();
+        let timing = timing::time(first, self.timing_cap, |steps| {
+            let (wall, gpu) = session.device.clocked(|| runner.time_steps(steps))?;
+            // The GPU's time lies within the wall's, unless its clock is wrong.
+            let gpu = gpu.filter(|&gpu| gpu <= wall.mul_f64(CLOCK_MARGIN));
+            gpu_samples.push(gpu.map(|gpu| gpu.as_nanos() as f64 / steps as f64));
+            Ok(wall)
+        })?;
+        // The timing keeps its last samples, and drops any before them that were too short.
+        let kept: Option<Vec<f64>> = gpu_samples.into_iter().rev().take(timing.samples).collect();
+        let gpu_ns = kept.filter(|samples| !samples.is_empty()).map(|samples| Quartiles::of(&samples).median);
         let ops = if self.per_op { runner.profile()? } else { Vec::new() };
-        Ok(Measurement { kernels, step_ns: timing.step_ns.median, timing: Some(timing), read_speed, ops })
+        Ok(Measurement {
+            kernels,
+            step_ns: timing.step_ns.median,
+            timing: Some(timing),
+            gpu_ns,
+            uses_matrix_units,
+            read_speed,
+            ops,
+        })
     }
 }

@@ -4,7 +4,7 @@ use super::config::{MAX_CONFIG_BYTES, parse};
 use super::*;
 use crate::adapter::tests::described;
 use crate::adapter::{AdapterKind, Backend};
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{Layout, PlanLimits};
 use crate::units::GIB;
 use crate::workload::{Attention, Optimizer, Pass, Workload};
 
@@ -95,7 +95,7 @@ fn what_is_not_modelled_or_not_valid_is_refused_by_name() {
 }
 
 fn planned_gib(workload: &Workload) -> f64 {
-    let limits = BufferLimits::new(&described("card", AdapterKind::Discrete, Backend::Vulkan), None);
+    let limits = PlanLimits::new(&described("card", AdapterKind::Discrete, Backend::Vulkan), None);
     Layout::new(&workload.graph(), limits).unwrap().planned_bytes() as f64 / GIB as f64
 }
 

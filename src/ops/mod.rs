@@ -61,6 +61,13 @@ fn trial_rows(size: u64) -> u64 {
     256 * size - TRIAL_SHORTFALL
 }
 
+/// A large card runs wide models and long sequences, so a large trial has those too. Gives the factor for two of
+/// a trial's dimensions, and the size that is left for the third.
+fn trial_widening(size: u64) -> (u64, u64) {
+    let widening = 1 << (size.ilog2() / 4).min(2);
+    (widening, size / (widening * widening))
+}
+
 /// Every variant of every op.
 pub fn variants() -> impl Iterator<Item = (&'static Definition, &'static Variant)> {
     ALL.iter().flat_map(|&op| op.variants.iter().map(move |variant| (op, variant)))

@@ -2,7 +2,7 @@
 
 use super::norm::Norm;
 use crate::graph::{ColumnUse, Loops, Node, Reduction, TuningClass};
-use crate::kernels::{Need, Tile, Variant};
+use crate::kernels::{Need, Tile, Tried, Variant};
 use crate::tensor::{Loop, Mask};
 
 /// A row kernel passes over its row at most four times. A lane can then take this many values within
@@ -24,7 +24,12 @@ pub fn variants() -> Vec<Variant> {
             .needing(subgroups.then_some(Need::Subgroups))
             .needing((lanes < BASE_LANES).then_some(Need::ColsUpTo(u64::from(lanes) * MAX_COLS_PER_LANE)))
     };
-    [(32, false), (128, false), (8, false), (8, true), (32, true), (256, true)].map(rows).into()
+    let in_registers = |(lanes, subgroups)| {
+        let name = format!("rows-registers-{lanes}");
+        Variant { name, tile: Tile::RowInRegisters(8), ..rows((lanes, subgroups)) }.tried(Tried::OnGpus)
+    };
+    let streaming = [(32, false), (128, false), (8, false), (8, true), (32, true), (256, true)].map(rows);
+    streaming.into_iter().chain([(32, true), (128, false), (256, true)].map(in_registers)).collect()
 }
 
 /// The class of the row ops that take exponentials.

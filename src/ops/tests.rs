@@ -7,28 +7,30 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::adapter::tests::described;
 use crate::adapter::{Adapter, AdapterKind, Backend};
-use crate::kernels::{Need, Shader, Variant, fma, memory};
+use crate::kernels::{Need, Shader, Variant, fma, memory, mma};
 use crate::plan::Kernel;
-use crate::tensor::Dtype;
+use crate::tensor::{Dtype, Loop};
 use crate::verify::cases;
 
-/// Every shader that the verification cases use, with its variant.
-fn shaders() -> HashMap<Shader, Option<&'static Variant>> {
+/// Every shader that the verification cases use, with its variant and the columns of its node.
+fn shaders() -> HashMap<Shader, Option<(&'static Variant, u64)>> {
     let patterned = Dtype::all().flat_map(|dtype| [memory::fill(dtype), memory::check(dtype)]);
-    let own = [memory::gather(), memory::receipt(), fma::shader()];
+    let own = [memory::gather(), memory::receipt(), fma::shader(), mma::shader(8), mma::shader(16)];
     let mut shaders: HashMap<_, _> = patterned.chain(own).map(|shader| (shader, None)).collect();
     for node in cases::all().iter().flat_map(|case| &case.graph.nodes) {
-        shaders.extend(node.variants().map(|variant| (Kernel::new(variant, node).shader, Some(variant))));
+        shaders.extend(node.variants().map(|variant| {
+            (Kernel::new(variant, node).shader, Some((variant, node.space[Loop::Col].len())))
+        }));
     }
     shaders
 }
 
-fn needs(variant: Option<&Variant>, is_need: fn(&Need) -> bool) -> bool {
-    variant.is_some_and(|variant| variant.needs.iter().any(is_need))
+fn needs(variant: Option<(&Variant, u64)>, is_need: fn(&Need) -> bool) -> bool {
+    variant.is_some_and(|(variant, _)| variant.needs.iter().any(is_need))
 }
 
-fn cooperates(variant: Option<&Variant>) -> bool {
-    needs(variant, |need| matches!(need, Need::MatrixUnits(_)))
+fn cooperates(source: &str) -> bool {
+    source.contains("enable wgpu_cooperative_matrix")
 }
 
 /// Unlike naga, Dawn's `tint` refuses a barrier outside uniform control flow, on which a GPU may hang.
@@ -52,15 +54,15 @@ fn tint_finds_every_barrier_uniform() {
         workgroupBarrier();
     }";
     assert!(tint(divergent).unwrap_err().contains("uniform control flow"));
-    for (shader, variant) in shaders() {
-        if !cooperates(variant) {
+    for shader in shaders().into_keys() {
+        if !cooperates(&shader.wgsl(false)) {
             tint(&shader.wgsl(false)).unwrap_or_else(|error| panic!("{shader:?}: {error}"));
         }
     }
 }
 
 #[test]
-fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
+fn every_shader_keeps_to_its_limits_and_translates_for_every_backend() {
     let forms = shaders()
         .into_iter()
         .flat_map(|(shader, variant)| [false, true].map(|in_pairs| (shader.clone(), variant, in_pairs)));
@@ -71,7 +73,7 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
         }
         let is_half = source.contains("enable f16");
         // Only Vulkan and Metal have these.
-        let cooperates = cooperates(variant);
+        let cooperates = cooperates(&source);
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&source)));
         let mut capabilities = Capabilities::empty();
@@ -89,10 +91,14 @@ fn every_shader_keeps_to_the_base_limits_and_translates_for_every_backend() {
             module.global_variables.iter().filter(|(_, v)| v.space == naga::AddressSpace::WorkGroup);
         let workgroup_bytes: u32 =
             in_workgroup.map(|(_, v)| module.types[v.ty].inner.size(module.to_ctx())).sum();
-        assert!(workgroup_bytes <= 16 * 1024, "{shader:?} takes {workgroup_bytes} bytes of workgroup memory");
+        let stated_bytes = variant.map_or(16 * 1024, |(variant, cols)| variant.workgroup_bytes(cols));
+        assert!(
+            u64::from(workgroup_bytes) <= stated_bytes,
+            "{shader:?} takes {workgroup_bytes} bytes of workgroup memory"
+        );
         let lanes = module.entry_points[0].workgroup_size.iter().product::<u32>();
         assert!(lanes <= 256, "{shader:?}");
-        if let Some(variant) = variant {
+        if let Some((variant, _)) = variant {
             assert_eq!(lanes, variant.lanes, "{} has a workgroup of another size", variant.name);
             let assumes_size = variant.needs.contains(&Need::OneSubgroup);
             assert!(
@@ -143,6 +149,7 @@ fn every_variant_has_its_own_name_and_a_case() {
         let adapter = Adapter {
             subgroup_lanes: Some((variant.lanes, variant.lanes)),
             f16: true,
+            workgroup_memory_bytes: 64 * 1024,
             matrix_units: vec![(8, Dtype::F16), (16, Dtype::F16)],
             ..described("adapter", AdapterKind::Software, Backend::Vulkan)
         };
@@ -156,9 +163,9 @@ fn a_variant_is_not_offered_to_an_adapter_that_lacks_its_lanes_or_a_fixed_subgro
     let adapter = Adapter { f16: true, ..described("adapter", AdapterKind::Software, Backend::Vulkan) };
     for (_, variant) in super::variants() {
         let too_small = Adapter { max_workgroup_lanes: variant.lanes - 1, ..adapter.clone() };
-        assert!(!variant.runs_on(&too_small, Dtype::F32));
+        assert!(!variant.runs_on(&too_small, Dtype::F32, 64));
         let unsure = Adapter { subgroup_lanes: Some((variant.lanes, 2 * variant.lanes)), ..adapter.clone() };
-        assert!(!variant.needs.contains(&Need::OneSubgroup) || !variant.runs_on(&unsure, Dtype::F32));
+        assert!(!variant.needs.contains(&Need::OneSubgroup) || !variant.runs_on(&unsure, Dtype::F32, 64));
     }
 }
 

@@ -2,7 +2,8 @@
 
 use minijinja::{Value, context};
 
-use crate::graph::{Node, Operand, Step};
+use super::Layout;
+use crate::graph::{Access, Node, Operand, Step};
 use crate::kernels::{Shader, Tile, Variant};
 use crate::tensor::{Loop, Region};
 
@@ -16,6 +17,8 @@ pub struct Kernel {
     /// The rows and columns of the output that a workgroup covers.
     pub tile_rows: u64,
     pub tile_cols: u64,
+    /// The vec4s in a whole row, with its padding.
+    row_vec4s: u64,
 }
 
 impl Kernel {
@@ -31,24 +34,43 @@ impl Kernel {
         let mut shader = Shader::new(node.op.definition().template_of(variant))
             .with("LANES", variant.lanes)
             .with("DTYPE", node.dtype().to_string())
+            .with("LOAD_LEN", node.dtype().load_len())
+            .binding(
+                node.operands
+                    .iter()
+                    .map(|operand| operand.access != Access::Read)
+                    .chain(node.uses_carry().then_some(true)),
+            )
             .with("OPERANDS", node.operands.iter().map(describe).collect::<Value>())
             .with("HAS_OPTIONS", !node.op.uniform(node, &node.space, Step::default()).is_empty());
-        // A size that follows the node's shape stays out of the shader, so that growing compiles nothing.
+        // A size that follows the node's shape stays out of the shader, so that growing compiles little.
         shader = match variant.tile {
             Tile::Block { .. } => shader.with("ROWS", tile_rows).with("COLS", tile_cols),
-            Tile::Rows(_) | Tile::RowsPerLane { .. } => shader.with("ROWS", tile_rows),
+            Tile::Rows(_) | Tile::FewerRowsPast { .. } | Tile::RowsPerLane { .. } => {
+                shader.with("ROWS", tile_rows)
+            }
+            Tile::RowInRegisters(most) => {
+                let kept = tile_cols.div_ceil(4 * u64::from(variant.lanes));
+                shader.with("KEPT", if kept <= most.into() { kept } else { 0 })
+            }
             Tile::Flat(vec4s) => shader.with("VEC4S", vec4s).with("GRID_WIDTH", FLAT_GRID_WIDTH),
         };
         shader = variant.constants.iter().fold(shader, |shader, &(name, value)| shader.with(name, value));
         shader = node.operands.iter().fold(shader, |shader, operand| shader.with_codec(operand.dtype));
-        Self { variant, shader: node.op.specialise(node, shader), tile_rows, tile_cols }
+        let row_vec4s = node.space[Loop::Col].len().next_multiple_of(node.dtype().load_len()) / 4;
+        Self { variant, shader: node.op.specialise(node, shader), tile_rows, tile_cols, row_vec4s }
+    }
+
+    /// Whether the node's reduction may be split across workgroups.
+    pub fn splits(&self, node: &Node, layout: &Layout) -> bool {
+        node.partials.is_some() && self.variant.splits_depth && layout.limits.splits_reductions
     }
 
     /// The workgroups that cover `piece`.
     pub fn grid(&self, piece: &Region) -> [u64; 3] {
         let [rows, cols, _] = piece.inner_lengths();
         if let Tile::Flat(vec4s) = self.variant.tile {
-            let groups = (rows * cols.div_ceil(4)).div_ceil(vec4s.into());
+            let groups = (rows * self.row_vec4s).div_ceil(vec4s.into());
             return [groups.min(FLAT_GRID_WIDTH), groups.div_ceil(FLAT_GRID_WIDTH), 1];
         }
         [cols.div_ceil(self.tile_cols), rows.div_ceil(self.tile_rows), piece.outer_len()]

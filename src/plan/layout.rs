@@ -1,15 +1,14 @@
 //! Which buffers a graph needs, and which shard lives in each.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::Shards;
+use super::{PlanLimits, Shards, packing};
 use crate::Error;
-use crate::adapter::Adapter;
 use crate::graph::{ColumnUse, Graph};
 use crate::ops::MAX_LLVMPIPE_COLS;
 use crate::tensor::{Dtype, Lifetime, Loop, TensorId, VEC4_BYTES};
-use crate::units::{GIB, MIB, format_bytes};
+use crate::units::{MIB, format_bytes};
 
 /// Smaller buffers share blocks of this size, the least that wgpu's allocator allows.
 pub const BLOCK_BYTES: u64 = 4 * MIB;
@@ -19,33 +18,6 @@ const MAX_BUFFERS: u64 = 65_536;
 const MAX_SHARDS: u64 = 4 * MAX_BUFFERS;
 /// The partial sums of enough tiles to fill the largest card.
 const MAX_CARRY_BYTES: u64 = 16 * MIB;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct BufferLimits {
-    /// The size that shards aim for.
-    pub shard_bytes: u64,
-    /// The size that no buffer may pass.
-    pub max_bytes: u64,
-    /// The longest row that a workgroup may reduce.
-    pub max_reduced_cols: u64,
-}
-
-impl BufferLimits {
-    /// Past 1 GiB nothing is gained, and below it every index fits a shader's 32 bits with room to spare.
-    pub const LARGEST: Self = Self { shard_bytes: GIB, max_bytes: GIB, max_reduced_cols: u64::MAX };
-
-    pub fn new(adapter: &Adapter, shard_bytes: Option<u64>) -> Self {
-        // SwiftShader refuses a buffer of exactly its stated maximum.
-        let max_bytes =
-            adapter.max_binding_bytes.min(adapter.max_buffer_bytes.div_ceil(2)).min(Self::LARGEST.max_bytes);
-        let max_reduced_cols = if adapter.is_llvmpipe() { MAX_LLVMPIPE_COLS } else { u64::MAX };
-        Self { shard_bytes: max_bytes, max_bytes, max_reduced_cols }.with_shards(shard_bytes)
-    }
-
-    pub fn with_shards(self, shard_bytes: Option<u64>) -> Self {
-        Self { shard_bytes: shard_bytes.unwrap_or(self.shard_bytes).min(self.max_bytes), ..self }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedBuffer {
@@ -64,22 +36,25 @@ pub struct Layout {
     shards: Vec<Shards>,
     /// The buffer of each shard of each tensor.
     homes: Vec<Vec<usize>>,
+    /// Where each tensor starts in its buffer, which is not 0 only for small tensors that share one.
+    offset_bytes: Vec<u64>,
+    pub limits: PlanLimits,
 }
 
 impl Layout {
-    pub fn new(graph: &Graph, limits: BufferLimits) -> Result<Self, Error> {
+    pub fn new(graph: &Graph, limits: PlanLimits) -> Result<Self, Error> {
         let shards: Vec<_> = graph.tensors.iter().map(|t| Shards::new(t, limits.shard_bytes)).collect();
         if shards.iter().fold(0_u64, |count, shards| count.saturating_add(shards.count())) > MAX_SHARDS {
             return Err(too_many(&format!("{MAX_SHARDS} shards"), limits));
         }
         let reduced = graph.nodes.iter().filter(|node| node.op.loops().columns == ColumnUse::Reduced);
         let cols = reduced.map(|node| node.space[Loop::Col].len()).max();
-        if let Some(cols) = cols.filter(|&cols| cols > limits.max_reduced_cols) {
+        if let Some(cols) = cols.filter(|&cols| limits.cuts_loops && cols > MAX_LLVMPIPE_COLS) {
             return Err(Error::input(
                 format_args!(
                     "a row of {cols} values is past vramceil's limit on llvmpipe, which cuts long loops short"
                 ),
-                format_args!("keep the vocabulary and the widths at or below {}", limits.max_reduced_cols),
+                format_args!("keep the vocabulary and the widths at or below {MAX_LLVMPIPE_COLS}"),
             ));
         }
         for (tensor, shards) in graph.tensors.iter().zip(&shards) {
@@ -89,12 +64,22 @@ impl Layout {
                     format_args!(
                         "keep its width of {} at or below {}",
                         tensor.cols(),
-                        tensor.dtype.values_in(limits.max_bytes / 4)
+                        tensor.dtype.values_in(limits.max_bytes / tensor.row_align)
                     ),
                 ));
             }
         }
-        let (mut buffers, homes) = assign_buffers(graph, &shards);
+        let packs = packing::pack(graph, limits.shard_bytes);
+        let (mut buffers, mut homes) = assign_buffers(graph, &shards, &packs);
+        let mut offset_bytes = vec![0; graph.tensors.len()];
+        for pack in packs {
+            let mut bytes = 0;
+            for &id in &pack {
+                (homes[id.0][0], offset_bytes[id.0]) = (buffers.len(), bytes);
+                bytes += graph[id].bytes();
+            }
+            buffers.push(PlannedBuffer { bytes, dtype: graph[pack[0]].dtype, owner: Some(pack[0]) });
+        }
         if buffers.len() as u64 > MAX_BUFFERS {
             return Err(too_many(&format!("{MAX_BUFFERS} buffers"), limits));
         }
@@ -103,7 +88,7 @@ impl Layout {
             buffers.push(PlannedBuffer { bytes, dtype: Dtype::F32, owner: None });
             buffers.len() - 1
         });
-        Ok(Self { buffers, carry, shards, homes })
+        Ok(Self { buffers, carry, shards, homes, offset_bytes, limits })
     }
 
     pub fn carry_bytes(&self) -> u64 {
@@ -130,12 +115,19 @@ impl Layout {
         &self.shards[tensor.0]
     }
 
+    /// The buffer of the element at `index`, and the offset of its block in that buffer.
+    pub fn locate(&self, tensor: TensorId, index: &[u64]) -> (usize, u64) {
+        let (shards, location) = (self.shards(tensor), self.shards(tensor).locate(index));
+        let start = self.offset_bytes[tensor.0] / shards.block_bytes;
+        (self.buffer_of(tensor, location.shard), start + location.offset_blocks)
+    }
+
     pub fn buffer_of(&self, tensor: TensorId, shard: usize) -> usize {
         self.homes[tensor.0][shard]
     }
 }
 
-fn too_many(limit: &str, limits: BufferLimits) -> Error {
+fn too_many(limit: &str, limits: PlanLimits) -> Error {
     Error::input(
         format_args!(
             "this shape is past vramceil's limit of {limit} of {}",
@@ -149,13 +141,18 @@ fn too_many(limit: &str, limits: BufferLimits) -> Error {
     )
 }
 
-/// Places shards largest first, each in the first buffer that is free for its whole life. Whole buffers
+/// Places the shards that are in no pack, largest first, each in the first buffer that is free for its whole life. Whole buffers
 /// are reused because two parts of one buffer cannot be bound for reading and for writing at once.
-fn assign_buffers(graph: &Graph, shards: &[Shards]) -> (Vec<PlannedBuffer>, Vec<Vec<usize>>) {
+fn assign_buffers(
+    graph: &Graph,
+    shards: &[Shards],
+    packs: &[Vec<TensorId>],
+) -> (Vec<PlannedBuffer>, Vec<Vec<usize>>) {
     let lifetimes = graph.lifetimes();
     let mut homes: Vec<Vec<usize>> = shards.iter().map(|shards| vec![0; shards.count() as usize]).collect();
     let mut order: Vec<(u64, usize, usize)> = Vec::new();
-    for (tensor, homes) in homes.iter().enumerate() {
+    let packed: HashSet<usize> = packs.iter().flatten().map(|id| id.0).collect();
+    for (tensor, homes) in homes.iter().enumerate().filter(|(tensor, _)| !packed.contains(tensor)) {
         order.extend((0..homes.len()).map(|shard| (shards[tensor].bytes(shard), tensor, shard)));
     }
     order.sort_by_key(|&(bytes, ..)| Reverse(bytes));

@@ -3,8 +3,11 @@
 mod dispatch;
 mod kernel;
 mod layout;
+mod limits;
+mod packing;
 mod pieces;
 mod shards;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -15,11 +18,13 @@ use serde::{Deserialize, Serialize};
 
 pub use dispatch::Dispatch;
 pub use kernel::Kernel;
-pub use layout::{BLOCK_BYTES, BufferLimits, Layout};
+pub use layout::{BLOCK_BYTES, Layout};
+pub use limits::PlanLimits;
 pub use pieces::Pieces;
 pub use shards::Shards;
+use split::Split;
 
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, Step};
 use crate::kernels::Variant;
 use crate::status::{Fault, Status};
 use crate::tensor::Region;
@@ -46,10 +51,16 @@ impl Choice {
 pub struct Schedule {
     pub kernel: Kernel,
     pub pieces: Pieces,
+    split: Option<Split>,
     work_per_second: f64,
 }
 
 impl Schedule {
+    /// The node's kernel, and then those that a split reduction needs.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        [&self.kernel].into_iter().chain(self.split.iter().flat_map(|split| &split.kernels))
+    }
+
     pub fn estimated_seconds(&self, node: &Node, region: &Region) -> f64 {
         self.kernel.padded_work(node, region) / self.work_per_second
     }
@@ -65,7 +76,7 @@ pub struct Plan {
 
 impl Plan {
     /// The layout takes no account of the kernels, so their choice cannot change the memory used.
-    pub fn new(graph: Graph, limits: BufferLimits, choose: impl Fn(&Node) -> Choice) -> Result<Self, Fault> {
+    pub fn new(graph: Graph, limits: PlanLimits, choose: impl Fn(&Node) -> Choice) -> Result<Self, Fault> {
         let layout = Layout::new(&graph, limits)
             .map_err(|error| Fault::new(Status::Unsupported, error.to_string()))?;
         Ok(Self::on(graph, layout, choose))
@@ -77,10 +88,24 @@ impl Plan {
             let Choice { variant, work_per_second } = choose(node);
             let kernel = Kernel::named(&variant, node);
             let pieces = Pieces::new(node, &layout, &kernel, work_per_second * SUBMIT_TIME.as_secs_f64());
-            Schedule { kernel, pieces, work_per_second }
+            Schedule { split: Split::new(node, &kernel, &layout), kernel, pieces, work_per_second }
         };
         let schedules = graph.nodes.iter().map(schedule).collect();
         Self { graph, layout, schedules }
+    }
+
+    /// The dispatches of one piece of the node at `position`: one, or two if its reduction is split.
+    pub fn dispatches(&self, position: usize, piece: &Region, step: Step) -> Vec<Dispatch> {
+        let (node, Schedule { kernel, split, .. }) = (&self.graph.nodes[position], &self.schedules[position]);
+        let whole = Dispatch::new(&self.graph, &self.layout, node, kernel, piece, step);
+        split
+            .as_ref()
+            .and_then(|split| split.of(&whole, piece, &self.layout))
+            .map_or_else(|| vec![whole], Vec::from)
+    }
+
+    pub fn uses_matrix_units(&self) -> bool {
+        self.schedules.iter().any(|schedule| schedule.kernel.variant.matrix_side().is_some())
     }
 
     pub fn estimated_step_seconds(&self) -> f64 {

@@ -1,16 +1,14 @@
 //! Cutting a node's loops into pieces that each fit one dispatch.
 
 use super::{Kernel, Layout};
-use crate::graph::{ColumnUse, Dim, Node, Reduction};
+use crate::graph::{ColumnUse, Dim, MAX_DEPTH, MIN_SPLIT_DEPTH, Node, Reduction};
 use crate::kernels::MAX_GRID;
 use crate::tensor::{Loop, Region, Span};
 
-/// With fewer workgroups than this even a small adapter idles, so the reduction is cut first.
-const FEW_WORKGROUPS: u64 = 8;
 /// A shorter reduction would spend its time loading and storing partial results.
 const SHORT_DEPTH: u64 = 256;
 /// A multiple of every kernel's step through the reduction.
-const DEPTH_UNIT: u64 = 32;
+pub const DEPTH_UNIT: u64 = 32;
 
 /// A grid of pieces that tile a node's loops exactly. Each lies within one shard of every operand.
 ///
@@ -35,7 +33,7 @@ impl Pieces {
         if let Reduction::Gather(_) = node.op.loops().reduction {
             units[Loop::Depth as usize] = longest[Loop::Depth as usize];
         }
-        let lengths = piece_lengths(node, kernel, longest, units, max_work, layout.carry_bytes());
+        let lengths = piece_lengths(node, kernel, longest, units, max_work, layout);
         let cuts = std::array::from_fn(|axis| {
             cells[axis].iter().flat_map(|&cell| even_parts(cell, lengths[axis], units[axis])).collect()
         });
@@ -103,11 +101,13 @@ fn piece_lengths(
     longest: [u64; 6],
     units: [u64; 6],
     max_work: f64,
-    carry_bytes: u64,
+    layout: &Layout,
 ) -> [u64; 6] {
     let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| axis as usize);
     let mut lengths = longest;
-    lengths[depth] = lengths[depth].min(kernel.variant.max_depth.max(units[depth]));
+    let max_depth = if layout.limits.cuts_loops { kernel.variant.llvmpipe_depth } else { MAX_DEPTH };
+    let splits = kernel.splits(node, layout);
+    lengths[depth] = lengths[depth].min(max_depth.max(units[depth]));
     loop {
         let piece = Region::of_lengths(lengths);
         let grid = kernel.grid(&piece);
@@ -133,13 +133,14 @@ fn piece_lengths(
             Some(row)
         } else if grid[2] > MAX_GRID {
             outer
-        } else if uses_carry && node.carry_bytes(&piece) > carry_bytes {
+        } else if uses_carry && node.carry_bytes(&piece) > layout.carry_bytes() {
             outer.or(longer_side)
         } else if !heavy {
             None
-        } else if grid.iter().product::<u64>() < 2 * FEW_WORKGROUPS
-            && lengths[depth] >= 2 * SHORT_DEPTH.max(units[depth])
+        } else if grid.iter().product::<u64>() < 2 * layout.limits.busy_workgroups
+            && lengths[depth] >= 2 * units[depth].max(if splits { MIN_SPLIT_DEPTH } else { SHORT_DEPTH })
         {
+            // With any fewer workgroups the adapter would idle.
             Some(depth)
         } else {
             outer.or(longer_side).or(can_halve(depth).then_some(depth))

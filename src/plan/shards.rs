@@ -10,7 +10,7 @@ pub struct Shards {
     /// The blocks from one index of each dimension to the next, for all but the last dimension.
     strides: Vec<u64>,
     block_len: u64,
-    block_bytes: u64,
+    pub block_bytes: u64,
     split: usize,
     chunk: u64,
 }
@@ -23,7 +23,7 @@ pub struct Location {
 }
 
 impl Shards {
-    /// Shards are at most `shard_bytes`, or four rows if that is more.
+    /// Shards are at most `shard_bytes`, or as many rows as a 128-bit load has values if that is more.
     pub fn new(tensor: &Tensor, shard_bytes: u64) -> Self {
         let (row_dimension, storage) = (tensor.shape.len() - 2, tensor.dtype.storage());
         let (block_len, block_bytes) = (storage.block_len, storage.block_bytes);
@@ -38,8 +38,8 @@ impl Shards {
             _ if split != row_dimension || fitting >= tensor.shape[split] => fitting,
             // Whole tiles waste no lanes.
             128.. => fitting / 128 * 128,
-            // One tensor's rows can be another's columns, which can be cut only between vec4s.
-            _ => (fitting / 4 * 4).max(4),
+            // One tensor's rows can be another's columns, which can be cut only between 128-bit loads.
+            _ => (fitting / tensor.row_align).max(1) * tensor.row_align,
         };
         Self {
             shape: tensor.shape.clone(),

@@ -1,9 +1,11 @@
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::graph::{Dim, Reduction};
+use crate::adapter::tests::described;
+use crate::adapter::{Adapter, AdapterKind, Backend};
+use crate::graph::{Dim, MAX_DEPTH, Reduction};
 use crate::kernels::MAX_GRID;
 use crate::ops::attention::{FusedAttention, Qkv};
 use crate::ops::matmul::{Factors, Matmul};
@@ -41,7 +43,7 @@ fn plan(graph: Graph, shard_bytes: u64, pick: usize, work_per_second: f64) -> Pl
         let variants: Vec<_> = node.variants().collect();
         Choice::new(variants[pick % variants.len()], work_per_second)
     };
-    Plan::new(graph, BufferLimits { shard_bytes, ..BufferLimits::LARGEST }, choose).unwrap()
+    Plan::new(graph, PlanLimits { shard_bytes, ..PlanLimits::LARGEST }, choose).unwrap()
 }
 
 /// Attention through any mask, after its keys are added to a cache that two sequences share.
@@ -119,7 +121,7 @@ proptest! {
     }
 
     #[test]
-    fn a_piece_starts_on_a_vec4_and_stays_in_one_shard_of_each_operand(plan in plans()) {
+    fn a_piece_starts_on_a_128_bit_load_and_stays_in_one_shard_of_each_operand(plan in plans()) {
         for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
             for (piece, operand) in schedule.pieces.iter().flat_map(|p| node.operands.iter().map(move |o| (p, o))) {
                 let spans = node.spans(operand, &plan.graph[operand.tensor], &piece);
@@ -128,20 +130,33 @@ proptest! {
                 let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
                 prop_assert_eq!(first.shard, last.shard);
                 prop_assert!(plan.graph[operand.tensor].dtype.storage().block_bytes * last.offset_blocks < shards.bytes(last.shard));
-                prop_assert!(spans[spans.len() - 1].start % 4 == 0 || operand.dims.contains(&Dim::Heads));
+                prop_assert!(spans[spans.len() - 1].start % operand.dtype.load_len() == 0 || operand.dims.contains(&Dim::Heads));
             }
         }
     }
 
     #[test]
-    fn live_shards_never_share_a_buffer(
+    fn a_dispatch_binds_each_buffer_that_it_writes_only_once(plan in plans()) {
+        for (position, schedule) in plan.schedules.iter().enumerate() {
+            for dispatch in plan.dispatches(position, &schedule.pieces.iter().next().unwrap(), Step::default()) {
+                let writes = &schedule.kernels().nth(dispatch.kernel).unwrap().shader.writes;
+                prop_assert_eq!(writes.len(), dispatch.buffers.len());
+                for (written, _) in dispatch.buffers.iter().zip(writes).filter(|(_, writes)| **writes) {
+                    prop_assert_eq!(dispatch.buffers.iter().filter(|&buffer| buffer == written).count(), 1);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn live_shards_never_overlap(
         graph in prop_oneof![workloads().prop_map(|workload| workload.graph()), branching_graphs()],
         shard_bytes in 1024..20_000_u64,
     ) {
-        let layout = Layout::new(&graph, BufferLimits { shard_bytes, ..BufferLimits::LARGEST }).unwrap();
-        let touches = |nodes: &[Node], id| nodes.iter().any(|node| node.operands.iter().any(|o| o.tensor == id));
+        let layout = Layout::new(&graph, PlanLimits { shard_bytes, ..PlanLimits::LARGEST }).unwrap();
+        let touches = |nodes: &[Node], id| nodes.iter().any(|node| node.partials == Some(id) || node.operands.iter().any(|o| o.tensor == id));
         for now in 0..graph.nodes.len() {
-            let mut taken = HashSet::new();
+            let mut taken = HashMap::new();
             for id in (0..graph.tensors.len()).map(TensorId) {
                 let (written, needed) = (touches(&graph.nodes[..=now], id), touches(&graph.nodes[now..], id));
                 let live = match graph[id].lifetime {
@@ -149,9 +164,13 @@ proptest! {
                     Lifetime::ToTheEnd => written,
                     Lifetime::WhileNeeded => written && needed,
                 };
+                let start = layout.locate(id, &[0, 0]).1 * graph[id].dtype.storage().block_bytes;
                 for (buffer, bytes) in shards_of(&layout, id).filter(|_| live) {
-                    prop_assert!(taken.insert(buffer), "buffer {} is shared during node {}", buffer, now);
-                    prop_assert!(bytes <= layout.buffers[buffer].bytes);
+                    let others: &mut Vec<Span> = taken.entry(buffer).or_default();
+                    let is_apart = others.iter().all(|other| other.end <= start || start + bytes <= other.start);
+                    prop_assert!(is_apart, "buffer {} is shared during node {}", buffer, now);
+                    others.push(Span::new(start, start + bytes));
+                    prop_assert!(start + bytes <= layout.buffers[buffer].bytes);
                     prop_assert_eq!(graph[id].dtype, layout.buffers[buffer].dtype);
                 }
                 prop_assert_eq!(shards_of(&layout, id).map(|(_, bytes)| bytes).sum::<u64>(), graph[id].bytes());
@@ -201,7 +220,7 @@ fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
             for piece in patches.into_iter().flat_map(|patch| schedule.pieces.of_patch(patch)) {
                 assert!(schedule.kernel.grid(&piece).iter().all(|groups| (1..=MAX_GRID).contains(groups)));
                 let reduction = node.op.loops().reduction;
-                assert!(piece[Loop::Depth].len() <= 4096 || matches!(reduction, Reduction::Gather(_)));
+                assert!(piece[Loop::Depth].len() <= MAX_DEPTH || matches!(reduction, Reduction::Gather(_)));
                 let is_whole = piece[Loop::Depth] == node.space[Loop::Depth]
                     && !matches!(reduction, Reduction::Scatter { .. });
                 assert!(is_whole || node.carry_bytes(&piece) <= plan.layout.carry_bytes(), "{workload:?}");
@@ -212,4 +231,59 @@ fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
             }
         }
     }
+}
+
+fn h100() -> Adapter {
+    Adapter {
+        max_buffer_bytes: 80 * GIB,
+        max_binding_bytes: 2 * GIB - 1,
+        max_workgroup_lanes: 1024,
+        workgroup_memory_bytes: 48 * 1024,
+        subgroup_lanes: Some((32, 32)),
+        f16: true,
+        matrix_units: vec![(16, Dtype::F16)],
+        ..described("NVIDIA H100", AdapterKind::Discrete, Backend::Vulkan)
+    }
+}
+
+#[test]
+fn a_small_weights_gradient_over_many_tokens_fills_an_h100() {
+    for dtype in Dtype::all() {
+        let mut graph = Graph::new(dtype);
+        let [x, d_out] = ["x", "d_out"].map(|name| graph.noise(name, &[32_768, 768]));
+        graph.matmul("d_weight", Matmul { transposed_a: true, ..Matmul::PLAIN }, Factors::of(x, d_out));
+        let adapter = h100();
+        let splitting: Vec<_> =
+            graph.nodes[0].variants_on(&adapter).filter(|variant| variant.splits_depth).collect();
+        assert!(splitting.len() >= 4);
+        for variant in splitting {
+            let plan =
+                Plan::new(graph.clone(), PlanLimits::new(&adapter, None), |_| Choice::new(variant, 1e13))
+                    .unwrap();
+            let pieces: Vec<_> = plan.schedules[0].pieces.iter().collect();
+            assert_eq!(pieces, [graph.nodes[0].space]);
+            let workgroups: u64 = plan.dispatches(0, &pieces[0], Step::default())[0].grid.iter().product();
+            assert!(workgroups >= 500, "{} has {workgroups}", variant.name);
+        }
+    }
+}
+
+#[test]
+fn only_llvmpipe_has_its_reductions_cut_short() {
+    let graph = Workload { seq: 20_000, heads: 1, hidden: 64, ..Workload::new(Block::Attention) }.graph();
+    let llvmpipe = described("llvmpipe", AdapterKind::Software, Backend::Vulkan);
+    let depths = [h100(), llvmpipe].map(|adapter| {
+        let choose = |node: &Node| Choice::new(node.variants().next().unwrap(), 1e14);
+        let plan = Plan::new(graph.clone(), PlanLimits::new(&adapter, None), choose).unwrap();
+        plan.schedules[0].pieces.iter().map(|piece| piece[Loop::Depth].len()).max().unwrap()
+    });
+    assert!(depths[0] == 20_000 && depths[1] <= 4096, "{depths:?}");
+}
+
+#[test]
+fn small_tensors_leave_little_of_the_allocators_blocks_unused() {
+    let workload =
+        Workload { pass: Pass::Train, batch: 20, seq: 128, ..Workload::named("bert-base").unwrap() };
+    let layout = Layout::new(&workload.graph(), PlanLimits::LARGEST).unwrap();
+    assert!(layout.unused_block_bytes() <= 8 * MIB, "{}", layout.unused_block_bytes());
 }

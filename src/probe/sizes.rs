@@ -2,7 +2,7 @@
 
 use crate::adapter::Adapter;
 use crate::guard::Guard;
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{Layout, PlanLimits};
 use crate::stats::largest;
 use crate::status::{Fault, Status};
 use crate::units::MIB;
@@ -21,7 +21,7 @@ const PAST_HEAP: f64 = 1.03;
 /// The sizes that a search may probe. They are counted from 1, in steps along the axis that grows.
 pub struct SearchSizes {
     pub growth: Growth,
-    limits: BufferLimits,
+    limits: PlanLimits,
     guard: Guard,
     /// The size at which the search starts.
     pub first: u64,
@@ -33,7 +33,7 @@ pub struct SearchSizes {
 
 impl SearchSizes {
     pub fn new(growth: Growth, adapter: &Adapter, shard_bytes: Option<u64>, guard: Guard) -> Self {
-        let limits = BufferLimits::new(adapter, shard_bytes);
+        let limits = PlanLimits::new(adapter, shard_bytes);
         let mut sizes = Self { growth, limits, guard, first: 1, required: Vec::new(), last: 0 };
         sizes.last = sizes.largest_within(guard.cap_bytes().unwrap_or(u64::MAX));
         let large_enough = (sizes.largest_within(START_BYTES - 1) + 1).next_power_of_two();

@@ -11,7 +11,7 @@ use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
 use crate::exec::ReadSpeed;
 use crate::guard::Guard;
 use crate::measure::Measurement;
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{Layout, PlanLimits};
 use crate::results::{Bound, Capacity, Conditions, DeviceInfo, Finding, Row, Shape};
 use crate::status::{Fault, Stage, Status};
 use crate::survey::suite;
@@ -38,12 +38,20 @@ impl ProbeTarget for SimulatedCard<'_> {
         safe_gbps: Option<f64>,
         _: bool,
     ) -> Result<Result<Measurement, Fault>, ()> {
-        let layout = Layout::new(&workload.graph(), BufferLimits::new(&adapter(None), None)).unwrap();
+        let layout = Layout::new(&workload.graph(), PlanLimits::new(&adapter(None), None)).unwrap();
         Ok((self.behaviour)(layout.planned_bytes()).and_then(|gbps| {
             let speed = ReadSpeed { median_gbps: gbps, slowest_gbps: gbps };
             speed.deny_spill(safe_gbps)?;
             let (kernels, ops) = (String::new(), Vec::new());
-            Ok(Measurement { kernels, step_ns: 1e6, timing: None, ops, read_speed: Some(speed) })
+            Ok(Measurement {
+                kernels,
+                step_ns: 1e6,
+                timing: None,
+                ops,
+                read_speed: Some(speed),
+                gpu_ns: None,
+                uses_matrix_units: false,
+            })
         }))
     }
 

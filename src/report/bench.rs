@@ -19,8 +19,10 @@ pub fn bench(row: &Row) -> Sheet {
             ),
         });
     }
+    notes.extend(found.gpu_ns.map(|ns| format!("By the GPU's own clock a step takes {}.", format_ns(ns))));
     notes.extend(Labels::new([&row.shape]).notes());
     notes.extend(words::roofline(&row.roofline));
+    notes.extend(words::lacks_matrix_units(&row.shape, found).then(|| words::WITHOUT_MATRIX_UNITS.into()));
     notes.extend(memory_by_role(&row.footprint));
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
     notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
@@ -35,7 +37,7 @@ pub fn bench(row: &Row) -> Sheet {
             found.planned_bytes.map(format_bytes).unwrap_or_default(),
             found.median_ns.map(format_ns).unwrap_or_default(),
             words::speed(found),
-            words::percent(found.roofline_share),
+            words::peak(&row.shape, found),
             found.tokens_per_s.map(three_digits).unwrap_or_default(),
         ]],
         notes,

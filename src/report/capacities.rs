@@ -47,6 +47,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
         sheet.rows.iter_mut().chain([&mut sheet.header]).for_each(|row| row.truncate(6));
     }
     sheet.notes.extend(words::roofline(&first.roofline));
+    sheet.notes.extend(matrix_units_note(searches.iter()));
     sheet.notes.extend(marks(searches.iter()));
     if searches.iter().any(|search| search.at_full_speed.is_none() && !search.is_unsupported()) {
         sheet.notes.push("( ) No size ran. The smallest that was tried would need this much.".into());
@@ -76,9 +77,17 @@ fn capacity_cells(capacity: &Capacity, labels: &Labels) -> Vec<String> {
             }
         },
         probe.map(words::speed).unwrap_or_default(),
-        words::percent(probe.and_then(|probe| probe.roofline_share)),
+        probe.map(|probe| words::peak(&capacity.shape, probe)).unwrap_or_default(),
         capacity.stopped_by.map_or("unfinished".into(), |status| word(&status)),
     ]
+}
+
+/// Returns the legend of the dagger, if any of these speeds has one.
+pub fn matrix_units_note<'a>(mut searches: impl Iterator<Item = &'a Capacity>) -> Option<String> {
+    let lacks = |search: &Capacity| {
+        at_full_speed(search).is_some_and(|found| words::lacks_matrix_units(&search.shape, found))
+    };
+    searches.any(lacks).then(|| words::WITHOUT_MATRIX_UNITS.into())
 }
 
 /// Returns a legend line for each mark that appears on any of these ceilings.

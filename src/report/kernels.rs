@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Sheet, headers};
 use crate::graph::Definition;
-use crate::kernels::Variant;
+use crate::kernels::{Need, Tried, Variant};
 
 /// One variant of one op.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -14,6 +14,9 @@ pub struct KernelRow {
     pub template: String,
     pub lanes: u32,
     pub needs: Option<String>,
+    pub tuned_on_gpus: bool,
+    /// The side of the cooperative matrices, if the variant uses them.
+    pub matrix_side: Option<u32>,
 }
 
 impl KernelRow {
@@ -23,6 +26,8 @@ impl KernelRow {
             kernel: variant.name.clone(),
             template: op.template_of(variant),
             lanes: variant.lanes,
+            tuned_on_gpus: variant.tried != Tried::Nowhere && !variant.needs.contains(&Need::Software),
+            matrix_side: variant.matrix_side(),
             needs: (!needs.is_empty()).then(|| needs.join("; ")),
         }
     }

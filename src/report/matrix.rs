@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 
-use super::capacities::{at_full_speed, marks};
+use super::capacities::{at_full_speed, marks, matrix_units_note};
 use super::labels::card_names;
 use super::{Labels, Sheet, headers, words};
 use crate::results::{Capacity, Card, Cell, Evidence, Shape, safe_on_all};
@@ -114,13 +114,18 @@ impl<'a> CardTable<'a> {
                 "{}{} {:>4}",
                 sampled_mark(capacity),
                 three_digits(rate),
-                words::percent(found.roofline_share)
+                words::peak(&capacity.shape, found)
             )
         });
         sheet.rows.retain(|row| !row[1].is_empty());
         sheet.notes.push(
             "Beside each is its share of the speed of an FMA shader, or of a copy, on that adapter.".into(),
         );
+        let searches = || self.cards.iter().flat_map(|card| card.cells.values().map(|cell| &cell.capacity));
+        if searches().filter_map(at_full_speed).any(|found| found.matrix_units == Some(true)) {
+            sheet.notes.push("Where matrix units ran in f16, the share is of their speed.".into());
+        }
+        sheet.notes.extend(matrix_units_note(searches()));
         sheet
     }
 }

@@ -128,9 +128,28 @@ pub fn percent(share: Option<f64>) -> String {
 
 /// Returns the note that says what the column `peak` is a share of.
 pub fn roofline(roofline: &Roofline) -> Option<String> {
+    let units = roofline
+        .matrix_gflops
+        .map(|gflops| format!(", of the matrix units' {} where they ran", rate(Some(gflops), None)));
     let copy = roofline.copy_gbps.map(|gbps| format!(", or of a copy's {}", rate(None, Some(gbps))));
     let fma = rate(Some(roofline.fma_gflops?), None);
-    Some(format!("peak: the speed as a share of an FMA shader's {fma}{}.", copy.unwrap_or_default()))
+    Some(format!(
+        "peak: the speed as a share of an FMA shader's {fma}{}{}.",
+        units.unwrap_or_default(),
+        copy.unwrap_or_default()
+    ))
+}
+
+pub const WITHOUT_MATRIX_UNITS: &str = "† It ran in 16 bits without matrix units: wgpu offers none for its type here, or they were not the fastest.";
+
+/// Whether a reader might expect matrix units behind a speed that came from ordinary shader cores.
+pub fn lacks_matrix_units(shape: &Shape, finding: &Finding) -> bool {
+    shape.dtype != "f32" && finding.matrix_units == Some(false)
+}
+
+/// Formats the speed as a share of the adapter's peak, with a dagger if it lacks matrix units.
+pub fn peak(shape: &Shape, finding: &Finding) -> String {
+    percent(finding.roofline_share) + if lacks_matrix_units(shape, finding) { "†" } else { "" }
 }
 
 /// The status, with the stage and cause of a failure.

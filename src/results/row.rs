@@ -119,6 +119,7 @@ pub struct Finding {
     pub median_ns: Option<u64>,
     pub p25_ns: Option<u64>,
     pub p75_ns: Option<u64>,
+    pub gpu_ns: Option<u64>,
     pub samples: Option<usize>,
     pub timing_stop: Option<TimingStop>,
     pub flops: Option<u64>,
@@ -127,6 +128,8 @@ pub struct Finding {
     pub tokens_per_s: Option<f64>,
     pub roofline_share: Option<f64>,
     pub kernel: Option<String>,
+    /// For a workload that is rated by FLOPs, whether any of its kernels ran on matrix units.
+    pub matrix_units: Option<bool>,
     pub read_gbps: Option<f64>,
     pub slowest_read_gbps: Option<f64>,
     pub stage: Option<Stage>,
@@ -191,11 +194,15 @@ impl Finding {
             median_ns: timing.map(|timing| timing.step_ns.median.round() as u64),
             p25_ns: timing.map(|timing| timing.step_ns.lower.round() as u64),
             p75_ns: timing.map(|timing| timing.step_ns.upper.round() as u64),
+            gpu_ns: measurement.gpu_ns.map(|ns| ns.round() as u64),
+            matrix_units: gflops.map(|_| measurement.uses_matrix_units),
             samples: timing.map(|timing| timing.samples),
             timing_stop: timing.map(|timing| timing.stop),
             gflops,
             gbps,
-            roofline_share: roofline.share(gflops, gbps).map(six_digits),
+            roofline_share: roofline
+                .share(gflops, gbps, measurement.uses_matrix_units && workload.dtype.rounds())
+                .map(six_digits),
             tokens_per_s: workload.tokens().map(|tokens| per_ns(tokens as f64 * 1e9)),
             kernel: Some(measurement.kernels.clone()).filter(|kernels| !kernels.is_empty()),
             read_gbps: read_speed.map(|speed| six_digits(speed.median_gbps)),

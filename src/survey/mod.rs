@@ -14,7 +14,7 @@ use crate::adapter::Adapter;
 use crate::guard::{self, Guard};
 use crate::interrupt::Interrupted;
 use crate::measure::OpTime;
-use crate::plan::{BufferLimits, Layout};
+use crate::plan::{Layout, PlanLimits};
 use crate::probe::{self, AdapterLock, Attempt, Listener, Outcome, ProbeTarget, Prober, SearchSizes};
 use crate::results::{Capacity, DeviceInfo, Row, Shape};
 use crate::status::Status;
@@ -164,8 +164,8 @@ impl<'a> Survey<'a> {
         DeviceInfo::new(self.adapter)
     }
 
-    fn limits(&self) -> BufferLimits {
-        BufferLimits::new(self.adapter, self.settings.shard_bytes)
+    fn limits(&self) -> PlanLimits {
+        PlanLimits::new(self.adapter, self.settings.shard_bytes)
     }
 
     fn shape(&self, workload: &Workload) -> Shape {

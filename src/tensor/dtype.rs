@@ -5,6 +5,8 @@ use clap::ValueEnum;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
+use super::VEC4_BYTES;
+
 /// How tensors are stored. Arithmetic is always in f32.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum, strum::Display,
@@ -15,19 +17,22 @@ use serde::{Deserialize, Serialize};
 pub enum Dtype {
     /// Four bytes a value
     #[default]
+    #[value(alias = "float32")]
     F32,
     /// Two bytes a value, on adapters that have f16
+    #[value(alias = "float16")]
     F16,
     /// Two bytes a value, with the range of f32, on any adapter
+    #[value(alias = "bfloat16")]
     Bf16,
 }
 
 /// One row of the table.
 pub struct DtypeStorage {
-    /// Values are stored in blocks of this many, and each row is padded to whole blocks.
+    /// Values are stored in blocks of this many.
     pub block_len: u64,
     pub block_bytes: u64,
-    /// The template that defines the type's `Stored_`, `decode_`, `encode_` and `pack_` in WGSL.
+    /// The template that defines how shaders decode and encode the type. dtype/f32.wgsl explains its parts.
     pub codec: &'static str,
     /// Whether the codec uses WGSL's `f16`, which not every adapter has.
     pub needs_f16: bool,
@@ -114,9 +119,9 @@ impl Dtype {
         self.storage().rounding.is_some()
     }
 
-    /// The size of a row of `cols` values, with its padding.
-    pub(crate) fn row_bytes(self, cols: u64) -> u64 {
-        cols.div_ceil(self.storage().block_len).saturating_mul(self.storage().block_bytes)
+    /// How many values one 128-bit load takes.
+    pub(crate) fn load_len(self) -> u64 {
+        self.values_in(VEC4_BYTES)
     }
 
     /// How many values whole blocks can hold in `bytes`.

@@ -58,6 +58,8 @@ pub struct Tensor {
     /// group, rows, cols]`, and are stacks of matrices; any other is one matrix of all its rows.
     pub shape: Vec<u64>,
     pub dtype: Dtype,
+    /// Each row is padded to a multiple of this many values, which fill at least one 128-bit load.
+    pub row_align: u64,
     pub role: Role,
     pub lifetime: Lifetime,
     pub contents: Contents,
@@ -69,7 +71,7 @@ impl Tensor {
     }
 
     pub fn row_bytes(&self) -> u64 {
-        self.dtype.row_bytes(self.cols())
+        self.dtype.bytes_of(self.cols().div_ceil(self.row_align).saturating_mul(self.row_align))
     }
 
     /// The count saturates, as every size here does, so a shape that overflows is simply too large.

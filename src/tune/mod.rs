@@ -17,13 +17,17 @@ use crate::Error;
 use crate::adapter::Adapter;
 use crate::exec::{Runner, Session, timing};
 use crate::graph::{Graph, Node};
-use crate::plan::{BufferLimits, Choice, Plan};
+use crate::plan::{Choice, Plan, PlanLimits};
 use crate::status::Fault;
-use crate::units::MIB;
+use crate::units::{GIB, MIB};
 use crate::verify::Coverage;
 
-/// Small enough for any card, and large enough to fill the largest.
-pub const TRIAL_BYTES: u64 = 64 * MIB;
+/// The most memory that a trial or the roofline's copy takes. A GPU's cache can hold over 100 MiB, and real
+/// workloads do not fit in it, so this grows with the card.
+pub fn trial_bytes(adapter: &Adapter) -> u64 {
+    let stated_bytes = adapter.memory.stated_bytes().filter(|_| !adapter.is_software());
+    stated_bytes.map_or(0, |bytes| bytes / 8).clamp(64 * MIB, GIB)
+}
 
 /// Which variants are considered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,7 +92,7 @@ impl Choices {
     }
 
     pub fn plan(&self, graph: Graph, adapter: &Adapter, shard_bytes: Option<u64>) -> Result<Plan, Fault> {
-        Plan::new(graph, BufferLimits::new(adapter, shard_bytes), |node| self.of(node))
+        Plan::new(graph, PlanLimits::new(adapter, shard_bytes), |node| self.of(node))
     }
 }
 
@@ -123,7 +127,7 @@ pub fn tune(
     max_bytes: Option<u64>,
 ) -> Result<Tuned, Fault> {
     let adapter = &session.adapter;
-    let max_bytes = max_bytes.unwrap_or(TRIAL_BYTES).min(TRIAL_BYTES);
+    let max_bytes = max_bytes.unwrap_or(u64::MAX).min(trial_bytes(adapter));
     let (mut tuned, mut cache) = (Tuned::default(), Cache::load(adapter));
     for (key, node) in classes(graph) {
         adapter.admit(node.dtype())?;
@@ -137,9 +141,11 @@ pub fn tune(
         } else {
             let candidates = match cache.ranking_in_group(&class) {
                 Some(ranking) => ranking.contenders.clone(),
-                None => {
-                    typical.variants_on(adapter).filter(|v| !v.is_baseline).map(|v| v.name.clone()).collect()
-                }
+                None => typical
+                    .variants_on(adapter)
+                    .filter(|v| v.is_tried_on(adapter))
+                    .map(|v| v.name.clone())
+                    .collect(),
             };
             let ranking = race(candidates, try_at, &mut tuned.warnings)?;
             cache.store(&class, &ranking);
@@ -157,7 +163,7 @@ fn trial(
     size: u64,
     max_bytes: u64,
 ) -> Result<Trial, Fault> {
-    let limits = BufferLimits::new(&session.adapter, None);
+    let limits = PlanLimits::new(&session.adapter, None);
     let runner = Runner::load(session, Plan::new(class.trial(size), limits, |_| choice.clone())?)?;
     let first = runner.verify(Coverage::Spots)?.elapsed;
     // A size that is only on the way to a larger one needs no more than a rough time.

@@ -8,7 +8,7 @@ use crate::exec::{Runner, Session};
 use crate::graph::{Definition, Graph, Node};
 use crate::guard::Guard;
 use crate::ops;
-use crate::plan::{BufferLimits, Choice, Plan};
+use crate::plan::{Choice, Plan, PlanLimits};
 use crate::status::Fault;
 use crate::tensor::Dtype;
 use crate::units::KIB;
@@ -67,7 +67,7 @@ pub fn load_with(
 ) -> Result<Runner, Fault> {
     let adapter = &session.adapter;
     adapter.admit(graph.dtype)?;
-    let plan = Plan::new(graph, BufferLimits::new(adapter, shard_bytes), |node| {
+    let plan = Plan::new(graph, PlanLimits::new(adapter, shard_bytes).as_large_gpu(), |node| {
         let named = node.variants_on(adapter).filter(|variant| variants.contains(&variant.name.as_str()));
         let variant = named.chain(node.variants_on(adapter)).next().expect("every op has a portable variant");
         Choice::new(variant, UNPACED)

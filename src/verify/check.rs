@@ -10,8 +10,9 @@ use crate::tensor::{Lookup, Loop, Region, Span};
 
 /// The width of a spot check, where an op lets it be less than a row. A matmul needs as many columns of `b`.
 const SPOT_COLS: u64 = 16;
-/// The longest reduction that a sampled patch runs, in pieces.
+/// A sampled patch runs at most this many pieces of its reduction, and no more once it is this deep.
 const SAMPLED_PIECES: usize = 4;
+const SAMPLED_DEPTH: u64 = 16_384;
 /// A node is run and spot-checked in parts, so that the host holds no more for a larger one.
 const PATCHES_AT_ONCE: u64 = 256;
 
@@ -78,8 +79,10 @@ impl Runner {
             let index = order.find(|index| !done.contains(index)).expect("the order is endless");
             let patch = pieces.patch(index);
             // At the ceiling of a large card, a single patch's whole reduction can take minutes.
-            let run: Vec<_> = pieces.of_patch(patch).take(SAMPLED_PIECES).collect();
-            let depth = Span::new(run[0][Loop::Depth].start, run[run.len() - 1][Loop::Depth].end);
+            let mut run: Vec<_> = pieces.of_patch(patch).take(SAMPLED_PIECES).collect();
+            let start = run[0][Loop::Depth].start;
+            run.retain(|piece| piece[Loop::Depth].start < start + SAMPLED_DEPTH);
+            let depth = Span::new(start, run[run.len() - 1][Loop::Depth].end);
             let reached = patch.with(Loop::Depth, depth);
             let spots = self.spots(node, &reached)?;
             // In a whole step, short nodes would share a submit.
@@ -131,7 +134,7 @@ impl Runner {
         let before = before.collect::<Result<Vec<_>, _>>()?;
         let mut verified = Verified { elapsed: self.run_pieces(position, pieces)?, worst_error: 0.0 };
         for (region, before) in regions.iter().zip(before) {
-            verified.worst_error = verified.worst_error.max(self.check(node, region, before)?);
+            verified.worst_error = verified.worst_error.max(self.check(position, region, before)?);
         }
         Ok(verified)
     }
@@ -151,7 +154,7 @@ impl Runner {
             .filter(|operand| is_wanted(operand))
             .map(read)
             .collect::<Result<_, _>>()
-            .map(Inputs)
+            .map(|operands| Inputs { operands, ..Inputs::default() })
     }
 
     /// The rows of its table that a node looks up in `region`, given the loops over its tokens and its table.
@@ -176,11 +179,15 @@ impl Runner {
     }
 
     /// Recomputes part of one matrix from the inputs as the GPU holds them, and from what the outputs held `before`.
-    fn check(&self, node: &Node, region: &Region, before: Inputs) -> Result<f64, Fault> {
+    fn check(&self, position: usize, region: &Region, before: Inputs) -> Result<f64, Fault> {
+        let node = &self.plan.graph.nodes[position];
         let (graph, region) = (&self.plan.graph, &self.narrowed(node, region)?);
         let spans = |operand: &Operand| node.spans(operand, &graph[operand.tensor], region);
         let mut inputs = self.read_operands(node, region, |operand| operand.access == Access::Read)?;
-        inputs.0.extend(before.0);
+        inputs.operands.extend(before.operands);
+        if self.plan.schedules[position].kernel.variant.matrix_side().is_some() {
+            inputs.factor_dtype = node.dtype();
+        }
 
         let references = node.op.reference(node, region, self.step.get(), &inputs);
         assert_eq!(

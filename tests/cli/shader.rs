@@ -29,8 +29,9 @@ fn the_workload_and_the_op_choose_what_the_kernel_is_made_for() {
 #[test]
 fn a_kernel_that_cannot_be_printed_names_the_fix() {
     for (words, fix) in [
-        ("matmul", "`vramceil shader` lists them"),
-        ("matmul-plain --dtype bf16", "needs f32"),
+        ("matmul", "try matmul-staged-64x64"),
+        ("matmul-plain --dtype bf16", "try --dtype f32"),
+        ("attention-broadcast-64x4 llama-3-8b", "rows of 128 values"),
         ("attention-backward-tiled-32 attention", "--pass"),
         ("rows-32 layer --op softmax", "try one of norm"),
         ("rows-32 --hidden 64", "name one after the kernel"),

@@ -8,11 +8,12 @@ pub const ALL: &[Case] = &[
     Case { name: "plain", in_every_dtype: false, build: |graph| PLAIN.forward(graph) },
     Case {
         name: "large scores",
-        in_every_dtype: false,
+        in_every_dtype: true,
         build: |graph| AttentionCase { queries: LARGE_NOISE, ..MASKED }.forward(graph),
     },
     Case { name: "sliding window", in_every_dtype: false, build: |graph| WINDOWED.forward(graph) },
-    Case { name: "after a shared cache", in_every_dtype: false, build: after_a_shared_cache },
+    Case { name: "after a shared cache", in_every_dtype: true, build: after_a_shared_cache },
+    Case { name: "head of 128", in_every_dtype: true, build: |graph| USUAL.forward(graph) },
     Case { name: "wide head", in_every_dtype: false, build: |graph| WIDE.forward(graph) },
 ];
 
@@ -37,6 +38,7 @@ pub const MASKED: AttentionCase =
 /// The last queries of the second sequence see no key at all.
 pub const WINDOWED: AttentionCase =
     AttentionCase { mask: Mask { window: Some(19), ..Mask::NONE }, key_lengths: [141.0, 99.0], ..PLAIN };
+pub const USUAL: AttentionCase = AttentionCase { shape: [1, 1, 1, 77, 128], ..PLAIN };
 pub const WIDE: AttentionCase = AttentionCase { shape: [1, 1, 1, 37, 254], ..PLAIN };
 
 impl AttentionCase {

@@ -2,13 +2,13 @@
 
 pub(super) mod cases;
 mod reference;
-mod variants;
+pub(super) mod variants;
 
 use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 
-use super::TRIAL_SHORTFALL;
+use super::{TRIAL_SHORTFALL, trial_widening};
 use crate::graph::{
     Backward, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Operand, Reduction, Step, TuningClass,
 };
@@ -79,7 +79,9 @@ pub(super) fn trial_head(node: &Node) -> u64 {
 }
 
 pub(super) fn trial_inputs(graph: &mut Graph, size: u64, head: u64) -> Qkv {
-    let [q, k, v] = ["q", "k", "v"].map(|name| graph.noise(name, &[1, size, 1, 512 - TRIAL_SHORTFALL, head]));
+    let (widening, heads) = trial_widening(size);
+    let [q, k, v] =
+        ["q", "k", "v"].map(|name| graph.noise(name, &[1, heads, 1, 512 * widening - TRIAL_SHORTFALL, head]));
     Qkv { q, k, v, key_lengths: graph.key_lengths(1) }
 }
 

@@ -6,6 +6,8 @@ use crate::tensor::{Loop, Region, Span};
 
 /// `NO_SCORE` in shaders/attention/common.wgsl.
 const NO_SCORE: f32 = -5e29;
+/// shaders/attention/cooperative.wgsl multiplies its weights by at least this before it rounds them.
+const LIFT: f64 = 128.0;
 
 /// The output, and for each query its largest score in base 2 and the sum of its softmax's numerators.
 pub fn attention(options: FusedAttention, region: &Region, inputs: &Inputs) -> [Vec<Expected>; 2] {
@@ -18,13 +20,17 @@ pub fn attention(options: FusedAttention, region: &Region, inputs: &Inputs) -> [
         let products: Vec<Total> = visible.clone().map(|key| Total::dot(query, k.row(key))).collect();
         let scores: Vec<f64> = products.iter().map(|product| scale * product.value).collect();
         let (row_max, sum) = max_and_sum(&scores);
-        let weights: Vec<f64> = scores.iter().map(|score| (score - row_max).exp() / sum).collect();
 
         // An absolute error in a score is a relative error in its weight.
         let weight_error = 2e-5 + 2e-6 * scale * products.iter().map(|p| p.magnitude).fold(0.0, f64::max);
+        let factor = |numerator: f64| {
+            let weight = Expected { value: numerator, tolerance: weight_error * numerator };
+            weight.as_factor(inputs.factor_dtype, LIFT).times(sum.recip())
+        };
+        let weights: Vec<Expected> = scores.iter().map(|score| factor((score - row_max).exp())).collect();
         out.extend((0..v.cols).map(|col| {
-            let mixed = Total::of(visible.clone().zip(&weights).map(|(key, weight)| weight * v.at(key, col)));
-            Expected { value: mixed.value, tolerance: weight_error * mixed.magnitude }
+            let terms = visible.clone().zip(&weights).map(|(key, weight)| weight.times(v.at(key, col)));
+            terms.fold(Expected::exact(0.0), |sum, term| sum + term)
         }));
         stats.push(Expected { value: (row_max * LOG2_E).max(NO_SCORE.into()), tolerance: weight_error });
         stats.push(Expected { value: sum, tolerance: 2.0 * weight_error * sum });

@@ -5,7 +5,8 @@ mod reference;
 
 use std::sync::LazyLock;
 
-use super::attention::cases::{MASKED, PLAIN, WIDE, WINDOWED};
+use super::attention::cases::{MASKED, PLAIN, USUAL, WIDE, WINDOWED};
+use super::attention::variants::{cooperative, resident, tiled};
 use super::attention::{FusedAttention, Qkv, trial_head, trial_inputs};
 use crate::graph::{
     Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
@@ -20,21 +21,28 @@ pub static DEFINITION: Definition = Definition {
     cases: &[
         Case { name: "masked", in_every_dtype: true, build: |graph| MASKED.train(graph) },
         Case { name: "plain", in_every_dtype: false, build: |graph| PLAIN.train(graph) },
-        Case { name: "sliding window", in_every_dtype: false, build: |graph| WINDOWED.train(graph) },
+        Case { name: "sliding window", in_every_dtype: true, build: |graph| WINDOWED.train(graph) },
+        Case { name: "head of 128", in_every_dtype: true, build: |graph| USUAL.train(graph) },
         Case { name: "wide head", in_every_dtype: false, build: |graph| WIDE.train(graph) },
     ],
 };
 
 fn variants() -> Vec<Variant> {
-    let tiled =
-        |rows| Variant::new(format!("attention-backward-tiled-{rows}"), "tiled", 128, Tile::Rows(rows));
+    let op = "attention-backward";
     let shuffled = Variant::new(
         "attention-backward-shuffled-8x4",
         "shuffled",
         8,
         Tile::RowsPerLane { most: 4, cols: 64 },
     );
-    vec![tiled(32), tiled(64), shuffled.needing([Need::Software, Need::OneSubgroup])]
+    let mut variants = vec![
+        tiled(op, Tile::Rows(32), 32),
+        tiled(op, Tile::FewerRowsPast { rows: 64, cols: 128 }, 64),
+        resident(op, 32, 2),
+        shuffled.needing([Need::Software, Need::OneSubgroup]),
+    ];
+    variants.extend(cooperative(op, 2));
+    variants
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

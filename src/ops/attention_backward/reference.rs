@@ -4,6 +4,9 @@ use super::AttentionBackward;
 use crate::reference::{Expected, Inputs, Total};
 use crate::tensor::{Loop, Region, Span};
 
+/// `LIFT` in shaders/attention_backward/cooperative.wgsl.
+const LIFT: f64 = 16_384.0;
+
 /// `d_q`, or `d_k` and `d_v`. shaders/attention_backward/common.wgsl has the formulas.
 pub fn attention_backward(op: AttentionBackward, region: &Region, inputs: &Inputs) -> Vec<Vec<Expected>> {
     let [q, k, v, d_out, terms] = ["q", "k", "v", "d_out", "terms"].map(|name| &inputs[name]);
@@ -24,6 +27,8 @@ pub fn attention_backward(op: AttentionBackward, region: &Region, inputs: &Input
             let mut d_score = p.times(d_p.value - d_out_dot_out);
             d_score.tolerance += 2e-6 * p.value.abs() * (d_p.magnitude + d_out_dot_out.abs());
 
+            let (d_score, p) =
+                (d_score.as_factor(inputs.factor_dtype, 1.0), p.as_factor(inputs.factor_dtype, LIFT));
             let (row, source) = if op.of_keys { (key, q.row(query)) } else { (query, k.row(key)) };
             let weighted_rows = [(d_score.times(scale), source), (p, d_out.row(query))];
             for (gradient, (weight, values)) in gradients.iter_mut().zip(weighted_rows) {

@@ -98,6 +98,8 @@ impl Graph {
                 let state =
                     self.add(&name, &shape, Role::OptimizerState, Lifetime::Always, Contents::Random(1.0));
                 self.in_f32(state);
+                // The kernel takes all of its operands as flat runs of vec4s, so their rows must be padded alike.
+                self.tensors[state.0].row_align = self[weight].row_align;
                 operands.push(self.flat(moment, state).updated());
             }
             operands.push(self.flat("gradient", gradient));

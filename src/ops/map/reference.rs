@@ -5,7 +5,7 @@ use crate::reference::{Expected, Inputs};
 
 pub fn map(map: Map, step: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
     let mut outputs: Vec<Vec<Expected>> = Vec::new();
-    for index in 0..inputs.0[0].1.values.len() {
+    for index in 0..inputs.operands[0].1.values.len() {
         let results = element(map, step, |name| inputs[name].values[index].into());
         outputs.resize(results.len(), Vec::new());
         outputs.iter_mut().zip(results).for_each(|(output, result)| output.push(result));

@@ -11,6 +11,7 @@ pub const ALL: &[Case] = &[
     Case { name: "ffn, training", in_every_dtype: true, build: training },
     Case { name: "ffn, gated", in_every_dtype: true, build: gated },
     Case { name: "naive attention", in_every_dtype: false, build: by_head },
+    Case { name: "long weight gradient", in_every_dtype: true, build: long_gradient },
 ];
 
 fn linear(graph: &mut Graph, x: TensorId, cols: u64) -> Factors {
@@ -40,4 +41,10 @@ fn by_head(graph: &mut Graph) {
     let scaled = Matmul { transposed_b: true, scale: 0.3, ..Matmul::PLAIN };
     let scores = graph.matmul("scores", scaled, Factors::of(q, k));
     graph.matmul("d_k", Matmul { transposed_a: true, ..Matmul::PLAIN }, Factors::of(scores, q));
+}
+
+/// A reduction that is split across workgroups.
+fn long_gradient(graph: &mut Graph) {
+    let [x, d_out] = [21, HIDDEN].map(|cols| graph.noise("input", &[3141, cols]));
+    graph.matmul("d_weight", Matmul { transposed_a: true, ..Matmul::PLAIN }, Factors::of(x, d_out));
 }

@@ -80,7 +80,13 @@ impl Graph {
         ];
         operands.extend(factors.bias.map(|bias| self.operand("bias", bias, &[Dim::Whole, Dim::COL])));
         operands.extend(factors.gate.map(|gate| self.matrices("gate", gate, [Dim::ROW, Dim::COL])));
+        let is_weight_gradient = matmul == (Matmul { transposed_a: true, ..Matmul::PLAIN })
+            && operands.len() == 3
+            && !self[out].is_by_head();
         self.push(matmul, operands);
+        if is_weight_gradient {
+            self.allow_split();
+        }
         out
     }
 }

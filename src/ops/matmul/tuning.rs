@@ -2,7 +2,7 @@
 
 use super::{Factors, Matmul};
 use crate::graph::{Graph, Node, TuningClass};
-use crate::ops::{TRIAL_SHORTFALL, trial_rows};
+use crate::ops::{TRIAL_SHORTFALL, trial_rows, trial_widening};
 
 /// A matmul with at most this many rows has too few tiles to fill a GPU.
 const SKINNY_ROWS: u64 = 16;
@@ -31,7 +31,12 @@ pub fn class(Matmul { transposed_a, transposed_b, .. }: Matmul, node: &Node) -> 
     };
     let trial = move |graph: &mut Graph, size| {
         let [rows, cols, depth] = match proportions {
-            Proportions::Wide => [trial_rows(size), 1024, 768],
+            // A weight's gradient has the size of the weight, and sums over all the tokens.
+            Proportions::Wide if transposed_a => [768, 768, trial_rows(2 * size)],
+            Proportions::Wide => {
+                let (widening, size) = trial_widening(size);
+                [trial_rows(size), 1024 * widening, 768 * widening]
+            }
             Proportions::Shallow => [trial_rows(size), 1024, 64],
             Proportions::Narrow => [trial_rows(size), 64, 1024],
             Proportions::Skinny => [8 - TRIAL_SHORTFALL, 256 * size, 2048],

@@ -8,18 +8,24 @@ use super::stream;
 use crate::graph::{
     Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
-use crate::kernels::{Shader, Tile};
+use crate::kernels::{Shader, Tile, Variant};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Loop, Region, TensorId};
 
 pub static DEFINITION: Definition = Definition {
     folder: "sum",
-    variants: LazyLock::new(|| stream::variants(|_, _| Tile::Block { rows: 1, cols: 32 })),
+    variants: LazyLock::new(variants),
     cases: &[Case { name: "sums", in_every_dtype: true, build: case }],
 };
 
+fn variants() -> Vec<Variant> {
+    let variants = stream::variants(|_, _| Tile::Block { rows: 1, cols: 32 });
+    variants.into_iter().map(|variant| Variant { splits_depth: true, ..variant }).collect()
+}
+
+/// The rows are enough to be split across workgroups.
 fn case(graph: &mut Graph) {
-    let (rows, groups) = (graph.noise("x", &[141, 37]), graph.noise("x", &[2, 2, 3, 27, 10]));
+    let (rows, groups) = (graph.noise("x", &[2141, 37]), graph.noise("x", &[2, 2, 3, 27, 10]));
     graph.sum_rows(rows);
     graph.sum_groups(groups);
 }
@@ -36,6 +42,7 @@ impl Graph {
             self.operand("x", x, &[Dim::DEPTH, Dim::COL]),
         ];
         self.push(Sum, operands);
+        self.allow_split();
         out
     }
 

@@ -165,3 +165,14 @@ fn a_16_bit_sum_of_many_pieces_is_kept_in_f32() {
         }
     }
 }
+
+/// The planner splits a reduction only on a GPU, and the cases are planned as if for one.
+#[test]
+fn the_long_cases_are_split_across_workgroups() {
+    let session = sessions().next().unwrap();
+    for name in ["long weight gradient", "sums, bf16"] {
+        let case = cases::all().into_iter().find(|case| case.name == name).unwrap();
+        let plan = load_with(&session, case.graph, &[], None).unwrap().plan;
+        assert_eq!(plan.dispatches(0, &plan.graph.nodes[0].space, Default::default()).len(), 2, "{name}");
+    }
+}
