@@ -87,6 +87,7 @@ def count(kernel: Kernel, build: Path, mesa: Path) -> Row | None:
         return None
     compiler = subprocess.run(
         [build / "examples/compile_wgsl"],
+        check=False,
         input=source,
         env=stand_in_radeon(mesa),
         capture_output=True,
