@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use vramceil::{Activation, Attention, Block, Gpu, Pass, Workload};
+use vramceil::{Activation, Attention, Block, Gpu, Pass, Weights, Workload};
 
 mod common;
 
@@ -17,12 +17,14 @@ fn shape(block: Block, batch: u64, seq: u64, change: impl FnOnce(&mut Workload))
     workload
 }
 
-/// An element is a FLOP, so criterion's Gelem/s is GFLOP/s.
+/// An element is a FLOP, so criterion's Gelem/s is GFLOP/s. In serving, an element is a token.
 fn group(criterion: &mut Criterion, gpu: &Gpu, name: &str, shapes: &[(&str, Workload)]) {
     let mut group = criterion.benchmark_group(name);
     group.sampling_mode(SamplingMode::Flat);
     for (label, workload) in shapes {
         group.throughput(match workload.flops() {
+            _ if workload.pass == Pass::Decode => Throughput::Elements(workload.batch),
+            _ if workload.pass == Pass::Prefill => Throughput::Elements(workload.chunk.min(workload.seq)),
             Some(flops) => Throughput::Elements(flops as u64),
             None => {
                 Throughput::BytesDecimal(workload.moved_bytes().expect("a block is rated by FLOPs or bytes"))
@@ -94,9 +96,33 @@ fn blocks(criterion: &mut Criterion) {
     group(criterion, &gpu, "model-train", &models);
 }
 
+/// Two layers of each model, so that a step takes seconds even on a CPU.
+fn serving(criterion: &mut Criterion) {
+    let gpu = common::open_gpu();
+    let served = |name, pass, weights, batch, seq| {
+        let mut model = common::or_exit(Workload::named(name));
+        (model.pass, model.weights, model.batch, model.seq) = (pass, Some(weights), batch, seq);
+        (model.layers, model.chunk) = (2, 128);
+        model
+    };
+    let decode = [
+        ("llama-3.1-8b, 2 layers, q4_k_m", served("llama-3.1-8b", Pass::Decode, Weights::Q4KM, 1, 8192)),
+        ("smollm2-135m, 2 layers, q8_0", served("smollm2-135m", Pass::Decode, Weights::Q8_0, 1, 512)),
+        ("smollm2-135m, 2 layers, q8_0", served("smollm2-135m", Pass::Decode, Weights::Q8_0, 8, 512)),
+        ("attention", shape(Block::Attention, 1, 32_768, |w| (w.pass, w.kv_heads) = (Pass::Decode, Some(4)))),
+        (
+            "layer, 2 of 8 experts",
+            shape(Block::Layer, 1, 512, |w| (w.pass, w.experts) = (Pass::Decode, Some(8))),
+        ),
+    ];
+    group(criterion, &gpu, "decode", &decode);
+    let prefill = served("smollm2-135m", Pass::Prefill, Weights::Q8_0, 1, 512);
+    group(criterion, &gpu, "prefill", &[("smollm2-135m, 2 layers, q8_0", prefill)]);
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_secs(1));
-    targets = blocks
+    targets = blocks, serving
 }
 criterion_main!(benches);

@@ -66,5 +66,6 @@ pub use api::{Ceiling, Failure, Gpu, Loaded, Options, Planned, Results};
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use error::Error;
+pub use model::Weights;
 pub use tensor::Dtype;
-pub use workload::{Activation, Attention, Block, Optimizer, Pass, Workload};
+pub use workload::{Activation, Attention, Block, KvDtype, Optimizer, Pass, Workload};

@@ -59,6 +59,9 @@ pub struct Expected {
 }
 
 impl Expected {
+    /// For a place that the node leaves as it was. Any finite value is right there.
+    pub const UNWRITTEN: Self = Self { value: 0.0, tolerance: f64::INFINITY };
+
     pub fn exact(value: f64) -> Self {
         Self { value, tolerance: 0.0 }
     }

@@ -27,12 +27,14 @@ class Kernel:
     op: str
     dtype: str
     workload: str
+    type_flag: str
 
 
 def shapes(op_folder: str) -> list[tuple[str, str]]:
     """The ops and workloads that the kernels of an op are counted for."""
     heads = [f"attention --pass train --heads 1 --hidden {head}" for head in (64, 128, 256)]
     model = "gpt2 --layers 1 --pass train --attention naive"
+    served = "gpt-oss-20b --layers 1 --pass prefill"
     match op_folder:
         case "matmul":
             return [(op, "ffn --pass train") for op in ("matmul", "matmul_a_bt", "matmul_at_b")]
@@ -46,14 +48,34 @@ def shapes(op_folder: str) -> list[tuple[str, str]]:
             return [(op_folder, heads[1])]
         case "map":
             return [("adamw", model)]
+        case "linear":
+            return [(op_folder, "layer --pass prefill")]
+        case "attention_decode":
+            grouped = "attention --pass decode --heads 4 --kv-heads 1"
+            return [(op_folder, f"{grouped} --hidden {4 * head}") for head in (64, 128, 256)]
+        case "cache":
+            return [("append", served)]
+        case "combine" | "route" | "sort" | "blend":
+            return [(op_folder, served)]
         case "heads":
             return [("split_heads", "smollm2-135m --layers 1")]
         case _:
             return [(op_folder, model)]
 
 
+def types(op: str, has_matrix_units: bool) -> tuple[str, list[str]]:
+    """The flag that sets an op's type, and the types that its kernels are counted for."""
+    match op:
+        case "linear":
+            return "--weights", ["f16", "q8_0", "q5_0", "q6_k", "q4_k"]
+        case "attention_decode":
+            return "--kv-dtype", ["f16", "q8_0", "q4_0"]
+        case _:
+            return "--dtype", ["f16"] if has_matrix_units else ["f32", "f16"]
+
+
 def kernels(vramceil: Path) -> Iterator[Kernel]:
-    """Every variant that this card would be offered, in both types that differ for it."""
+    """Every variant that this card would be offered, in each type that differs for it."""
     listing = subprocess.check_output([vramceil, "shader", "--format", "csv"], text=True)
     for row in csv.DictReader(listing.splitlines()):
         suits_card = row["matrix_side"] in ("", "16") and "subgroups of at most" not in row["needs"]
@@ -61,8 +83,11 @@ def kernels(vramceil: Path) -> Iterator[Kernel]:
             continue
         for op, workload in shapes(row["template"].partition("/")[0]):
             is_too_wide = row["matrix_side"] and workload.endswith("256")
-            for dtype in [] if is_too_wide else ["f16"] if row["matrix_side"] else ["f32", "f16"]:
-                yield Kernel(row["kernel"], op, dtype, workload)
+            flag, dtypes = types(op, bool(row["matrix_side"]))
+            tokens = re.match(r"linear-vector-(\d+)", row["kernel"])
+            step = f" --pass decode --batch {tokens[1]}" if tokens else ""
+            for dtype in [] if is_too_wide else dtypes:
+                yield Kernel(row["kernel"], op, dtype, workload + step, flag)
 
 
 def stand_in_radeon(mesa: Path) -> dict[str, str]:
@@ -80,7 +105,7 @@ def stand_in_radeon(mesa: Path) -> dict[str, str]:
 
 def count(kernel: Kernel, build: Path, mesa: Path) -> Row | None:
     """Gives None for a kernel that needs more workgroup memory than the card has."""
-    flags = [kernel.name, *kernel.workload.split(), "--op", kernel.op, "--dtype", kernel.dtype]
+    flags = [kernel.name, *kernel.workload.split(), "--op", kernel.op, kernel.type_flag, kernel.dtype]
     source = subprocess.check_output([build / "vramceil", "shader", *flags], text=True)
     stated = re.search(r"at most (\d+) bytes of workgroup memory", source)
     if stated and int(stated[1]) > LDS_BYTES:
@@ -98,11 +123,12 @@ def count(kernel: Kernel, build: Path, mesa: Path) -> Row | None:
     disassembly, _, statistics = compiler.stderr.partition("*** SHADER STATS ***")
     stats = dict(re.findall(r"^(.+): (\d+)$", statistics, re.MULTILINE))
     loop = hot_loop(disassembly)
+    head = re.search(r"--heads (\d+) .*--hidden (\d+)", kernel.workload)
     row = {
         "kernel": kernel.name,
         "op": kernel.op,
         "dtype": kernel.dtype,
-        "head": kernel.workload.partition("--hidden ")[2],
+        "head": head and int(head[2]) // int(head[1]),
         "vgprs": stats["VGPRs"],
         "spilled": int(stats["Spilled VGPRs"]) + int(stats["Scratch size"]),
         "lds_bytes": stats["LDS size"],

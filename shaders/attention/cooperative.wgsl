@@ -131,7 +131,7 @@ fn main(
             stage_others(next_values, lane, FOR_WEIGHTED_SUMS);
             var scores = read_products(lane);
 {% for quad in QUADS %}
-            scores[{{ quad }}] = select(vec4(FLOOR), scores[{{ quad }}] * scale, in_span(visible, four_from(key + col_of(lane, {{ quad }}u))));
+            scores[{{ quad }}] = select(vec4(FLOOR), capped(scores[{{ quad }}] * scale), in_span(visible, four_from(key + col_of(lane, {{ quad }}u))));
             lane_max = max(lane_max, max_of(scores[{{ quad }}]));
 {% endfor %}
             var added = weigh(scores, base, lane);

@@ -2,10 +2,12 @@
 
 {% include "common/piece.wgsl" %}
 {% include "common/band.wgsl" %}
+{% include "common/cap.wgsl" %}
 
 struct Options {
     band: vec2<i32>,
     scale: f32,
+    cap: f32,
 }
 
 const HEAD4 = {{ HEAD4 }}u;

@@ -18,6 +18,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(workgroup_id) gro
         for (var col4 = 0u; col4 < HEAD4; col4++) {
             score += dot(query_vec4(z, query, col4), key_vec4(z, key, col4));
         }
+        score = capped(vec4(score)).x;
         // A new largest score shrinks everything that was summed against the old one.
         let new_max = max(row_max, score);
         let decay = exp2(row_max - new_max);

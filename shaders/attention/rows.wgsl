@@ -22,8 +22,8 @@ struct Weights {
 }
 
 fn weigh(softmax: ptr<function, Softmax>, first_key: u32, low_scores: vec4<f32>, high_scores: vec4<f32>) -> Weights {
-    let low = select(vec4(FLOOR), low_scores, in_span((*softmax).visible, four_from(first_key)));
-    let high = select(vec4(FLOOR), high_scores, in_span((*softmax).visible, four_from(first_key + 4u)));
+    let low = select(vec4(FLOOR), capped(low_scores), in_span((*softmax).visible, four_from(first_key)));
+    let high = select(vec4(FLOOR), capped(high_scores), in_span((*softmax).visible, four_from(first_key + 4u)));
     let new_max = max((*softmax).row_max, max_of(max(low, high)));
     let weights = Weights(exp2(low - new_max), exp2(high - new_max), exp2((*softmax).row_max - new_max));
     (*softmax).row_sum = fma((*softmax).row_sum, weights.decay, sum_of(weights.low + weights.high));

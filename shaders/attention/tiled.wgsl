@@ -66,7 +66,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         var scores = dot_products(SIDE_A, z, first_query, key, lane);
         var lane_max: PerQuery;
 {% for i in QUERIES %}
-        scores[{{ i }}] = select(vec4(FLOOR), scores[{{ i }}], in_span(visible_{{ i }}, key + x + vec4(0u, 8u, 16u, 24u)));
+        scores[{{ i }}] = select(vec4(FLOOR), capped(scores[{{ i }}]), in_span(visible_{{ i }}, key + x + vec4(0u, 8u, 16u, 24u)));
         lane_max[{{ i }}] = max_of(scores[{{ i }}]);
 {% endfor %}
 

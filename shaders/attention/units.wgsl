@@ -97,8 +97,8 @@ fn fetch_others(side: u32, z: u32, first_other: u32, lane: u32) -> Fetched {
 // Stages eight columns of one other row. `steps` is how far apart two rows lie in `others`, and two columns.
 fn stage_eight(wide: Wide_f16, other: u32, col8: u32, steps: vec2<u32>) {
     let at = other * steps.x + 8u * col8 * steps.y;
-    let low = bitcast<vec4<f16>>(wide.xy);
-    let high = bitcast<vec4<f16>>(wide.zw);
+    let low = bitcast<vec4<f16>>(words_of(wide).xy);
+    let high = bitcast<vec4<f16>>(words_of(wide).zw);
 {% for i in range(4) %}
     others[at + {{ i }}u * steps.y] = low[{{ i }}];
     others[at + {{ i + 4 }}u * steps.y] = high[{{ i }}];

@@ -65,11 +65,12 @@ struct Pairs {
 }
 
 // Pairs an own row with four others. The columns of `pair_terms` belong to the four pairs' queries.
-fn pairs(met: Span, others: vec4<u32>, score: vec4<f32>, d_p: vec4<f32>, pair_terms: mat4x4<f32>) -> Pairs {
+fn pairs(met: Span, others: vec4<u32>, uncapped: vec4<f32>, d_p: vec4<f32>, pair_terms: mat4x4<f32>) -> Pairs {
     let by_kind = transpose(pair_terms);
+    let score = capped(uncapped);
     let weight = exp2(min(score - by_kind[0], vec4(0.0))) * by_kind[1];
     let p = select(vec4(0.0), weight, in_span(met, others));
-    return Pairs(p, p * (d_p - by_kind[2]));
+    return Pairs(p, p * (d_p - by_kind[2]) * cap_slope(score));
 }
 
 fn four_times(value: vec4<f32>) -> mat4x4<f32> {

@@ -31,6 +31,11 @@ fn activate(x: vec4<f32>) -> vec4<f32> {
     return 2.0 * sigmoid(2.0 * x) - 1.0;
 {% elif ACTIVATION == "relu" %}
     return max(x, vec4(0.0));
+{% elif ACTIVATION == "clamped_swish" %}
+    let t = min(x, vec4(7.0));
+    return t * sigmoid(1.702 * t);
+{% elif ACTIVATION == "clamped_shift" %}
+    return clamp(x, vec4(-7.0), vec4(7.0)) + 1.0;
 {% else %}
     return x;
 {% endif %}
@@ -54,6 +59,11 @@ fn slope(x: vec4<f32>) -> vec4<f32> {
     return 4.0 * s * (1.0 - s);
 {% elif ACTIVATION == "relu" %}
     return select(vec4(0.0), vec4(1.0), x > vec4(0.0));
+{% elif ACTIVATION == "clamped_swish" %}
+    let s = sigmoid(1.702 * x);
+    return select(vec4(0.0), fma(s * (1.0 - s), 1.702 * x, s), x < vec4(7.0));
+{% elif ACTIVATION == "clamped_shift" %}
+    return select(vec4(0.0), vec4(1.0), abs(x) < vec4(7.0));
 {% else %}
     return vec4(1.0);
 {% endif %}

@@ -1,10 +1,14 @@
 // Each operand NAME has a binding and `load_NAME(at)`, and each output also has `store_NAME(at, value)`.
 // They count in vec4s, and convert between the operand's type and f32. An input that the kernel lists in
 // WIDE also has `load_wide_NAME(index)`, which counts in 128-bit loads and converts nothing.
+// common/quantised.wgsl has the accessors of an operand in a block format.
 
 {% for operand in OPERANDS %}
 {% set name, dtype = operand.name, operand.dtype %}
-{% if WIDE is defined and name in WIDE %}
+{% if operand.bits %}
+{% set binding = loop.index %}
+{% include "common/quantised.wgsl" %}
+{% elif WIDE is defined and name in WIDE %}
 @group(0) @binding({{ loop.index }}) var<storage, read> {{ name }}: array<Wide_{{ dtype }}>;
 
 fn load_wide_{{ name }}(index: u32) -> Wide_{{ dtype }} {
@@ -12,7 +16,7 @@ fn load_wide_{{ name }}(index: u32) -> Wide_{{ dtype }} {
 }
 
 fn load_{{ name }}(at: u32) -> vec4<f32> {
-    return decode_wide_{{ dtype }}({{ name }}[at / {{ LOAD_LEN // 4 }}u], at % {{ LOAD_LEN // 4 }}u);
+    return decode_wide_{{ dtype }}({{ name }}[at / {{ operand.load_len // 4 }}u], at % {{ operand.load_len // 4 }}u);
 }
 
 {% else %}
@@ -23,7 +27,7 @@ fn load_{{ name }}(at: u32) -> vec4<f32> {
 }
 
 {% endif %}
-{% if operand.access != "read" %}
+{% if operand.access != "read" and not operand.bits %}
 fn store_{{ name }}(at: u32, value: vec4<f32>) {
     {{ name }}[at] = encode_{{ dtype }}(value);
 }

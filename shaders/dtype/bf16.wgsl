@@ -14,10 +14,10 @@ fn encode_bf16(value: vec4<f32>) -> Stored_bf16 {
     return (rounded.xz >> vec2(16u)) | (rounded.yw & vec2(0xffff0000u));
 }
 
-alias Wide_bf16 = vec4<u32>;
+alias Wide_bf16 = FourWords;
 
 fn decode_wide_bf16(wide: Wide_bf16, which: u32) -> vec4<f32> {
-    return decode_bf16(select(wide.xy, wide.zw, which == 1u));
+    return decode_bf16(select(words_of(wide).xy, words_of(wide).zw, which == 1u));
 }
 
 fn pack_bf16(first: vec4<u32>, second: vec4<u32>) -> vec4<u32> {

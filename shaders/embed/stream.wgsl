@@ -26,7 +26,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3<u32>) {
     var value = vec4(0.0);
 {% if SINUSOIDAL %}
     // All the sines, then all the cosines.
-    let position = (piece.row_origin + token) % piece.options.sinusoid_period;
+    let position = piece.options.first_position + (piece.row_origin + token) % piece.options.sinusoid_period;
     let sines = (piece.cols + 1u) / 2u;
 {% for i in range(4) %}
     let col_{{ i }} = 4u * col4 + {{ i }}u;

@@ -14,6 +14,20 @@ fn apply(x: vec4f) -> array<vec4f, 1> {
 fn apply(d_out: vec4f, x: vec4f) -> array<vec4f, 1> {
     return array(d_out * slope(x));
 }
+{% elif KIND == "cap" or KIND == "cap_backward" %}
+struct Options {
+    cap: f32,
+}
+
+{% if KIND == "cap" %}
+fn apply(x: vec4f) -> array<vec4f, 1> {
+    return array(piece.options.cap * activate(x / piece.options.cap));
+}
+{% else %}
+fn apply(d_out: vec4f, x: vec4f) -> array<vec4f, 1> {
+    return array(d_out * slope(x / piece.options.cap));
+}
+{% endif %}
 {% elif KIND == "gate" %}
 fn apply(gate: vec4f, up: vec4f) -> array<vec4f, 1> {
     return array(activate(gate) * up);

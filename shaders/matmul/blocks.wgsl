@@ -8,8 +8,8 @@ struct Starts {
     b: u32,
 }
 
-fn starts_of(z: u32) -> Starts {
-    return Starts(matrix_start(piece.a, z), matrix_start(piece.b, z));
+fn starts_of(group: vec3<u32>) -> Starts {
+    return Starts(matrix_start(piece.a, group.z), matrix_start(piece.b, layer_of_b(group)));
 }
 
 // The four vec4s at `col4` in four rows of a stored matrix of `extent` rows and columns. Those past its

@@ -9,8 +9,13 @@ const STEPS = {{ STEPS }}u;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+{% if ROUTED %}
+    if layer_of_b(group) >= piece.outer.y {
+        return;
+    }
+{% endif %}
     let first_row = group.y * ROWS;
-    let starts = starts_of(group.z);
+    let starts = starts_of(group);
 {% for col in range(COL4S) %}
     let col4_{{ col }} = (group.x * {{ COL4S }}u + {{ col }}u) * LANES + lane;
 {% for row in range(ROWS) %}
@@ -35,7 +40,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // Stores take most of the time to compile. So only eight rows' are written out, in a loop that
     // moves the other sums up, which keeps every index constant and the sums in registers.
 {% for col in range(COL4S) %}
-    let bias_{{ col }} = bias_of(col4_{{ col }});
+    let bias_{{ col }} = bias_of(group, col4_{{ col }});
 {% endfor %}
     for (var row = first_row; row < min(first_row + ROWS, piece.rows); row += 8u) {
 {% for row in range(ROWS) %}{% for col in range(COL4S) %}

@@ -5,8 +5,9 @@
 // beyond four repeat another's work, so the result is right either way.
 
 enable wgpu_cooperative_matrix;
+{% set A, B = OPERANDS[1], OPERANDS[2] %}
 {% set DEPTH, IN_PAIRS = 4 * LOAD_LEN, true %}
-{% set A_LOADS, B_LOADS = 4 * ROWS // LANES, 4 * COLS // LANES %}
+{% set A_LOADS, B_LOADS = (ROWS * DEPTH // A.load_len + LANES - 1) // LANES, (COLS * DEPTH // B.load_len + LANES - 1) // LANES %}
 {% set MATRIX = "coop_mat" ~ SIZE ~ "x" ~ SIZE %}
 {% include "matmul/slices.wgsl" %}
 
@@ -18,7 +19,7 @@ alias Sums = {{ MATRIX }}<f32, C>;
 const SIZE = {{ SIZE }}u;
 // Both slices are [m, k], because a lane of a matrix unit takes a run of k from each operand. Lines are one load
 // longer, so that those of one matrix start in different banks.
-const LINE = DEPTH + LOAD_LEN;
+const LINE = DEPTH + {{ LOAD_LEN }}u;
 
 var<workgroup> a_slice: array<Scalar, ROWS * LINE>;
 var<workgroup> b_slice: array<Scalar, COLS * LINE>;
@@ -30,7 +31,8 @@ fn slot_of(side: Side, place: Place, i: u32) -> u32 {
     return place.m * LINE + place.k + i * select(LINE, 1u, side.along_k);
 }
 
-fn stage_a(place: Place, values: vec4<f32>) {
+fn stage_a(place: Place, loaded: vec4<f32>) {
+    let values = {{ "clamp(loaded, vec4(-65504.0), vec4(65504.0))" if DTYPE == "f16" and A.dtype != DTYPE else "loaded" }};
 {% for i in range(4) %}
     a_slice[slot_of(SIDE_A, place, {{ i }}u)] = Scalar(values[{{ i }}]);
 {% endfor %}
@@ -44,11 +46,11 @@ fn stage_b(place: Place, values: vec4<f32>, depth: u32) {
 }
 
 fn stage(lane: u32, fetched: Fetched, depth: u32) {
-{% for n in range(A_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
-    stage_a(place_in_load(SIDE_A, place_of(SIDE_A, lane, {{ n }}u), {{ which }}u), decode_wide_{{ DTYPE }}(fetched.a[{{ n }}], {{ which }}u));
+{% for n in range(A_LOADS) %}{% for which in range(A.load_len // 4) %}
+    stage_a(place_in_load(SIDE_A, place_of(SIDE_A, lane, {{ n }}u), {{ which }}u), decode_wide_{{ A.dtype }}(fetched.a[{{ n }}], {{ which }}u));
 {% endfor %}{% endfor %}
-{% for n in range(B_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
-    stage_b(place_in_load(SIDE_B, place_of(SIDE_B, lane, {{ n }}u), {{ which }}u), decode_wide_{{ DTYPE }}(fetched.b[{{ n }}], {{ which }}u), depth);
+{% for n in range(B_LOADS) %}{% for which in range(B.load_len // 4) %}
+    stage_b(place_in_load(SIDE_B, place_of(SIDE_B, lane, {{ n }}u), {{ which }}u), decode_wide_{{ B.dtype }}(fetched.b[{{ n }}], {{ which }}u), depth);
 {% endfor %}{% endfor %}
 }
 
@@ -63,7 +65,7 @@ fn store_finished(group: vec3<u32>, lane: u32, first: u32, end: u32, offset: vec
         let place = corner_of(at / (SIZE * SIZE)) + offset + vec2(at / SIZE % SIZE, at % SIZE);
         let col4 = (group.x * COLS + place.y) / 4u;
         let sum = vec4({% for i in range(4) %}finished[at + {{ i }}u], {% endfor %});
-        store_result(group.z, group.y * ROWS + place.x, col4, sum, bias_of(col4));
+        store_result(group.z, group.y * ROWS + place.x, col4, sum, bias_of(group, col4));
     }
 }
 
@@ -74,6 +76,11 @@ fn main(
     @builtin(subgroup_id) subgroup: u32,
     @builtin(subgroup_size) subgroup_size: u32,
 ) {
+{% if ROUTED %}
+    if layer_of_b(group) >= piece.outer.y {
+        return;
+    }
+{% endif %}
     let subgroups = LANES / subgroup_size;
     let addresses = addresses_of(group, lane, 0u);
     var first = 0u;

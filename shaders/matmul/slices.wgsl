@@ -4,7 +4,8 @@
 // through whole slices. Each load in that loop is a fixed address plus one offset, with no branch, clamp or
 // division, and nothing touches the value until it is staged, a whole multiply later.
 //
-// The kernel sets DEPTH and IN_PAIRS, and defines stage(lane, fetched, depth), which zeroes `b` past `depth`.
+// The kernel sets DEPTH, IN_PAIRS, and the operands A and B with their numbers of loads. It defines
+// stage(lane, fetched, depth), which zeroes `b` past `depth`.
 
 {% set WIDE = ["a", "b"] %}
 {% include "matmul/common.wgsl" %}
@@ -12,8 +13,6 @@
 const ROWS = {{ ROWS }}u;
 const COLS = {{ COLS }}u;
 const DEPTH = {{ DEPTH }}u;
-// The values in one 128-bit load.
-const LOAD_LEN = {{ LOAD_LEN }}u;
 const A_LOADS = {{ A_LOADS }}u;
 const B_LOADS = {{ B_LOADS }}u;
 // Whether a lane takes two neighbouring values of k, from an operand whose rows do not run along k.
@@ -23,10 +22,11 @@ const IN_PAIRS = {{ IN_PAIRS | lower }};
 struct Side {
     extent: u32,
     along_k: bool, // whether the operand's stored rows run along k
+    load_len: u32, // the values in one wide load
 }
 
-const SIDE_A = Side(ROWS, !TRANSPOSED_A);
-const SIDE_B = Side(COLS, TRANSPOSED_B);
+const SIDE_A = Side(ROWS, !TRANSPOSED_A, {{ A.load_len }}u);
+const SIDE_B = Side(COLS, TRANSPOSED_B, {{ B.load_len }}u);
 
 struct Place {
     m: u32,
@@ -39,31 +39,31 @@ struct Addresses {
 }
 
 struct Fetched {
-    a: array<Wide_{{ DTYPE }}, A_LOADS>,
-    b: array<Wide_{{ DTYPE }}, B_LOADS>,
+    a: array<Wide_{{ A.dtype }}, A_LOADS>,
+    b: array<Wide_{{ B.dtype }}, B_LOADS>,
 }
 
 // Where in a slice the lane's load number `n` starts. Neighbouring lanes read neighbouring memory. In a slice with
 // fewer loads than lanes, the other lanes stage the same values again, because a branch would undo the prefetch.
 fn place_of(side: Side, any_lane: u32, n: u32) -> Place {
-    let lane = any_lane % (side.extent * DEPTH / LOAD_LEN);
+    let lane = any_lane % (side.extent * DEPTH / side.load_len);
     if side.along_k {
-        const PER_ROW = DEPTH / LOAD_LEN;
-        return Place(lane / PER_ROW + n * (LANES / PER_ROW), lane % PER_ROW * LOAD_LEN);
+        let per_row = DEPTH / side.load_len;
+        return Place(lane / per_row + n * (LANES / per_row), lane % per_row * side.load_len);
     }
     if IN_PAIRS {
         const PAIRS = DEPTH / 2u;
-        return Place((lane / PAIRS + n / 2u * (LANES / PAIRS)) * LOAD_LEN, lane % PAIRS * 2u + n % 2u);
+        return Place((lane / PAIRS + n / 2u * (LANES / PAIRS)) * side.load_len, lane % PAIRS * 2u + n % 2u);
     }
-    let per_row = side.extent / LOAD_LEN;
-    return Place(lane % per_row * LOAD_LEN, lane / per_row + n * (LANES / per_row));
+    let per_row = side.extent / side.load_len;
+    return Place(lane % per_row * side.load_len, lane / per_row + n * (LANES / per_row));
 }
 
 // Places past `end` repeat the last row or column.
 fn address_of(side: Side, view: View, z: u32, corner: Place, place: Place, end: Place) -> u32 {
     let m = min(corner.m + place.m, end.m - 1u);
     let k = min(corner.k + place.k, end.k - 1u);
-    return row_start(view, z, select(k, m, side.along_k)) / (LOAD_LEN / 4u) + select(m, k, side.along_k) / LOAD_LEN;
+    return row_start(view, z, select(k, m, side.along_k)) / (side.load_len / 4u) + select(m, k, side.along_k) / side.load_len;
 }
 
 // The addresses of the lane's loads in a slice.
@@ -74,14 +74,14 @@ fn addresses_of(group: vec3<u32>, lane: u32, slice: u32) -> Addresses {
     addresses.a[{{ n }}] = address_of(SIDE_A, piece.a, group.z, Place(group.y * ROWS, slice * DEPTH), place_of(SIDE_A, lane, {{ n }}u), Place(piece.rows, depth));
 {% endfor %}
 {% for n in range(B_LOADS) %}
-    addresses.b[{{ n }}] = address_of(SIDE_B, piece.b, group.z, Place(group.x * COLS, slice * DEPTH), place_of(SIDE_B, lane, {{ n }}u), Place(piece.cols, depth));
+    addresses.b[{{ n }}] = address_of(SIDE_B, piece.b, layer_of_b(group), Place(group.x * COLS, slice * DEPTH), place_of(SIDE_B, lane, {{ n }}u), Place(piece.cols, depth));
 {% endfor %}
     return addresses;
 }
 
 // How far an operand's addresses move from one slice to the next.
 fn slice_stride(side: Side, view: View) -> u32 {
-    return select(DEPTH * view.row_stride / (LOAD_LEN / 4u), DEPTH / LOAD_LEN, side.along_k);
+    return select(DEPTH * view.row_stride / (side.load_len / 4u), DEPTH / side.load_len, side.along_k);
 }
 
 // Fetches the slice that lies `slices` past `addresses`.

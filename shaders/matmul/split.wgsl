@@ -8,7 +8,7 @@ var<workgroup> partial: array<vec4<f32>, 4u * 128u>;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let starts = starts_of(group.z);
+    let starts = starts_of(group);
     // Neighbouring lanes follow the rows in which `b` is stored.
     let x = select(lane % 8u, lane / 16u, TRANSPOSED_B);
     let share = select(lane / 8u, lane % 16u, TRANSPOSED_B);
@@ -37,7 +37,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         for (var other = 0u; other < 16u; other++) {
             total += partial[lane / 8u * 128u + 8u * other + lane % 8u];
         }
-        store_result(group.z, {{ ROWS }}u * group.y + {{ 4 * row4 }}u + lane / 8u, col4, total, bias_of(col4));
+        store_result(group.z, {{ ROWS }}u * group.y + {{ 4 * row4 }}u + lane / 8u, col4, total, bias_of(group, col4));
     }
 {% endfor %}
 }

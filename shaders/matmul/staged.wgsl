@@ -1,11 +1,13 @@
 // Matmul for real GPUs. 16 x 16 lanes make a ROWS x COLS block of the output from slices of `a` and `b`, 16 deep,
-// in workgroup memory. The next slice is fetched while this one is multiplied.
+// in workgroup memory. The next slice is fetched while this one is multiplied. With a block format, a slice is one
+// chunk deep, and is dequantised as it is staged.
 //
 // A lane owns blocks of 4 x 4 outputs that are 16 blocks apart. Neighbouring lanes then read neighbouring vec4s of
 // `b_slice` and the same vec4 of `a_slice`, so there are no bank conflicts, and their stores coalesce.
 
-{% set DEPTH, IN_PAIRS = 16, false %}
-{% set A_LOADS, B_LOADS = (ROWS * DEPTH // LOAD_LEN + LANES - 1) // LANES, (COLS * DEPTH // LOAD_LEN + LANES - 1) // LANES %}
+{% set A, B = OPERANDS[1], OPERANDS[2] %}
+{% set DEPTH, IN_PAIRS = 32 if B.bits else 16, false %}
+{% set A_LOADS, B_LOADS = (ROWS * DEPTH // A.load_len + LANES - 1) // LANES, (COLS * DEPTH // B.load_len + LANES - 1) // LANES %}
 {% set OWN_ROWS, OWN_COLS = range(ROWS // 64), range(COLS // 64) %}
 {% include "matmul/slices.wgsl" %}
 
@@ -23,13 +25,13 @@ fn slot_of(side: Side, place: Place) -> u32 {
 }
 
 fn stage(lane: u32, fetched: Fetched, depth: u32) {
-{% for n in range(A_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
+{% for n in range(A_LOADS) %}{% for which in range(A.load_len // 4) %}
     let a_{{ n }}_{{ which }} = place_in_load(SIDE_A, place_of(SIDE_A, lane, {{ n }}u), {{ which }}u);
-    a_slice[slot_of(SIDE_A, a_{{ n }}_{{ which }})] = decode_wide_{{ DTYPE }}(fetched.a[{{ n }}], {{ which }}u);
+    a_slice[slot_of(SIDE_A, a_{{ n }}_{{ which }})] = decode_wide_{{ A.dtype }}(fetched.a[{{ n }}], {{ which }}u);
 {% endfor %}{% endfor %}
-{% for n in range(B_LOADS) %}{% for which in range(LOAD_LEN // 4) %}
+{% for n in range(B_LOADS) %}{% for which in range(B.load_len // 4) %}
     let b_{{ n }}_{{ which }} = place_in_load(SIDE_B, place_of(SIDE_B, lane, {{ n }}u), {{ which }}u);
-    b_slice[slot_of(SIDE_B, b_{{ n }}_{{ which }})] = within_depth(decode_wide_{{ DTYPE }}(fetched.b[{{ n }}], {{ which }}u), b_{{ n }}_{{ which }}, depth);
+    b_slice[slot_of(SIDE_B, b_{{ n }}_{{ which }})] = within_depth(decode_wide_{{ B.dtype }}(fetched.b[{{ n }}], {{ which }}u), b_{{ n }}_{{ which }}, depth);
 {% endfor %}{% endfor %}
 }
 
@@ -62,6 +64,11 @@ fn add_product(sums: mat4x4<f32>, a: mat4x4<f32>, b: mat4x4<f32>) -> mat4x4<f32>
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+{% if ROUTED %}
+    if layer_of_b(group) >= piece.outer.y {
+        return;
+    }
+{% endif %}
     let x = lane % 16u;
     let y = lane / 16u;
 {% for i in OWN_ROWS %}{% for j in OWN_COLS %}
@@ -89,7 +96,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
 {% for j in OWN_COLS %}
     let col4_{{ j }} = group.x * (COLS / 4u) + x + {{ 16 * j }}u;
-    let bias_{{ j }} = bias_of(col4_{{ j }});
+    let bias_{{ j }} = bias_of(group, col4_{{ j }});
 {% endfor %}
     // One row of blocks is written out, in a loop that moves the other sums up, to keep the code short.
     for (var row = group.y * ROWS + 4u * y; row < min((group.y + 1u) * ROWS, piece.rows); row += 64u) {

@@ -30,7 +30,14 @@ fn spread(bits: vec4<u32>) -> vec4<u32> {
 
 fn pattern(index: u32) -> vec4<u32> {
     let bits = mix_bits(((4u * index + vec4(0u, 1u, 2u, 3u)) * 0x9e3779b1u) ^ vec4(slice.seed));
-    return pack_{{ DTYPE }}(spread(bits), spread(bits << vec4(16u)));
+{% if STORED.bits %}
+    // Any bits will do as quants. They fill the start of each pack, and the headers follow.
+    let past_quants = index % {{ STORED.pack_vec4s }}u - {{ 16 * STORED.bits }}u;
+    let headers = seeded_{{ STORED.dtype }}(bits, 4u * past_quants + vec4(0u, 1u, 2u, 3u), bitcast<u32>(slice.radius) >> 23u);
+    return select(bits, headers, past_quants < {{ STORED.pack_vec4s }}u);
+{% else %}
+    return pack_{{ STORED.dtype }}(spread(bits), spread(bits << vec4(16u)));
+{% endif %}
 }
 
 // Lanes past the end redo the last vec4, which is cheaper than a branch around each access.

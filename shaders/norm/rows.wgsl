@@ -1,5 +1,5 @@
 // out[row, col] = (x[row, col] - mean) / sqrt(variance + eps) * weight[col] + bias[col]
-// RMSNorm has no mean and no bias.
+// RMSNorm has no mean, and the bias is optional.
 
 {% set REREAD = ["x"] %}
 {% include "common/reduce.wgsl" %}
@@ -14,7 +14,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, lane: Lane{{ ", @builtin(subgro
     for (var trip = 0u; has_trip(lane, trip, piece.cols); trip++) {
         let i = index_of(lane, trip);
         var result = normalised(x_row, lane, trip, spread) * gain(i);
-{% if CENTERED %}
+{% if BIAS %}
         result += load_bias(piece.bias.start + within_row(i));
 {% endif %}
         if is_in_row(i) {

@@ -67,6 +67,7 @@ pub fn ceiling(
     let axis = grow.unwrap_or(match workloads[0].block {
         Block::Memory => Axis::Bytes,
         Block::Attention => Axis::Seq,
+        _ if workloads[0].serves() => Axis::Seq,
         _ => Axis::Batch,
     });
     for (listed, lengths) in

@@ -11,11 +11,14 @@ const SHORT_SEQ: u64 = 16;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lengths(pub Vec<u64>);
 
-/// Parses the value of a flag that takes one number, which may have thousands separators.
+/// Parses the value of a flag that takes one number, which may have thousands separators, or a `k` for 1,024.
 pub fn parse_length(text: &str) -> Result<u64, String> {
-    let length =
-        with_thousands(text).or(text.parse().ok()).filter(|length| (1..=MAX_LENGTH).contains(length));
-    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}"))
+    let in_k = || text.strip_suffix(['k', 'K'])?.parse::<u64>().ok()?.checked_mul(1024);
+    let length = with_thousands(text)
+        .or(text.parse().ok())
+        .or_else(in_k)
+        .filter(|length| (1..=MAX_LENGTH).contains(length));
+    length.ok_or_else(|| format!("give a whole number from 1 to {MAX_LENGTH}, such as 512 or 32k"))
 }
 
 pub fn parse_batches(text: &str) -> Result<Lengths, String> {
@@ -91,6 +94,14 @@ mod tests {
             assert!(parse_seqs(&text).unwrap_err().contains(&format!("write {length} ")), "{text}");
             assert!(parse_seqs(&format!("2048,{text}")).is_err(), "{text}");
             assert_eq!(parse_length(&text), Ok(length));
+        }
+    }
+
+    #[test]
+    fn a_k_is_1024() {
+        assert_eq!(parse_seqs("512,8k,32K,128k"), Ok(Lengths(vec![512, 8192, 32_768, 131_072])));
+        for text in ["k", "0k", "-1k", "1.5k", "9999999k", "8kk"] {
+            assert!(parse_length(text).is_err(), "{text}");
         }
     }
 

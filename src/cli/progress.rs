@@ -89,7 +89,7 @@ impl Observer for Progress {
             return;
         }
         let result = match found.status {
-            Status::Ok => words::speed(found),
+            Status::Ok => words::speed(&row.shape, found),
             status if status.is_our_limit() => word(&status),
             _ => words::verdict(found),
         };

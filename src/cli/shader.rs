@@ -6,7 +6,7 @@ use super::lengths::at_most_one;
 use super::shape::{ShapeFlags, named};
 use super::{Answer, print};
 use crate::graph::Node;
-use crate::kernels::Variant;
+use crate::kernels::{Dialect, Variant};
 use crate::plan::Kernel;
 use crate::report::{self, Format, KernelRow};
 use crate::survey::Halt;
@@ -51,9 +51,9 @@ pub fn source(
         "// {name}, for the op {} on {} in {}.\n// It takes at most {} bytes of workgroup memory.\n\n{}",
         node.op.name(),
         names.join(", "),
-        node.dtype(),
+        node.dtype,
         variant.workgroup_bytes(node.space[Loop::Col].len()),
-        Kernel::new(variant, node).shader.wgsl(false),
+        Kernel::new(variant, node).shader.wgsl(Dialect::GPU),
     ))?;
     Ok(Answer::Yes)
 }
@@ -62,17 +62,17 @@ pub fn source(
 fn nodes(workload: Option<&str>, shape: &ShapeFlags) -> Result<Vec<Node>, Error> {
     at_most_one("batch", shape.dimensions.batches()).and(at_most_one("seq", shape.dimensions.seqs()))?;
     if let Some(name) = workload {
-        let workload = shape.over(named(name)?);
+        let workload = shape.over(named(name)?)?;
         return workload.validate().map(|()| workload.graph().nodes);
     }
-    let plain = Workload { dtype: shape.dtype, ..Workload::new(Block::Layer) };
-    if shape.over(plain.clone()) != plain {
+    let given = shape.over(Workload::new(Block::Layer))?;
+    if given != (Workload { dtype: given.dtype, ..Workload::new(Block::Layer) }) {
         return Err(Error::input(
             "the flags of a shape need a workload",
             "name one after the kernel, such as layer",
         ));
     }
-    let cases = cases::all().into_iter().filter(|case| case.graph.dtype == shape.dtype);
+    let cases = cases::all().into_iter().filter(|case| case.graph.dtype == given.dtype);
     Ok(cases.flat_map(|case| case.graph.nodes).collect())
 }
 
@@ -99,13 +99,17 @@ fn mismatch(variant: &Variant, node: Option<&Node>, workload: Option<&str>) -> E
     let Some(node) = node else {
         return Error::input(
             format_args!("{} has no op that {name} computes", workload.unwrap_or("this workload")),
-            "try the workload layer, and add --pass train for gradients; attention's kernels need --attention fused",
+            "try the workload layer, with --pass train for gradients or --pass decode for serving; attention's kernels need --attention fused",
         );
     };
-    let cols = node.space[Loop::Col].len();
+    let [rows, cols, _] = node.space.inner_lengths();
+    if !variant.suits_rows(rows) {
+        let fix = "change --pass, --batch or --chunk; `vramceil shader` lists each kernel's limit";
+        return Error::input(format_args!("{name} is not made for steps of {rows} tokens"), fix);
+    }
     match Dtype::all().find(|&dtype| variant.computes(dtype, cols)) {
         Some(dtype) => Error::input(
-            format_args!("{name} does not compute in {}", node.dtype()),
+            format_args!("{name} does not compute in {}", node.dtype),
             format_args!("try --dtype {dtype}"),
         ),
         None => Error::input(

@@ -6,9 +6,10 @@ use super::lengths::{Lengths, at_most_one, parse_batches, parse_length, parse_se
 use super::progress::say;
 use crate::Error;
 use crate::fit::{Overhead, Setup};
+use crate::model::{Storage, Weights};
 use crate::tensor::Dtype;
 use crate::units::parse_size;
-use crate::workload::{Activation, Attention, Optimizer, Pass, Workload};
+use crate::workload::{Activation, Attention, KvDtype, Optimizer, Pass, Workload};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
@@ -16,7 +17,7 @@ pub struct Dimensions {
     /// Sequences in a step; `ceiling` takes a list such as 1,8,32 [default: 1]
     #[arg(long, value_name = "N", value_parser = parse_batches, allow_negative_numbers = true)]
     batch: Option<Lengths>,
-    /// Tokens in a sequence; `ceiling` and `fit` take a list such as 128,512 [default: 512]
+    /// Tokens in a sequence, such as 512 or 32k; `ceiling` and `fit` take a list such as 128,512 [default: 512]
     #[arg(long, value_name = "N", value_parser = parse_seqs, allow_negative_numbers = true)]
     seq: Option<Lengths>,
     /// The model's width [default: 768]
@@ -52,6 +53,25 @@ pub struct Dimensions {
     /// In training, save only each layer's input and compute the rest again
     #[arg(long)]
     checkpoint: bool,
+    /// How the matrices are stored in inference, as one type or a mix of llama.cpp's [default: as --dtype, or in
+    /// decoding and prefill as the model is published]
+    #[arg(long, value_name = "TYPE", value_enum, ignore_case = true)]
+    weights: Option<Weights>,
+    /// How the cache is stored in decoding and prefill [default: f16]
+    #[arg(long, value_name = "TYPE", value_enum, ignore_case = true)]
+    kv_dtype: Option<KvDtype>,
+    /// Tokens in a step of prefill, for which decoding keeps room too [default: 512]
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    chunk: Option<u64>,
+    /// Let each token see only those that are fewer than N positions away
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    window: Option<u64>,
+    /// Make the FFN a mixture of N experts
+    #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
+    experts: Option<u64>,
+    /// How many of the experts each token goes through [default: 2]
+    #[arg(long, value_name = "K", value_parser = parse_length, allow_negative_numbers = true)]
+    active_experts: Option<u64>,
 }
 
 /// A workload to measure.
@@ -59,7 +79,7 @@ pub struct Dimensions {
 #[command(next_help_heading = "Shape")]
 pub struct WorkloadFlags {
     /// memory, gelu, ffn, attention or layer; or a model: a preset such as bert-base, a config.json or its
-    /// folder, or a hub id. A model's own widths replace the defaults below
+    /// folder, a .gguf file, or a hub id. A model's own widths replace the defaults below
     #[arg(help_heading = None)]
     workload: String,
     #[command(flatten)]
@@ -72,9 +92,9 @@ pub struct WorkloadFlags {
 pub struct ShapeFlags {
     #[command(flatten)]
     pub dimensions: Dimensions,
-    /// How the tensors are stored
-    #[arg(long, value_enum, default_value = "f32")]
-    pub dtype: Dtype,
+    /// How the tensors are stored [default: f32]
+    #[arg(long, value_enum)]
+    dtype: Option<Dtype>,
     /// The optimizer, in training
     #[arg(long, value_enum, default_value = "adamw")]
     optimizer: Optimizer,
@@ -121,8 +141,8 @@ impl Dimensions {
 
     /// Returns `base` with the settings that the flags override. If a flag has a list, its first value is
     /// used.
-    fn over(&self, base: Workload) -> Workload {
-        Workload {
+    fn over(&self, base: Workload, dtype: Option<Dtype>) -> Result<Workload, Error> {
+        let workload = Workload {
             batch: self.batches().first().copied().unwrap_or(base.batch),
             seq: self.seqs().first().copied().unwrap_or(base.seq),
             hidden: self.hidden.unwrap_or(base.hidden),
@@ -136,8 +156,23 @@ impl Dimensions {
             causal: self.causal || base.causal,
             pass: self.pass.unwrap_or(base.pass),
             checkpoint: self.checkpoint,
+            dtype: dtype.unwrap_or(base.dtype),
+            kv_dtype: self.kv_dtype.unwrap_or(base.kv_dtype),
+            chunk: self.chunk.unwrap_or(base.chunk),
+            window: self.window,
+            experts: self.experts.or(base.experts),
+            active_experts: self.active_experts.or(base.active_experts),
             ..base
+        };
+        if !workload.serves() && (self.kv_dtype.is_some() || self.chunk.is_some()) {
+            return Err(Error::input(
+                "--kv-dtype and --chunk apply to serving",
+                "add --pass decode or --pass prefill",
+            ));
         }
+        // In serving, even `--dtype f32` replaces the type that an unquantised model is published in.
+        let is_plain = workload.serves() && matches!(workload.storage(), Some(Storage::Mix(_)));
+        Ok(Workload { weights: self.weights.or(dtype.filter(|_| is_plain).map(Weights::from)), ..workload })
     }
 }
 
@@ -150,15 +185,15 @@ pub fn named(name: &str) -> Result<Workload, Error> {
 
 impl ShapeFlags {
     /// Returns `base` with the settings that the flags override.
-    pub fn over(&self, base: Workload) -> Workload {
-        self.dimensions.over(Workload { dtype: self.dtype, optimizer: self.optimizer, ..base })
+    pub fn over(&self, base: Workload) -> Result<Workload, Error> {
+        self.dimensions.over(Workload { optimizer: self.optimizer, ..base }, self.dtype)
     }
 }
 
 impl WorkloadFlags {
     /// Returns one workload for each combination of a batch size and a sequence length.
     pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
-        let (base, dimensions) = (self.shape.over(named(&self.workload)?), &self.shape.dimensions);
+        let (base, dimensions) = (self.shape.over(named(&self.workload)?)?, &self.shape.dimensions);
         let or_own = |given: &[u64], own| if given.is_empty() { vec![own] } else { given.to_vec() };
         let (batches, seqs) = (or_own(dimensions.batches(), base.batch), or_own(dimensions.seqs(), base.seq));
         let pairs = batches.iter().flat_map(|&batch| seqs.iter().map(move |&seq| (batch, seq)));
@@ -171,7 +206,7 @@ impl SetupFlags {
     /// `--pass train`.
     pub fn over(&self, base: Setup) -> Result<Setup, Error> {
         at_most_one("batch", self.dimensions.batches())?;
-        let mut workload = self.dimensions.over(base.workload);
+        let mut workload = self.dimensions.over(base.workload, self.dtype)?;
         let needs_training = self.amp || self.lora.is_some() || workload.checkpoint;
         if self.dimensions.pass.is_none() && (needs_training || self.optimizer.is_some()) {
             workload.pass = Pass::Train;
@@ -182,7 +217,6 @@ impl SetupFlags {
                 "use --pass train, or leave them out",
             ));
         }
-        workload.dtype = self.dtype.unwrap_or(workload.dtype);
         workload.optimizer =
             if self.optimizer == Some(OptimizerFlag::Sgd) { Optimizer::Sgd } else { Optimizer::Adamw };
         Ok(Setup {

@@ -8,6 +8,9 @@ use crate::gpu::{Command, MAX_COMMANDS, Submitted};
 use crate::plan::SUBMIT_TIME;
 use crate::status::Fault;
 
+/// About two layers of decoding, which keep the adapter busy while the next submit is built.
+const FIRST_COMMANDS: usize = 24;
+
 /// Learns from each submit how far the estimates are off.
 pub struct Pacer {
     /// This is `None` until the first submit has ended.
@@ -26,6 +29,27 @@ impl Pacer {
         session: &Session,
         commands: impl Iterator<Item = (Command<'a>, f64)>,
     ) -> Result<Duration, Fault> {
+        self.run_ramping(session, commands, MAX_COMMANDS)
+    }
+
+    /// Runs a step that the adapter is waiting for, so it is given its first few commands at once. The time
+    /// includes all of the host's part.
+    pub fn run_awaited<'a>(
+        &self,
+        session: &Session,
+        commands: impl Iterator<Item = (Command<'a>, f64)>,
+    ) -> Result<Duration, Fault> {
+        let start = Instant::now();
+        self.run_ramping(session, commands, FIRST_COMMANDS).map(|_| start.elapsed())
+    }
+
+    /// The first submit has at most `most` commands, and each later one at most twice as many as that before it.
+    fn run_ramping<'a>(
+        &self,
+        session: &Session,
+        commands: impl Iterator<Item = (Command<'a>, f64)>,
+        mut most: usize,
+    ) -> Result<Duration, Fault> {
         let mut commands = commands.peekable();
         // When the first submit began, and when the latest one to finish ended.
         let (mut start, mut end): (Option<Instant>, Option<Instant>) = (None, None);
@@ -42,13 +66,14 @@ impl Pacer {
         while let Some((first, mut estimated)) = commands.next() {
             let budget = SUBMIT_TIME.as_secs_f64() / self.real_per_estimated.get().unwrap_or(1.0);
             let mut submit = vec![first];
-            while submit.len() < MAX_COMMANDS
+            while submit.len() < most
                 && let Some((command, seconds)) =
                     commands.next_if(|(_, seconds)| estimated + seconds <= budget)
             {
                 submit.push(command);
                 estimated += seconds;
             }
+            most = (2 * most).min(MAX_COMMANDS);
             running.replace((session.device.start(&submit)?, estimated)).map(&mut finish).transpose()?;
             // Nothing is queued behind a submit whose estimate has never been put to the test.
             running.take_if(|_| self.real_per_estimated.get().is_none()).map(&mut finish).transpose()?;

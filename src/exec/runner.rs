@@ -80,13 +80,16 @@ impl Runner {
     }
 
     fn run_steps(&self, count: u64, learns: bool) -> Result<Duration, Fault> {
-        let nodes = (0..count)
-            .inspect(|_| self.begin_step(learns))
-            .flat_map(|_| self.plan.schedules.iter().enumerate());
-        let commands = nodes.flat_map(|(position, schedule)| {
-            schedule.pieces.iter().flat_map(move |piece| self.commands(position, &piece))
-        });
-        self.pacer.run(self.session(), commands)
+        let step = |_| {
+            self.begin_step(learns);
+            self.plan.schedules.iter().enumerate().flat_map(|(position, schedule)| {
+                schedule.pieces.iter().flat_map(move |piece| self.commands(position, &piece))
+            })
+        };
+        if self.plan.graph.is_serial {
+            return (0..count).map(|number| self.pacer.run_awaited(self.session(), step(number))).sum();
+        }
+        self.pacer.run(self.session(), (0..count).flat_map(step))
     }
 
     /// The commands of a piece, each with its estimated seconds.

@@ -5,9 +5,9 @@ use crate::gpu::{Command, SCRATCH_BYTES};
 use crate::kernels::memory::LANES;
 use crate::reference::Matrix;
 use crate::status::Fault;
-use crate::tensor::{Contents, Span, TensorId};
+use crate::tensor::{Contents, Dtype, Span, TensorId};
 
-/// The unit that `gather` moves. The blocks of every dtype are made of whole pairs of words.
+/// The unit that `gather` moves. The units of every dtype are made of whole pairs of words.
 const PAIR_BYTES: u64 = 8;
 
 impl Runner {
@@ -15,8 +15,11 @@ impl Runner {
     pub(super) fn upload_given_values(&self) -> Result<(), Fault> {
         let (graph, layout) = (&self.plan.graph, &self.plan.layout);
         for (id, tensor) in graph.tensors.iter().enumerate() {
+            let (id, row_bytes) = (TensorId(id), tensor.dtype.bytes_of(tensor.padded_cols()));
+            if let Contents::Packs(packs) = &tensor.contents {
+                self.memory.session.device.write(&self.memory.buffers[layout.buffer_of(id, 0)], 0, packs)?;
+            }
             let Contents::Values(values) = &tensor.contents else { continue };
-            let (id, row_bytes) = (TensorId(id), tensor.row_bytes());
             let mut rows = values.chunks(tensor.cols() as usize);
             for shard in 0..layout.shards(id).count() as usize {
                 let buffer = &self.memory.buffers[layout.buffer_of(id, shard)];
@@ -34,10 +37,13 @@ impl Runner {
         self.read(id, &[Span::new(0, tensor.rows()), Span::new(0, tensor.cols())])
     }
 
-    /// Reads a box of a tensor, as all its rows in order. Two spans are of the tensor as one matrix.
+    /// Reads a box of a tensor, as all its rows in order. Two spans are of the tensor as one matrix. Rows past
+    /// the last one wrap round.
     pub fn read(&self, tensor: TensorId, spans: &[Span]) -> Result<Matrix, Fault> {
         let (shards, rank) = (self.plan.layout.shards(tensor), spans.len());
         let (outer, rows, cols) = (&spans[..rank - 2], spans[rank - 2], spans[rank - 1]);
+        let shape = &self.plan.graph[tensor].shape;
+        let row_count = if rank == 2 { self.plan.graph[tensor].rows() } else { shape[rank - 2] };
         let mut values = Vec::new();
         let mut corner: Vec<u64> = spans.iter().map(|span| span.start).collect();
         for mut matrix in 0..outer.iter().map(|span| span.len()).product() {
@@ -45,7 +51,7 @@ impl Runner {
                 *index = span.start + matrix % span.len();
                 matrix /= span.len();
             }
-            for rows in shards.split_span(rank, rank - 2, rows) {
+            for rows in rows.unwrapped(row_count).flat_map(|lap| shards.split_span(rank, rank - 2, lap)) {
                 corner[rank - 2] = rows.start;
                 self.read_rows(tensor, &corner, rows.len(), cols, &mut values)?;
             }
@@ -62,34 +68,51 @@ impl Runner {
         cols: Span,
         values: &mut Vec<f32>,
     ) -> Result<(), Fault> {
-        let (session, shards) = (&self.memory.session, self.plan.layout.shards(tensor));
         let (buffer, start) = self.plan.layout.locate(tensor, corner);
-        let (buffer, row_stride) =
-            (&self.memory.buffers[buffer], shards.stride_blocks(corner.len(), corner.len() - 2));
-        let storage = self.plan.graph[tensor].dtype.storage();
-        let (block_len, block_bytes) = (storage.block_len, storage.block_bytes);
-        let width_blocks = cols.end.div_ceil(block_len) - cols.start / block_len;
-        let wanted = cols.start % block_len..cols.start % block_len + cols.len();
-        values.reserve((rows * cols.len()) as usize);
-        let pairs = |blocks: u64| blocks * block_bytes / PAIR_BYTES;
-        for part in Span::new(0, rows * width_blocks).split_every(SCRATCH_BYTES / block_bytes) {
+        let row_stride = 4 * self.plan.layout.shards(tensor).stride_vec4s(corner.len(), corner.len() - 2);
+        let (dtype, first) = (self.plan.graph[tensor].dtype, 4 * start + cols.start % 4);
+        let unit_len = dtype.storage().unit_len;
+        let units_of = |count: u64| Span::new(first / unit_len, (first + count).div_ceil(unit_len));
+        // The rows of a block format start anywhere in a pack, so all that lies between them is read too.
+        let (read, read_stride) = if dtype.is_quantised() {
+            (
+                self.read_units(buffer, dtype, units_of((rows - 1) * row_stride + cols.len()), 1, 0)?,
+                row_stride,
+            )
+        } else {
+            let units = units_of(cols.len());
+            (self.read_units(buffer, dtype, units, rows, row_stride / unit_len)?, units.len() * unit_len)
+        };
+        for row in 0..rows {
+            values.extend(&read[(first % unit_len + row * read_stride) as usize..][..cols.len() as usize]);
+        }
+        Ok(())
+    }
+
+    /// The values in `count` runs of a buffer's units. The first run is `units`, and the others are `stride` apart.
+    fn read_units(
+        &self,
+        buffer: usize,
+        dtype: Dtype,
+        units: Span,
+        count: u64,
+        stride: u64,
+    ) -> Result<Vec<f32>, Fault> {
+        let (session, storage) = (&self.memory.session, dtype.storage());
+        let pairs = |units: u64| units * storage.unit_bytes / PAIR_BYTES;
+        let mut values = Vec::new();
+        for part in Span::new(0, count * units.len()).split_every(SCRATCH_BYTES / storage.unit_bytes) {
             // `Box` in shaders/memory/gather.wgsl.
-            let params = [start, row_stride, width_blocks, part.start, part.len()];
+            let params = [units.start, stride, units.len(), part.start, part.len()];
             let gather = Command {
                 pipeline: &self.gather,
-                params: bytemuck::bytes_of(&params.map(|blocks| pairs(blocks) as u32)).to_vec(),
-                buffers: vec![session.device.scratch(), buffer],
+                params: bytemuck::bytes_of(&params.map(|units| pairs(units) as u32)).to_vec(),
+                buffers: vec![session.device.scratch(), &self.memory.buffers[buffer]],
                 grid: [(pairs(part.len()) as u32).div_ceil(LANES), 1, 1],
             };
             let words = session.read(&[gather], 2 * pairs(part.len()) as usize)?;
-            let read = (storage.decode)(bytemuck::cast_slice(&words));
-            let positions = (0..block_len * width_blocks)
-                .cycle()
-                .skip((block_len * (part.start % width_blocks)) as usize);
-            values.extend(
-                read.into_iter().zip(positions).filter(|(_, at)| wanted.contains(at)).map(|(value, _)| value),
-            );
+            values.extend((storage.decode)(bytemuck::cast_slice(&words)));
         }
-        Ok(())
+        Ok(values)
     }
 }

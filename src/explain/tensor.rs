@@ -2,6 +2,7 @@
 
 use super::facts::Facts;
 use super::wordings::Memory;
+use crate::fit::Setup;
 use crate::model::PRESETS;
 use crate::units::{MIB, format_count};
 use crate::workload::Workload;
@@ -51,7 +52,10 @@ fn positions(model: &Workload) -> u64 {
 
 impl Guess {
     pub fn of(facts: &Facts, known: Known) -> Option<Self> {
-        let presets = || PRESETS.iter().filter_map(|(name, _)| Workload::named(name).ok()).collect();
+        let is_estimated = |preset: &Workload| Setup::new(preset.clone()).beyond_pytorch().is_none();
+        let presets = || {
+            PRESETS.iter().filter_map(|(name, _)| Workload::named(name).ok()).filter(is_estimated).collect()
+        };
         let models: Vec<Workload> = known.model.map_or_else(presets, |model| vec![model.clone()]);
         let mut guess = match facts.shape() {
             Some(shape) => {

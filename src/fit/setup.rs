@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::pytorch;
 use crate::Error;
-use crate::model::Family;
+use crate::model::{Family, Storage};
 use crate::plan::{Layout, PlanLimits};
 use crate::status::word;
 use crate::tensor::Role;
@@ -71,13 +71,9 @@ impl Setup {
         self.runtime == Runtime::Wgpu || !behaviour().is_some_and(|behaviour| behaviour.cannot_checkpoint)
     }
 
-    /// The longest sequence that the model and the runtime take.
+    /// The longest sequence that the model takes.
     pub fn max_seq(&self) -> u64 {
-        match (&self.workload.model, self.runtime) {
-            (None, _) => MAX_LENGTH,
-            (Some(model), Runtime::Pytorch) => model.last_position(),
-            (Some(model), Runtime::Wgpu) => model.max_seq().0,
-        }
+        self.workload.model.as_ref().map_or(MAX_LENGTH, |model| model.last_position())
     }
 
     pub fn resized(&self, batch: u64, seq: u64) -> Self {
@@ -112,10 +108,17 @@ impl Setup {
             Optimizer::Adamw => "AdamW",
         };
         let settings = [
-            Some(if self.trains() { format!("training with {optimizer}") } else { "inference".into() }),
+            Some(match workload.pass {
+                Pass::Train => format!("training with {optimizer}"),
+                Pass::Infer => "inference".into(),
+                Pass::Decode => "decoding".into(),
+                Pass::Prefill => "prefill".into(),
+            }),
             Some(format!("batch {}", workload.batch)),
             Some(format!("{} tokens", workload.seq)),
             Some(workload.dtype.to_string()),
+            workload.storage().map(|storage| format!("{} weights", storage.name())),
+            workload.serves().then(|| format!("{} cache", word(&workload.kv_dtype))),
             workload.attends().then(|| format!("{} attention", word(&workload.attention))),
             workload.checkpoint.then(|| "checkpointing".into()),
             self.amp.then(|| "mixed precision".into()),
@@ -139,11 +142,29 @@ impl Setup {
                 "leave --checkpoint out",
             ));
         }
-        // The sliding window limits the sequence length only in the benchmark, and not in PyTorch.
-        let mut unwindowed = self.workload.clone();
-        unwindowed.model.iter_mut().for_each(|model| model.uses_window = false);
-        unwindowed.validate()?;
+        if let Some(what) = self.beyond_pytorch() {
+            let cause = format!("PyTorch's memory is not estimated for {what}");
+            return Err(Error::input(
+                cause,
+                "add --runtime wgpu for the memory that vramceil's own kernels take",
+            ));
+        }
+        self.workload.validate()?;
         Ok(pytorch::estimate(self, &self.workload.resolved_model()))
+    }
+
+    /// What the simulation of PyTorch lacks for this setup, if anything.
+    pub fn beyond_pytorch(&self) -> Option<String> {
+        let (workload, model) = (&self.workload, self.workload.model.as_ref()?);
+        let is_quantised = model.stored.as_ref().is_some_and(Storage::is_quantised);
+        let lacking = [
+            (workload.serves(), format!("--pass {}", word(&workload.pass))),
+            (workload.experts.is_some(), "a mixture of experts".into()),
+            (Family::named(&model.family)?.not_simulated, format!("the family {}", model.family)),
+            (workload.weights.is_some(), "--weights".into()),
+            (is_quantised, format!("quantised weights, which {} has", model.name)),
+        ];
+        lacking.into_iter().find_map(|(applies, what)| applies.then_some(what))
     }
 
     fn plan(&self) -> Result<Estimate, Error> {

@@ -37,7 +37,8 @@ impl File {
                 Dtype::I64 => {
                     bytemuck::pod_collect_to_vec::<_, i64>(view.data()).iter().map(|&n| n as f32).collect()
                 }
-                other => return Err(format!("{name} is {other:?}, not F32 or I64")),
+                Dtype::U8 => view.data().iter().map(|&byte| byte.into()).collect(),
+                other => return Err(format!("{name} is {other:?}, not F32, I64 or U8")),
             };
             if values.is_empty() || !values.iter().all(|value| value.is_finite()) {
                 return Err(format!("{name} is empty or not finite"));
@@ -68,6 +69,18 @@ impl Stored {
 
     pub fn rows(&self) -> u64 {
         self.values.len() as u64 / self.cols()
+    }
+
+    /// Number `index` of the `count` matrices or vectors that are stacked in this tensor.
+    pub fn part(&self, index: u64, count: u64) -> Option<Self> {
+        let values =
+            self.values.chunks(self.values.len().div_ceil(count as usize)).nth(index as usize)?.to_vec();
+        (self.shape.len() > 1 && self.shape[0] == count)
+            .then(|| Self { shape: self.shape[1..].into(), values })
+    }
+
+    pub fn flipped(&self) -> Self {
+        Self { shape: vec![self.cols(), self.rows()], values: self.transposed() }
     }
 
     pub fn transposed(&self) -> Vec<f32> {

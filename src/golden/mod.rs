@@ -1,5 +1,7 @@
-//! Loads reference files from PyTorch as graphs, each with its inputs and its expected results.
+//! Loads reference files from PyTorch and ggml as graphs, each with its inputs and its expected results.
 
+mod blocks;
+mod checkpoint;
 mod file;
 mod model;
 mod operator;
@@ -62,19 +64,26 @@ impl Run {
         Self { graph, expectations: Vec::new() }
     }
 
-    /// Finds the graph's tensor `ours`, and checks that it has `count` values, as the file's `theirs` does.
-    fn matching(&self, ours: &str, theirs: &str, count: usize) -> Result<TensorId, String> {
-        let id = self.graph.find(ours).ok_or(format!("{theirs} has no counterpart"))?;
+    fn find(&self, ours: &str, theirs: &str) -> Result<TensorId, String> {
+        self.graph.find(ours).ok_or(format!("{theirs} has no counterpart"))
+    }
+
+    /// Checks that the graph's tensor has `count` values, as the file's `theirs` does.
+    fn check_count(&self, id: TensorId, theirs: &str, count: usize) -> Result<(), String> {
         let expected = self.graph[id].rows().saturating_mul(self.graph[id].cols());
         if count as u64 == expected {
-            Ok(id)
+            Ok(())
         } else {
             Err(format!("{theirs} has {count} values, not {expected}"))
         }
     }
 
     fn give(&mut self, ours: &str, theirs: &str, values: Vec<f32>) -> Result<(), String> {
-        let id = self.matching(ours, theirs, values.len())?;
+        self.give_to(self.find(ours, theirs)?, theirs, values)
+    }
+
+    fn give_to(&mut self, id: TensorId, theirs: &str, values: Vec<f32>) -> Result<(), String> {
+        self.check_count(id, theirs, values.len())?;
         self.graph.tensors[id.0].contents = Contents::Values(values);
         Ok(())
     }
@@ -86,8 +95,18 @@ impl Run {
         values: Vec<f32>,
         whole: &[f32],
     ) -> Result<&mut Expectation, String> {
-        let tensor = self.matching(ours, theirs, values.len())?;
-        self.graph.keep(tensor, ours);
+        self.expect_in(self.find(ours, theirs)?, theirs, values, whole)
+    }
+
+    fn expect_in(
+        &mut self,
+        tensor: TensorId,
+        theirs: &str,
+        values: Vec<f32>,
+        whole: &[f32],
+    ) -> Result<&mut Expectation, String> {
+        self.check_count(tensor, theirs, values.len())?;
+        self.graph.keep(tensor, &self.graph[tensor].name.clone());
         let largest = whole.iter().fold(0.0, |largest, value| value.abs().max(largest));
         Ok(self.expectations.push_mut(Expectation {
             name: theirs.into(),
@@ -124,8 +143,8 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if cases.is_empty() { Err(refuse(path, "the folder has no cases")) } else { Ok(cases) }
 }
 
-/// Returns a run for each way to compute the case: in inference and in training, and with each kind of
-/// attention.
+/// Returns a run for each way to compute the case: in inference, in serving and in training, and with each
+/// kind of attention.
 pub fn load(path: &Path) -> Result<Vec<Run>, Error> {
     if path.is_dir() { model::runs(path) } else { operator::runs(path) }.map_err(|cause| refuse(path, cause))
 }

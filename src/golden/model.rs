@@ -4,14 +4,17 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Run;
-use super::file::{File, Stored};
-use crate::model::{self, Family, Model};
+use super::checkpoint::Checkpoint;
+use super::file::File;
+use crate::model::{self, Family, Model, Network, Tokens, Weights};
 use crate::ops::map::{AdamW, Update};
-use crate::tensor::Tensor;
-use crate::workload::{Attention, Pass, Workload};
+use crate::tensor::Span;
+use crate::workload::{Attention, KvDtype, Pass, Workload};
 
-/// Modules whose weight has a row for each id, both in the file and in our layout.
-const TABLES: [&str; 4] = ["tokens", "positions", "token_types", "head"];
+/// Serving takes each sequence's first tokens in this many chunks, and decodes the others.
+const CHUNKS: u64 = 2;
+/// The most tokens that are decoded.
+const MAX_DECODED: u64 = 5;
 
 struct Folder {
     model: Model,
@@ -31,52 +34,115 @@ pub fn runs(path: &Path) -> Result<Vec<Run>, String> {
     let [batch, seq] = expected.shape("input_ids")?;
     let base =
         Workload { batch, seq, ..Workload::of_model(model.clone()).map_err(|error| error.to_string())? };
-    let training = Workload { pass: Pass::Train, ..base.clone() };
-    let ways = [
-        base,
-        Workload { attention: Attention::Naive, ..training.clone() },
-        Workload { checkpoint: true, ..training.clone() },
-        training,
-    ];
     let folder = Folder { model, family, weights, expected };
-    ways.iter().map(|workload| folder.run(workload)).collect()
+    let mut runs = vec![folder.run(&base)?];
+    let chunk = (seq - MAX_DECODED.min(seq / 2)).div_ceil(CHUNKS);
+    let serving = Workload {
+        pass: Pass::Decode,
+        kv_dtype: KvDtype::F32,
+        chunk,
+        weights: Some(Weights::F32),
+        ..base.clone()
+    };
+    if serving.validate().is_ok() {
+        runs.push(folder.served(&serving)?);
+    }
+    if base.experts.is_none() {
+        let training = Workload { pass: Pass::Train, ..base };
+        let naive = Workload { attention: Attention::Naive, ..training.clone() };
+        for workload in [naive, Workload { checkpoint: true, ..training.clone() }, training] {
+            runs.push(folder.run(&workload)?);
+        }
+    }
+    Ok(runs)
 }
 
 impl Folder {
     fn run(&self, workload: &Workload) -> Result<Run, String> {
         workload.validate().map_err(|error| error.to_string())?;
+        let trains = workload.pass == Pass::Train;
+        let mut run =
+            Run::new(if trains { workload.graph_with(self.optimizer()?) } else { workload.graph() });
+        run.give("input_ids", "input_ids", self.ids("input_ids", self.model.vocab)?)?;
+        let logits = &self.expected.get("logits")?.values;
+        run.expect("logits", "logits", logits.clone(), logits)?;
+        self.give_weights(&mut run, workload)?;
+        if trains {
+            self.add_gradients(&mut run)?;
+            self.add_losses(&mut run)?;
+        }
+        Ok(run)
+    }
+
+    /// Prefill and then decoding, through one cache. Each step must give the logits of its last position.
+    fn served(&self, workload: &Workload) -> Result<Run, String> {
+        let Workload { batch, seq, chunk, .. } = *workload;
+        let (prompt, all) = (Span::new(0, seq.min(CHUNKS * chunk)), Span::new(0, batch));
+        let prefill = all.split_every(1).flat_map(|sequences| {
+            prompt.split_every(chunk).map(move |positions| Tokens { sequences, positions })
+        });
+        let decoding =
+            (prompt.end..seq).map(|position| Tokens { sequences: all, positions: Span::single(position) });
+        let model = workload.resolved_model();
+        let mut network = Network::new(&model, workload.step_shape());
+        let mut steps = Vec::new();
+        for tokens in prefill.chain(decoding) {
+            network.turn_to(tokens);
+            steps.push((tokens, network.logits()));
+        }
+
+        let mut run = Run::new(network.graph);
+        let (ids, logits) = (self.ids("input_ids", model.vocab)?, &self.expected.get("logits")?.values);
+        let rows_of = |values: &[f32], Tokens { sequences, positions }| -> Vec<f32> {
+            let numbered = (0..).zip(values.chunks(values.len().div_ceil((batch * seq) as usize)));
+            let own = numbered
+                .filter(|&(token, _)| sequences.contains(token / seq) && positions.contains(token % seq));
+            own.flat_map(|(_, row)| row).copied().collect()
+        };
+        let inputs: Vec<_> = run.graph.ids().filter(|&id| run.graph[id].name == "input_ids").collect();
+        for ((tokens, output), input) in steps.into_iter().zip(inputs) {
+            run.give_to(input, "input_ids", rows_of(&ids, tokens))?;
+            let last = Tokens { positions: Span::single(tokens.positions.end - 1), ..tokens };
+            run.expect_in(output, "logits in serving", rows_of(logits, last), logits)?;
+        }
+        self.give_weights(&mut run, workload).map(|()| run)
+    }
+
+    fn optimizer(&self) -> Result<Update, String> {
         let option = |name| self.expected.option::<f64>(name);
-        let adamw = AdamW {
+        Ok(Update::AdamW(AdamW {
             rate: option("lr")?,
             betas: [option("beta1")?, option("beta2")?],
             eps: option("eps")?,
             weight_decay: option("weight_decay")?,
-        };
-        let mut run = Run::new(workload.graph_with(Update::AdamW(adamw)));
-        run.give("input_ids", "input_ids", self.ids("input_ids", self.model.vocab)?)?;
-        let logits = &self.expected.get("logits")?.values;
-        run.expect("logits", "logits", logits.clone(), logits)?;
+        }))
+    }
 
+    fn give_weights(&self, run: &mut Run, workload: &Workload) -> Result<(), String> {
+        let (model, family, outputs_first) = (&self.model, self.family, workload.storage().is_some());
+        let checkpoint = Checkpoint { model, family, file: &self.weights, prefix: "", outputs_first };
+        run.graph.weights().into_iter().try_for_each(|id| {
+            let (name, values) = checkpoint.values_of(&run.graph[id])?;
+            run.give_to(id, &name, values)
+        })
+    }
+
+    fn add_gradients(&self, run: &mut Run) -> Result<(), String> {
+        let (model, family, file) = (&self.model, self.family, &self.expected);
+        let gradients = Checkpoint { model, family, file, prefix: "grad.", outputs_first: false };
         let mut unused: HashSet<&String> =
-            self.expected.tensors.keys().filter(|name| name.starts_with("grad.")).collect();
+            file.tensors.keys().filter(|name| name.starts_with("grad.")).collect();
         for id in run.graph.weights() {
-            let weight = run.graph[id].clone();
-            let (name, stored) = self.counterpart(&self.weights, "", &weight)?;
-            run.give(&weight.name, &name, self.our_part(&weight, &name, stored)?)?;
-            let gradient = format!("grad.{}", weight.name);
-            if run.graph.find(&gradient).is_some() {
-                let (name, stored) = self.counterpart(&self.expected, "grad.", &weight)?;
-                run.expect(&gradient, &name, self.our_part(&weight, &name, stored)?, &stored.values)?;
+            if let Some(gradient) = run.graph.find(&format!("grad.{}", run.graph[id].name)) {
+                let (name, values) = gradients.values_of(&run.graph[id])?;
+                run.expect_in(gradient, &name, values, &file.get(&name)?.values)?;
                 unused.remove(&name);
             }
         }
-        if workload.pass == Pass::Train {
-            if let Some(name) = unused.into_iter().min() {
-                return Err(format!("{name} belongs to no weight of this model"));
-            }
-            self.add_losses(&mut run)?;
-        }
-        Ok(run)
+        unused
+            .into_iter()
+            .min()
+            .map_or(Ok(()), |name| Err(format!("{name} belongs to no weight of this model")))
     }
 
     fn add_losses(&self, run: &mut Run) -> Result<(), String> {
@@ -102,44 +168,4 @@ impl Folder {
         let in_range = ids.iter().all(|id| (0.0..count as f32).contains(id));
         if in_range { Ok(ids.clone()) } else { Err(format!("{name} must be from 0 to {}", count - 1)) }
     }
-
-    /// Returns the name and the contents of the file's tensor that corresponds to one of our weights.
-    fn counterpart<'a>(
-        &self,
-        file: &'a File,
-        prefix: &str,
-        weight: &Tensor,
-    ) -> Result<(String, &'a Stored), String> {
-        let (layer, module, kind) = parts(&weight.name);
-        let patterns = self.family.tensors.get(module).ok_or(format!("the family has no {module}"))?;
-        let names: Vec<_> =
-            patterns.split(' ').map(|name| format!("{prefix}{}.{kind}", name.replace("{}", layer))).collect();
-        let name = names.iter().find(|&name| file.tensors.contains_key(name)).unwrap_or(&names[0]);
-        Ok((name.clone(), file.get(name)?))
-    }
-
-    /// Extracts a weight's values in our layout, `[in, out]`, from a tensor that may hold q, k and v
-    /// together.
-    fn our_part(&self, weight: &Tensor, name: &str, stored: &Stored) -> Result<Vec<f32>, String> {
-        let (_, module, _) = parts(&weight.name);
-        let as_stored = TABLES.contains(&module) || self.family.stores_inputs_first;
-        let values = if as_stored { stored.values.clone() } else { stored.transposed() };
-        let is_fused = self.family.tensors.get("q") == self.family.tensors.get("k");
-        let Some(part) = ["q", "k", "v"].iter().position(|&name| is_fused && name == module) else {
-            return Ok(values);
-        };
-
-        let run = (weight.cols() / if self.family.fuses_by_head { self.model.heads } else { 1 }) as usize;
-        if !values.len().is_multiple_of(3 * run) {
-            return Err(format!("{name} does not hold q, k and v"));
-        }
-        Ok(values.chunks(run).skip(part).step_by(3).flatten().copied().collect())
-    }
-}
-
-/// Splits the name of one of our weights into its layer, module and kind. The layer may be empty.
-fn parts(name: &str) -> (&str, &str, &str) {
-    let mut parts = name.rsplit('.');
-    let [kind, module, layer] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-    (layer, module, kind)
 }

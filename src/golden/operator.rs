@@ -21,6 +21,9 @@ const NORM: NamePairs = &[("x", "x"), ("norm.weight", "weight"), ("norm.bias", "
 
 pub fn runs(path: &Path) -> Result<Vec<Run>, String> {
     let file = File::read(path)?;
+    if file.tensors.contains_key("blocks") {
+        return super::blocks::runs(&file);
+    }
     let op: String = file.option("op")?;
     let attentions =
         if op == "attention" { &[Attention::Fused, Attention::Naive][..] } else { &[Attention::Fused] };

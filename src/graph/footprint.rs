@@ -39,13 +39,20 @@ impl Footprint {
 }
 
 impl Graph {
+    pub fn params(&self) -> u64 {
+        self.weights()
+            .iter()
+            .map(|&id| self[id].rows().saturating_mul(self[id].cols()))
+            .fold(0, u64::saturating_add)
+    }
+
     /// The graph must be small enough to plan.
     pub fn footprint(&self) -> Footprint {
-        let lifetimes = self.lifetimes();
-        let mut changes = vec![0_i64; self.nodes.len() + 2];
+        let (lifetimes, nodes) = (self.lifetimes(), self.planned_nodes().count());
+        let mut changes = vec![0_i64; nodes + 2];
         for (tensor, &(born, dies)) in self.tensors.iter().zip(&lifetimes) {
             changes[born] += tensor.bytes() as i64;
-            changes[dies.min(self.nodes.len()) + 1] -= tensor.bytes() as i64;
+            changes[dies.min(nodes) + 1] -= tensor.bytes() as i64;
         }
         let alive = changes.iter().scan(0, |alive, change| {
             *alive += change;
@@ -61,7 +68,7 @@ impl Graph {
             Some(alive.filter(|(tensor, _)| tensor.role == role).map(|(tensor, _)| tensor.bytes()).sum())
         };
         Footprint {
-            params: Some(self.weights().iter().map(|&id| self[id].rows() * self[id].cols()).sum()),
+            params: Some(self.params()),
             live_bytes: Some(live_bytes as u64),
             weight_bytes: of_role(Role::Weight),
             gradient_bytes: of_role(Role::Gradient),

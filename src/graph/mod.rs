@@ -12,10 +12,10 @@ use std::rc::Rc;
 pub use backward::Backward;
 pub use footprint::{Footprint, ROLE_NAMES};
 pub use node::Node;
-pub use op::{Case, ColumnUse, Cost, Definition, Loops, Op, Reduction, Step, TuningClass};
+pub use op::{Case, ColumnUse, Cost, Definition, Loops, Op, Reduction, Routing, Step, TuningClass};
 pub use operand::{Access, Dim, Operand};
 
-use crate::tensor::{Contents, Dtype, Lifetime, Loop, Region, Role, Tensor, TensorId};
+use crate::tensor::{Contents, Dtype, Lifetime, Loop, Region, Role, Span, Tensor, TensorId};
 
 /// With less depth than this, a workgroup would spend too much of its time storing its partial sums.
 pub const MIN_SPLIT_DEPTH: u64 = 1024;
@@ -31,6 +31,10 @@ pub struct Graph {
     pub dtype: Dtype,
     pub tensors: Vec<Tensor>,
     pub nodes: Vec<Node>,
+    /// The nodes of another kind of step on the same weights. They do not run, but their tensors have room.
+    pub reserved: Vec<Node>,
+    /// Whether a step can be issued only once the one before it has ended, as in decoding.
+    pub is_serial: bool,
 }
 
 impl Index<TensorId> for Graph {
@@ -63,9 +67,9 @@ impl Graph {
     }
 
     /// Seeded weights, scaled so that a sum over `fan_in` of them keeps its input's variance.
-    pub fn weight(&mut self, name: &str, shape: [u64; 2], fan_in: u64) -> TensorId {
+    pub fn weight(&mut self, name: &str, shape: impl AsRef<[u64]>, fan_in: u64) -> TensorId {
         let contents = Contents::Random((3.0 / fan_in as f32).sqrt());
-        self.add(name, &shape, Role::Weight, Lifetime::Always, contents)
+        self.add(name, shape.as_ref(), Role::Weight, Lifetime::Always, contents)
     }
 
     /// A tensor for a node to write. It starts as noise, so that a part left unwritten shows.
@@ -86,7 +90,13 @@ impl Graph {
     /// Changes the type of a tensor that no node uses yet.
     pub fn stored_as(&mut self, dtype: Dtype, id: TensorId) -> TensorId {
         let tensor = &mut self.tensors[id.0];
-        (tensor.dtype, tensor.row_align) = (dtype, dtype.load_len());
+        (tensor.dtype, tensor.row_align) = (dtype, dtype.row_align());
+        id
+    }
+
+    /// Keeps the last `dims` dimensions of a tensor whole in each shard, however small the shards are.
+    pub fn uncut(&mut self, dims: usize, id: TensorId) -> TensorId {
+        self.tensors[id.0].uncut_dims = dims;
         id
     }
 
@@ -112,7 +122,8 @@ impl Graph {
             name,
             shape,
             dtype,
-            row_align: dtype.load_len(),
+            row_align: dtype.row_align(),
+            uncut_dims: 1,
             role,
             lifetime,
             contents,
@@ -141,13 +152,17 @@ impl Graph {
 
     /// Appends a node, whose outputs must come first in `operands`. The operands' shapes give the lengths of its
     /// loops. Along an outer loop an input may be shorter by a whole factor, as keys are when heads share them.
-    pub fn push(&mut self, op: impl Op + 'static, mut operands: Vec<Operand>) {
+    pub fn push(&mut self, op: impl Op + 'static, mut operands: Vec<Operand>) -> &mut Node {
         let mut lengths = [1; 6];
         for operand in &operands {
             for (dim, length) in operand.dims.iter().zip(operand.shape(&self[operand.tensor])) {
-                if let Dim::By(axis) = *dim {
-                    lengths[axis as usize] = length.max(lengths[axis as usize]);
-                }
+                let (axis, length) = match *dim {
+                    Dim::By(axis) => (axis, length),
+                    Dim::Ring { axis, len, .. } => (axis, len),
+                    Dim::Runs(axis, run) => (axis, length.div_ceil(run)),
+                    _ => continue,
+                };
+                lengths[axis as usize] = length.max(lengths[axis as usize]);
             }
         }
         for operand in &mut operands {
@@ -160,17 +175,23 @@ impl Graph {
                     Dim::By(_) if is_read && Loop::OUTER.contains(&axis) && looped.is_multiple_of(length) => {
                         *dim = Dim::Divided(axis, looped / length);
                     }
-                    Dim::Offset(_, offset) if offset + looped <= length => {}
+                    Dim::Ring { len, .. } if len == looped && len <= length => {}
+                    Dim::Runs(_, run) if length.div_ceil(run) == looped => {}
                     _ => panic!("`{}` of {op:?} does not fit the loop {axis:?}", operand.name),
                 }
             }
         }
-        self.nodes.push(Node {
+        self.nodes.push_mut(Node {
             op: Rc::new(op),
+            dtype: operands
+                .iter()
+                .map(|operand| operand.dtype)
+                .find(|dtype| dtype.rounds())
+                .unwrap_or_default(),
             operands,
             space: Region::of_lengths(lengths),
             partials: None,
-        });
+        })
     }
 
     /// Lets the planner split the last node's reduction across workgroups, if that is long and the output is
@@ -212,28 +233,55 @@ impl Graph {
         self.nodes.iter().map(flops).fold(0, u128::saturating_add)
     }
 
+    /// The bytes of weights and cache that a step must read. Of the experts, that counts one token's, because
+    /// the other tokens may choose the same. The few rows that are looked up in tables are left out.
+    pub fn streamed_bytes(&self) -> u64 {
+        let of_node = |node: &Node| {
+            let mut region = node.space;
+            if let Some(routing) = node.routing() {
+                region[Loop::KvHead] = Span::new(0, routing.active);
+            }
+            let bytes = |input: &Operand| {
+                let spans = node.spans(input, &self[input.tensor], &region);
+                input.dtype.bytes_of(spans.iter().map(|span| span.len()).fold(1, u64::saturating_mul))
+            };
+            let kept =
+                node.inputs().filter(|input| matches!(self[input.tensor].role, Role::Weight | Role::KvCache));
+            kept.map(bytes).fold(0, u64::saturating_add)
+        };
+        let streaming =
+            self.nodes.iter().filter(|node| !matches!(node.op.loops().reduction, Reduction::Gather(_)));
+        streaming.map(of_node).fold(0, u64::saturating_add)
+    }
+
+    /// Every node whose tensors need room, in order.
+    pub fn planned_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.reserved.iter().chain(&self.nodes)
+    }
+
     /// Groups the nodes that have the same op, options, type and shape, as the layers of a model do. Gives the
     /// position of each group's first node, and the size of the group.
     pub fn kinds_of_node(&self) -> Vec<(usize, u64)> {
         let mut kinds = indexmap::IndexMap::new();
         for (position, node) in self.nodes.iter().enumerate() {
-            let names: Vec<_> = node.operands.iter().map(|operand| operand.name).collect();
-            let key = (format!("{:?} {:?}", node.op, node.space), node.dtype(), names);
+            let operands: Vec<_> =
+                node.operands.iter().map(|operand| (operand.name, operand.dtype)).collect();
+            let key = (format!("{:?} {:?}", node.op, node.space), operands);
             kinds.entry(key).or_insert((position, 0)).1 += 1;
         }
         kinds.into_values().collect()
     }
 
-    /// The first and last node during which each tensor must keep its contents.
+    /// The first and last of the planned nodes during which each tensor must keep its contents.
     pub fn lifetimes(&self) -> Vec<(usize, usize)> {
         let mut lifetimes = vec![(0, usize::MAX); self.tensors.len()];
         // Several nodes may each write a part of a tensor, and the earliest one counts.
-        for (position, node) in self.nodes.iter().enumerate().rev() {
+        for (position, node) in Vec::from_iter(self.planned_nodes()).into_iter().enumerate().rev() {
             for output in node.outputs().filter(|o| self[o.tensor].lifetime != Lifetime::Always) {
                 lifetimes[output.tensor.0].0 = position;
             }
         }
-        for (position, node) in self.nodes.iter().enumerate() {
+        for (position, node) in self.planned_nodes().enumerate() {
             for operand in node.operands.iter().filter(|o| self[o.tensor].lifetime == Lifetime::WhileNeeded) {
                 lifetimes[operand.tensor.0].1 = position;
             }

@@ -93,6 +93,21 @@ pub enum Reduction {
         lookup: Lookup,
         block: u64,
     },
+    /// Each index of `Group` meets its own run of this much depth.
+    InRuns(u64),
+    /// `KvHead` counts experts. Each row meets all of the depth in just one of them, which the input `experts` names.
+    Routed(Routing),
+}
+
+/// How the rows of a node are shared out among experts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Routing {
+    /// The rows come in blocks of this many that have the same expert.
+    pub block: u64,
+    /// The rows that stand for a token. The others only fill up blocks.
+    pub useful_rows: u64,
+    /// How many experts each token has.
+    pub active: u64,
 }
 
 /// What an op is rated by.

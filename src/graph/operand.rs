@@ -7,35 +7,52 @@ use crate::tensor::{Dtype, Loop, Span, Tensor, TensorId};
 pub enum Dim {
     /// The loop's index. The dimension is as long as the loop.
     By(Loop),
-    /// The loop's index plus an offset, so the node touches only part of the dimension.
-    Offset(Loop, u64),
+    /// The loop walks `len` indices from `start` on, so the node touches only part of the dimension. At the
+    /// dimension's end it wraps round, as the cache of a sliding window does.
+    Ring { axis: Loop, start: u64, len: u64 },
+    /// Each index of the loop has a run of this many, and the last one may have fewer. The tensor must have one shard.
+    Runs(Loop, u64),
     /// The loop's index over a divisor, so each element serves that many indices.
     Divided(Loop, u64),
     /// No loop: every piece uses the whole dimension.
     Whole,
     /// The heads side by side: `KvHead`, then `Group`, then `Col`.
     Heads,
+    /// The KV heads side by side: `KvHead`, then `Col`.
+    KvHeads,
 }
 
 impl Dim {
     pub const BATCH: Self = Self::By(Loop::Batch);
+    pub const KV_HEAD: Self = Self::By(Loop::KvHead);
     pub const ROW: Self = Self::By(Loop::Row);
     pub const COL: Self = Self::By(Loop::Col);
     pub const DEPTH: Self = Self::By(Loop::Depth);
 
+    pub fn ring(axis: Loop, indices: Span) -> Self {
+        Self::Ring { axis, start: indices.start, len: indices.len() }
+    }
+
     pub fn axis(self) -> Option<Loop> {
         match self {
-            Self::By(axis) | Self::Offset(axis, _) | Self::Divided(axis, _) => Some(axis),
-            Self::Whole | Self::Heads => None,
+            Self::By(axis) | Self::Ring { axis, .. } | Self::Runs(axis, _) | Self::Divided(axis, _) => {
+                Some(axis)
+            }
+            Self::Whole | Self::Heads | Self::KvHeads => None,
         }
     }
 
-    /// The indices of the dimension that a span of its loop touches.
-    pub fn touched_by(self, span: Span) -> Span {
+    /// The indices of the dimension that a span of its loop touches. In a ring, those from the dimension's
+    /// `length` on stand for the ones at its start.
+    pub fn touched_by(self, span: Span, length: u64) -> Span {
         match self {
-            Self::Offset(_, offset) => Span::new(span.start + offset, span.end + offset),
+            Self::Ring { start, .. } => {
+                let first = (start + span.start) % length;
+                Span::new(first, first + span.len())
+            }
+            Self::Runs(_, run) => Span::new(span.start * run, span.end * run).up_to(length),
             Self::Divided(_, divisor) => Span::new(span.start / divisor, span.end.div_ceil(divisor)),
-            Self::By(_) | Self::Whole | Self::Heads => span,
+            Self::By(_) | Self::Whole | Self::Heads | Self::KvHeads => span,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The harness's own shaders, which fill, check and read memory.
 
-use super::Shader;
+use super::{Shader, describe_dtype};
 use crate::tensor::Dtype;
 
 /// The smallest workgroup limit of any adapter.
@@ -21,7 +21,7 @@ fn patterned(template: &'static str, dtype: Dtype) -> Shader {
     Shader::new(template)
         .with("LANES", LANES)
         .with("VEC4S", VEC4S_PER_LANE)
-        .with("DTYPE", dtype.to_string())
+        .with("STORED", describe_dtype(dtype))
         .with_codec(dtype)
 }
 

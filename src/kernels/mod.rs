@@ -6,7 +6,7 @@ pub mod mma;
 mod source;
 mod variant;
 
-pub use source::{Shader, template_lines};
+pub use source::{Dialect, Shader, describe_dtype, template_lines};
 pub use variant::{Need, Tile, Tried, Variant};
 
 /// The most workgroups that every adapter takes in one dimension.

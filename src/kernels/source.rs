@@ -19,6 +19,19 @@ pub struct Shader {
     pub writes: Vec<bool>,
 }
 
+/// The optional types of WGSL that a shader may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    /// Whether tensors are loaded and stored as 64-bit integers, which is faster on llvmpipe.
+    pub in_pairs: bool,
+    /// Without `f16`, the codec of that type converts from and to words.
+    pub has_f16: bool,
+}
+
+impl Dialect {
+    pub const GPU: Self = Self { in_pairs: false, has_f16: true };
+}
+
 impl Shader {
     pub fn new(template: impl Into<String>) -> Self {
         Self { template: template.into(), constants: Vec::new(), dtypes: Vec::new(), writes: Vec::new() }
@@ -40,13 +53,12 @@ impl Shader {
         self
     }
 
-    /// With `in_pairs`, f32 tensors are loaded and stored as 64-bit integers.
-    pub fn wgsl(&self, in_pairs: bool) -> String {
-        self.render(in_pairs)
+    pub fn wgsl(&self, dialect: Dialect) -> String {
+        self.render(dialect)
             .unwrap_or_else(|error| panic!("the template {} is broken: {error:#}", self.template))
     }
 
-    fn render(&self, in_pairs: bool) -> Result<String, minijinja::Error> {
+    fn render(&self, dialect: Dialect) -> Result<String, minijinja::Error> {
         let mut environment = Environment::new();
         let mut syntax = SyntaxConfig::builder();
         environment.set_syntax(syntax.trim_blocks(true).keep_trailing_newline(true).build()?);
@@ -61,10 +73,23 @@ impl Shader {
         }
         let storages = || self.dtypes.iter().map(|dtype| dtype.storage());
         environment.get_template(&self.template)?.render(context! {
-            PAIRS => in_pairs,
+            PAIRS => dialect.in_pairs,
             CODECS => storages().map(|storage| storage.codec).collect::<Vec<_>>(),
-            NEEDS_F16 => storages().any(|storage| storage.needs_f16),
+            NATIVE_F16 => dialect.has_f16 && storages().any(|storage| storage.needs_f16),
+            HAS_BLOCKS => storages().any(|storage| storage.format.is_some()),
         })
+    }
+}
+
+/// A dtype as the templates take it. Only a block format has `bits` above zero.
+pub fn describe_dtype(dtype: Dtype) -> Value {
+    let format = dtype.storage().format;
+    context! {
+        dtype => dtype.to_string(),
+        load_len => dtype.load_len(),
+        bits => format.map_or(0, |format| format.quant_bits),
+        header_bytes => format.map_or(0, |format| format.header_bytes()),
+        pack_vec4s => format.map_or(0, |format| format.pack_bytes() / 16),
     }
 }
 

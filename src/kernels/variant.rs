@@ -48,6 +48,8 @@ pub enum Tile {
     },
     /// This many whole rows.
     Rows(u32),
+    /// All of the node's rows, or this many if it has more.
+    RowsUpTo(u32),
     /// One row. If no lane has more than this many of its vec4s, the template knows their number as `KEPT`.
     RowInRegisters(u32),
     /// This many whole rows, or half as many if rows are longer than `cols`, so that they still fit in registers.
@@ -85,6 +87,10 @@ pub enum Need {
     Dtype(Dtype),
     /// The node has at most this many columns.
     ColsUpTo(u64),
+    /// At most this many rows share each weight. With more, the variant would read it too often.
+    RowsUpTo(u64),
+    /// More rows than this share each weight. With fewer, most of a tile would be idle.
+    RowsPast(u64),
 }
 
 impl Variant {
@@ -143,8 +149,17 @@ impl Variant {
             Need::Dtype(needed) => dtype == needed,
             Need::ColsUpTo(most) => cols <= most,
             Need::MatrixUnits(_) => dtype.storage().is_wgsl_type,
-            Need::Software | Need::WorkgroupMemory { .. } => true,
+            Need::Software | Need::WorkgroupMemory { .. } | Need::RowsUpTo(_) | Need::RowsPast(_) => true,
             Need::Subgroups | Need::OneSubgroup | Need::SubgroupsUpTo(_) => true,
+        })
+    }
+
+    /// Whether the variant is meant for a node in which this many rows share each weight.
+    pub fn suits_rows(&self, rows: u64) -> bool {
+        self.needs.iter().all(|&need| match need {
+            Need::RowsUpTo(most) => rows <= most,
+            Need::RowsPast(least) => rows > least,
+            _ => true,
         })
     }
 
@@ -163,9 +178,9 @@ impl Variant {
             Need::WorkgroupMemory { .. } => {
                 self.workgroup_bytes(cols) <= adapter.workgroup_memory_bytes.into()
             }
-            Need::Dtype(_) | Need::ColsUpTo(_) => true,
+            Need::Dtype(_) | Need::ColsUpTo(_) | Need::RowsUpTo(_) | Need::RowsPast(_) => true,
         };
-        adapter.stores(dtype) && self.lanes <= adapter.max_workgroup_lanes && self.needs.iter().all(is_met)
+        self.lanes <= adapter.max_workgroup_lanes && self.needs.iter().all(is_met)
     }
 }
 
@@ -175,7 +190,7 @@ impl Tile {
         match self {
             Self::Block { rows, cols } => [rows.into(), cols.into()],
             Self::RowInRegisters(_) => [1, cols],
-            Self::Rows(rows) => [rows.into(), cols],
+            Self::Rows(rows) | Self::RowsUpTo(rows) => [rows.into(), cols],
             Self::FewerRowsPast { rows, cols: usual } => {
                 [u64::from(rows) >> u32::from(cols > usual.into()), cols]
             }
@@ -208,6 +223,8 @@ impl std::fmt::Display for Need {
             }
             Self::Dtype(dtype) => write!(f, "{dtype}"),
             Self::ColsUpTo(most) => write!(f, "rows of at most {most} values"),
+            Self::RowsUpTo(most) => write!(f, "at most {most} tokens"),
+            Self::RowsPast(least) => write!(f, "more than {least} tokens"),
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{Family, Model};
+use super::{Family, Model, Storage, Weights};
 use crate::Error;
-use crate::text::{abridged, decoded};
+use crate::text::{abridged, decoded, printable};
 use crate::units::{MIB, format_bytes};
 
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
@@ -25,13 +26,36 @@ const EXPERT_KEYS: [&str; 4] = ["num_local_experts", "num_experts", "n_routed_ex
 /// `name` is what the model is called in messages and results.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
     let config = decode(name, bytes)?;
-    let model_type = model_type(&config).ok_or_else(|| {
+    let is_multimodal = ["text_config", "vision_config"].iter().any(|&half| config[half].is_object());
+    let mut model = interpret(name, &text_half(config))?;
+    if is_multimodal {
+        model.notes.insert(0, format!("{name} is multimodal, and only its text half is counted"));
+    }
+    Ok(model)
+}
+
+/// The config of a multimodal model's text half, with what it inherits from the whole.
+fn text_half(mut config: Value) -> Value {
+    let Some(mut half) = config.get_mut("text_config").filter(|half| half.is_object()).map(Value::take)
+    else {
+        return config;
+    };
+    for key in ["model_type", "dtype", "torch_dtype", "quantization_config", "tie_word_embeddings"] {
+        if half[key].is_null() {
+            half[key] = config[key].take();
+        }
+    }
+    half
+}
+
+pub fn interpret(name: &str, config: &Value) -> Result<Model, Error> {
+    let model_type = model_type(config).map(Family::unaliased).ok_or_else(|| {
         Error::input(
             format_args!("{name} has no model_type"),
             format_args!("add one of: {}", Family::names()),
         )
     })?;
-    let family = modelled_family(&config, model_type)
+    let family = modelled_family(config, model_type)
         .map_err(|what| Error::input(format_args!("{name} {what}, which is not modelled"), supported()))?;
 
     let mut fields = family.fixed.clone();
@@ -59,27 +83,63 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
 
     let model: Model = serde_json::from_value(fields.into())
         .map_err(|error| Error::input(format_args!("{name} cannot be read: {error}"), "mend the config"))?;
-    if model.max_seq().0 == 0 {
+    if model.last_position() == 0 {
         return Err(Error::input(
             format_args!("{name} has no position for a token"),
             "raise max_position_embeddings",
         ));
     }
+    let ropes =
+        [&config["rope_scaling"], &config["rope_parameters"], &config["rope_parameters"]["full_attention"]];
+    let scaling = ropes.into_iter().find(|rope| scaling_kind(rope).is_some_and(|kind| kind != "default"));
+    let layer_types = config["layer_types"].as_array().into_iter().flatten();
     // A size that only repeats what the other sizes imply is dropped, so that it follows the width when a
     // flag changes that.
     Ok(Model {
         name: name.into(),
         family: model_type.into(),
-        notes: assumed_sizes(name, &config, family).into_iter().collect(),
-        scales_rotary: [&config["rope_scaling"], &config["rope_parameters"]].iter().any(|rope| {
-            rope["rope_type"].as_str().or(rope["type"].as_str()).is_some_and(|kind| kind != "default")
-        }),
+        notes: assumed_sizes(name, config, family).into_iter().collect(),
+        stored: storage(config),
+        scales_rotary: scaling.is_some(),
+        scaled_positions: scaling
+            .filter(|_| !family.counts_scaled_positions)
+            .map_or(0, |rope| scaled_positions(rope, &model)),
+        // An encoder's config gives the width of a window that reaches to both sides.
+        window: model.window.map(|window| if model.is_causal() { window } else { window / 2 + 1 }),
+        windowed_layers: layer_types.map(|kind| kind == "sliding_attention").collect(),
         caches: model.classifier.is_none() && config["use_cache"] != false,
         kv_heads: model.kv_heads.filter(|&kv_heads| kv_heads != model.heads),
         head_dim: model.head_dim.filter(|&head_dim| head_dim * model.heads != model.hidden),
         embedding_width: model.embedding_width.filter(|&width| width != model.hidden),
         ..model
     })
+}
+
+fn scaling_kind(rope: &Value) -> Option<&str> {
+    rope["rope_type"].as_str().or(rope["type"].as_str())
+}
+
+/// How many positions a RoPE scaling is meant for. With the other kinds, the config's last position allows for it.
+fn scaled_positions(rope: &Value, model: &Model) -> u64 {
+    let unscaled = match scaling_kind(rope).filter(|_| model.position_kind == super::PositionKind::Rotary) {
+        Some("yarn" | "linear" | "dynamic") => {
+            rope["original_max_position_embeddings"].as_f64().unwrap_or(model.positions as f64)
+        }
+        _ => 0.0,
+    };
+    ((unscaled * rope["factor"].as_f64().unwrap_or(1.0)) as u64).min(MAX_COUNT)
+}
+
+fn storage(config: &Value) -> Option<Storage> {
+    let quantisation = &config["quantization_config"];
+    match quantisation["quant_method"].as_str() {
+        Some("mxfp4") => Some(Storage::Mxfp4Experts),
+        Some(method) => Some(Storage::Unmodelled(printable(&abridged(method)))),
+        None if quantisation.is_object() => Some(Storage::Unmodelled("an unnamed format".into())),
+        None => Weights::from_str(config["dtype"].as_str().or(config["torch_dtype"].as_str())?, true)
+            .ok()
+            .map(Storage::Mix),
+    }
 }
 
 /// Returns a note on the sizes that took the family's defaults. Without it, a config that has its sizes under
@@ -128,19 +188,17 @@ fn model_type(config: &Value) -> Option<&str> {
 
 fn modelled_family(config: &Value, model_type: &str) -> Result<&'static Family, String> {
     let named = abridged(model_type);
-    if EXPERT_KEYS.iter().any(|&key| config[key].as_u64() > Some(1) || config["ffn_config"][key].is_u64()) {
-        return Err(format!("is a mixture of experts ({named})"));
+    let family = Family::named(model_type);
+    let has_experts = |&key: &&str| config[key].as_f64() > Some(1.0) || config["ffn_config"][key].is_u64();
+    if EXPERT_KEYS.iter().any(has_experts)
+        && !family.is_some_and(|family| family.reads.contains_key("experts"))
+    {
+        return Err(format!("is a kind of mixture of experts ({named})"));
     }
     if config["is_encoder_decoder"] == true || config["add_cross_attention"] == true {
         return Err(format!("is an encoder-decoder ({named})"));
     }
-    if config["vision_config"].is_object() {
-        return Err(format!("has a vision tower ({named})"));
-    }
-    if config["quantization_config"].is_object() {
-        return Err("has quantised weights (quantization_config)".into());
-    }
-    let family = Family::named(model_type).ok_or(format!("has the architecture {named}"))?;
+    let family = family.ok_or(format!("has the architecture {named}"))?;
     match family.requires.iter().find(|&(key, required)| !config[key].is_null() && config[key] != *required) {
         Some((key, _)) => Err(format!("has {key} = {}", abridged(&config[key]))),
         None => Ok(family),
@@ -150,7 +208,9 @@ fn modelled_family(config: &Value, model_type: &str) -> Result<&'static Family, 
 /// Returns `value` if it has the default's type and is in range. Otherwise the error says what it should be.
 fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String> {
     let (valid, kind) = match (field, default) {
-        ("kv_heads" | "head_dim" | "window", _) | (_, Value::Null) if value.is_null() => {
+        ("kv_heads" | "head_dim" | "window" | "score_cap" | "logit_cap", _) | (_, Value::Null)
+            if value.is_null() =>
+        {
             return Ok(Value::Null);
         }
         _ if value.is_null() => return Ok(default.clone()),
@@ -159,11 +219,11 @@ fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String>
         ("eps" | "rotary_share" | "attention_dropout" | "residual_dropout" | "embedding_dropout", _) => {
             (value.as_f64().is_some_and(|x| (0.0..=1.0).contains(&x)), "from 0 to 1")
         }
-        ("rotary_base", _) => {
+        ("rotary_base" | "local_rotary_base" | "query_scalar" | "score_cap" | "logit_cap", _) => {
             (value.as_f64().is_some_and(|x| (1.0..1e30).contains(&x)), "a number of at least 1")
         }
         _ => {
-            let least = u64::from(field != "token_types");
+            let least = u64::from(!matches!(field, "token_types" | "full_layers"));
             let count = value
                 .as_f64()
                 .filter(|count| count.fract() == 0.0 && (least as f64..=MAX_COUNT as f64).contains(count));

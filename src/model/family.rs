@@ -9,9 +9,7 @@ use serde_json::{Map, Value};
 static FAMILIES: LazyLock<BTreeMap<String, Family>> = LazyLock::new(|| {
     let written: BTreeMap<String, Family> =
         serde_json::from_str(include_str!("../../models/families.json")).expect("the families are valid");
-    let complete =
-        |family: &Family| family.like.as_ref().map_or(family.clone(), |like| family.over(&written[like]));
-    written.iter().map(|(name, family)| (name.clone(), complete(family))).collect()
+    written.keys().map(|name| (name.clone(), Family::completed(name, &written))).collect()
 });
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -19,6 +17,8 @@ static FAMILIES: LazyLock<BTreeMap<String, Family>> = LazyLock::new(|| {
 pub struct Family {
     /// The family that this one inherits from. The other fields give only the differences.
     like: Option<String>,
+    /// Other values of `model_type` that mean this family, such as those of multimodal models.
+    aliases: Vec<String>,
     /// Maps each field of `Model` to its keys in a config, separated by spaces, and to the default for a
     /// config that has none of them.
     pub reads: BTreeMap<String, (String, Value)>,
@@ -27,12 +27,19 @@ pub struct Family {
     /// Config keys for which only one value is modelled, with that value.
     pub requires: Map<String, Value>,
     /// Maps each of our modules to its name in a checkpoint, or to several names separated by spaces. `{}`
-    /// stands for the layer number. Modules that share a name are parts of one fused matrix.
+    /// stands for the layer number, and `{e}` for an expert's. Modules that share a name are parts of one fused matrix.
     pub tensors: BTreeMap<String, String>,
     /// Whether a checkpoint stores a layer's matrices as `[in, out]`, as we do.
     pub stores_inputs_first: bool,
     /// Whether a fused matrix has q, k and v for each head in turn, instead of all of q first.
     pub fuses_by_head: bool,
+    /// Whether a checkpoint stacks the experts' matrices as `[experts, in, out]`, with the columns of the gate and
+    /// of `up` in turn.
+    pub stacks_experts: bool,
+    /// Whether the config's last position already allows for its RoPE scaling.
+    pub counts_scaled_positions: bool,
+    /// Whether `fit` lacks a simulation of this family in PyTorch.
+    pub not_simulated: bool,
     pub pytorch: Option<TorchBehaviour>,
 }
 
@@ -73,18 +80,32 @@ impl Family {
         FAMILIES.get(model_type)
     }
 
+    /// The name of the family that `model_type` stands for.
+    pub fn unaliased(model_type: &str) -> &str {
+        let aliased =
+            FAMILIES.iter().find(|(_, family)| family.aliases.iter().any(|alias| alias == model_type));
+        aliased.map_or(model_type, |(name, _)| name)
+    }
+
+    pub fn fuses_qkv(&self) -> bool {
+        self.tensors.get("q") == self.tensors.get("k")
+    }
+
     pub fn names() -> String {
         FAMILIES.keys().cloned().collect::<Vec<_>>().join(", ")
     }
 
-    fn over(&self, base: &Self) -> Self {
-        let mut family = base.clone();
-        family.reads.extend(self.reads.clone());
-        family.reads.retain(|field, _| !self.fixed.contains_key(field));
-        family.fixed.extend(self.fixed.clone());
-        family.requires.extend(self.requires.clone());
-        family.tensors.extend(self.tensors.clone());
-        family.pytorch = self.pytorch.or(base.pytorch);
-        family
+    /// The family of this name, with the keys and names that it inherits.
+    fn completed(name: &str, written: &BTreeMap<String, Self>) -> Self {
+        let own = &written[name];
+        let Some(like) = &own.like else { return own.clone() };
+        let Self { mut reads, mut fixed, mut requires, mut tensors, pytorch, .. } =
+            Self::completed(like, written);
+        reads.extend(own.reads.clone());
+        reads.retain(|field, _| !own.fixed.contains_key(field));
+        fixed.extend(own.fixed.clone());
+        requires.extend(own.requires.clone());
+        tensors.extend(own.tensors.clone());
+        Self { reads, fixed, requires, tensors, pytorch: own.pytorch.or(pytorch), ..own.clone() }
     }
 }

@@ -1,13 +1,15 @@
-//! Models as data. A name or a `config.json` becomes a `Model`, from which one shared builder makes the
+//! Models as data. A name, a `config.json` or a GGUF header becomes a `Model`, from which one shared builder makes the
 //! graph.
 
 mod config;
 #[cfg(feature = "hub")]
 mod download;
 mod family;
+mod gguf;
 mod hub;
 mod network;
 mod source;
+mod storage;
 #[cfg(test)]
 mod tests;
 
@@ -16,10 +18,12 @@ use serde::{Deserialize, Serialize};
 #[cfg(test)]
 pub use config::parse as parse_config;
 pub use family::{Family, SoftmaxPrecision, TorchBehaviour};
-pub use network::{Network, StepShape};
+pub use network::{CacheShape, Network, StepShape, Tokens};
 pub use source::{BLOCKS, PRESETS, from_path, load};
+pub use storage::{Storage, Weights};
 
 use crate::ops::Function;
+use crate::ops::heads::Rotary;
 use crate::tensor::Mask;
 use crate::text::fingerprint;
 
@@ -29,6 +33,14 @@ pub enum PositionKind {
     Learned,
     Sinusoidal,
     Rotary,
+}
+
+/// What an encoder classifies: its first token, or the mean of all.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pooling {
+    Cls,
+    Mean,
 }
 
 /// The settings that models/families.json fixes, or reads from a config. The default is a GPT-2 layer.
@@ -43,6 +55,10 @@ pub struct Model {
     pub config_hash: Option<String>,
     /// Notes for the user on what was assumed in finding and reading the config.
     pub notes: Vec<String>,
+    /// How the model's checkpoint stores its matrices, if that is known.
+    pub stored: Option<Storage>,
+    /// How many parameters a GGUF header lists.
+    pub listed_params: Option<u64>,
 
     pub hidden: u64,
     pub layers: u64,
@@ -59,10 +75,33 @@ pub struct Model {
     pub qkv_bias: bool,
     pub out_bias: bool,
     pub ffn_bias: bool,
+    /// The gate and what it multiplies are clamped, as in gpt-oss. This replaces `activation`.
+    pub clamps_gate: bool,
+
+    /// How many FFNs each layer has for its router to choose from.
+    pub experts: Option<u64>,
+    pub active_experts: u64,
+    /// Whether the shares of a token's experts add up to one.
+    pub normalises_routing: bool,
+    pub router_bias: bool,
+
+    /// Scores are divided by the root of this. `None` means the head size.
+    pub query_scalar: Option<f32>,
+    /// With a cap, each value becomes `cap * tanh(value / cap)`.
+    pub score_cap: Option<f32>,
+    pub logit_cap: Option<f32>,
+    /// Each head has a learned score that takes a share of its softmax.
+    pub sinks: bool,
 
     pub rms_norm: bool,
     pub eps: f32,
     pub norm_weight_offset: f32,
+    /// Whether LayerNorm has a bias. RMSNorm never has one.
+    pub norm_bias: bool,
+    /// The outputs of attention and of the FFN are normed too.
+    pub branch_norms: bool,
+    /// The first layer's attention has no norm before it.
+    pub no_first_norm: bool,
     /// Norms come before attention and the FFN, not after their residuals.
     pub pre_norm: bool,
     /// Attention and the FFN both read the layer's input.
@@ -88,14 +127,26 @@ pub struct Model {
     pub frozen_positions: bool,
     pub rotary_share: f64,
     pub rotary_base: f32,
+    /// The base in layers with a window, if they have their own.
+    pub local_rotary_base: Option<f32>,
     /// Whether the config scales its rotary angles. Scaling changes neither the memory nor the work, so
     /// vramceil does not apply it.
     pub scales_rotary: bool,
+    /// How many positions that scaling is meant for.
+    pub scaled_positions: u64,
     /// Whether each token sees only itself and earlier ones. `None` means that it does, unless the model has
     /// a `classifier`.
     pub causal: Option<bool>,
+    /// In a layer with a window, a token sees only those that are fewer than this many positions away.
     pub window: Option<u64>,
     pub uses_window: bool,
+    /// Which layers have the window, if the config lists them. Otherwise the next three fields decide.
+    pub windowed_layers: Vec<bool>,
+    /// This many of the first layers have no window.
+    pub full_layers: u64,
+    /// In each run of this many layers, one has no window. That is the last, unless `first_is_full` is set.
+    pub full_every: Option<u64>,
+    pub first_is_full: bool,
 
     /// The dropout rates affect only the estimate of PyTorch's memory. The benchmark has no dropout.
     pub attention_dropout: f32,
@@ -106,9 +157,12 @@ pub struct Model {
     /// Whether transformers builds a KV cache, which it then does even in training.
     pub caches: bool,
 
-    /// This is set for an encoder, which classifies its first token through a layer with this activation.
+    /// This is set for an encoder, which classifies its pooled tokens through a layer with this activation.
     /// With `None`, the model is a causal decoder with a language-model head.
     pub classifier: Option<Function>,
+    pub pooling: Pooling,
+    pub pooler_bias: bool,
+    pub pooler_norm: bool,
     pub labels: u64,
     pub tied: bool,
     pub head_bias: bool,
@@ -121,6 +175,8 @@ impl Default for Model {
             family: String::new(),
             config_hash: None,
             notes: Vec::new(),
+            stored: None,
+            listed_params: None,
             hidden: 768,
             layers: 1,
             heads: 12,
@@ -132,9 +188,21 @@ impl Default for Model {
             qkv_bias: true,
             out_bias: true,
             ffn_bias: true,
+            clamps_gate: false,
+            experts: None,
+            active_experts: 2,
+            normalises_routing: true,
+            router_bias: false,
+            query_scalar: None,
+            score_cap: None,
+            logit_cap: None,
+            sinks: false,
             rms_norm: false,
             eps: 1e-5,
             norm_weight_offset: 0.0,
+            norm_bias: true,
+            branch_norms: false,
+            no_first_norm: false,
             pre_norm: true,
             parallel: false,
             qk_norm: false,
@@ -151,16 +219,25 @@ impl Default for Model {
             frozen_positions: false,
             rotary_share: 1.0,
             rotary_base: 10_000.0,
+            local_rotary_base: None,
             scales_rotary: false,
+            scaled_positions: 0,
             causal: None,
             window: None,
             uses_window: true,
+            windowed_layers: Vec::new(),
+            full_layers: 0,
+            full_every: None,
+            first_is_full: false,
             attention_dropout: 0.0,
             residual_dropout: 0.0,
             embedding_dropout: 0.0,
             composed_activation: false,
             caches: true,
             classifier: None,
+            pooling: Pooling::Cls,
+            pooler_bias: true,
+            pooler_norm: false,
             labels: 2,
             tied: true,
             head_bias: false,
@@ -172,6 +249,9 @@ impl Default for Model {
 #[derive(Clone, Copy)]
 pub struct Layer {
     pub mask: Mask,
+    pub rotary: Option<Rotary>,
+    /// Whether a pre-norm layer's attention has its norm.
+    pub norms_input: bool,
 }
 
 impl Model {
@@ -192,17 +272,49 @@ impl Model {
     }
 
     /// Describes each layer, in order.
-    pub fn layer_list(&self) -> impl Iterator<Item = Layer> + use<> {
-        std::iter::repeat_n(
-            Layer { mask: Mask { causal: self.is_causal(), ..Mask::NONE } },
-            self.layers as usize,
-        )
+    pub fn layer_list(&self) -> impl Iterator<Item = Layer> {
+        (0..self.layers).map(|number| self.layer(number))
+    }
+
+    pub fn layer(&self, number: u64) -> Layer {
+        let is_windowed = match self.windowed_layers.len() {
+            0 => {
+                let is_full = |every| (number + u64::from(!self.first_is_full)).is_multiple_of(every);
+                number >= self.full_layers && !self.full_every.is_some_and(is_full)
+            }
+            listed => self.windowed_layers[number as usize % listed],
+        };
+        let window = self.window.filter(|_| self.uses_window && is_windowed);
+        Layer {
+            mask: Mask { causal: self.is_causal(), window, ..Mask::NONE },
+            rotary: (self.position_kind == PositionKind::Rotary).then(|| Rotary {
+                width: (self.head_size() as f64 * self.rotary_share) as u64 / 2 * 2,
+                base: self.local_rotary_base.filter(|_| is_windowed).unwrap_or(self.rotary_base),
+            }),
+            norms_input: number > 0 || !self.no_first_norm,
+        }
+    }
+
+    /// Gives the model another window. If none of its layers had one, all get it.
+    pub fn with_window(self, window: u64) -> Self {
+        let had_one = self.layer_list().any(|layer| layer.mask.window.is_some());
+        let windowed_layers = if had_one { self.windowed_layers } else { vec![true] };
+        Self { window: Some(window), uses_window: true, windowed_layers, ..self }
     }
 
     /// Hashes only the settings that differ from their defaults, so that adding a setting changes no existing
-    /// hash.
+    /// hash. For the same reason it leaves out what a config can say beyond its hashed settings.
     fn hash_of_settings(&self) -> String {
-        let unnamed = Self { name: String::new(), config_hash: None, notes: Vec::new(), ..self.clone() };
+        let unnamed = Self {
+            name: String::new(),
+            config_hash: None,
+            notes: Vec::new(),
+            stored: self.stored.clone().filter(|_| self.listed_params.is_some()),
+            scaled_positions: 0,
+            windowed_layers: Vec::new(),
+            full_layers: 0,
+            ..self.clone()
+        };
         let [own, default] = [unnamed, Self::default()].map(|model| serde_json::json!(model));
         let changed = own.as_object().into_iter().flatten().filter(|&(name, value)| default[name] != *value);
         let mut settings: Vec<_> = changed.map(|(name, value)| format!("{name}={value};")).collect();
@@ -211,16 +323,10 @@ impl Model {
         format!("c{:08x}", fingerprint(settings) as u32)
     }
 
+    /// The longest sequence that the model takes.
     pub fn last_position(&self) -> u64 {
-        (self.positions + self.extra_positions).saturating_sub(self.position_offset)
-    }
-
-    /// The longest sequence that can be measured, and a description of what limits it.
-    pub fn max_seq(&self) -> (u64, &'static str) {
-        let positions = self.last_position();
-        match self.window.filter(|&window| self.uses_window && window < positions) {
-            Some(window) => (window, "its sliding window, beyond which attention is not modelled"),
-            None => (positions, "its last position"),
-        }
+        (self.positions + self.extra_positions)
+            .saturating_sub(self.position_offset)
+            .max(self.scaled_positions)
     }
 }

@@ -1,10 +1,10 @@
 //! Finds a model's config from the name that the user gave.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::config::{self, MAX_CONFIG_BYTES};
-use super::{Model, hub};
+use super::{Model, gguf, hub};
 use crate::Error;
 
 macro_rules! presets {
@@ -18,16 +18,41 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "bert-large",
     "ctrl",
     "distilbert",
+    "gemma-2-27b",
+    "gemma-2-2b",
+    "gemma-2-9b",
     "gemma-2b",
+    "gemma-3-12b",
+    "gemma-3-1b",
+    "gemma-3-27b",
+    "gemma-3-4b",
+    "gpt-oss-120b",
+    "gpt-oss-20b",
     "gpt2",
     "gpt2-medium",
     "gpt2-xl",
     "llama-2-7b",
     "llama-3-8b",
+    "llama-3.1-70b",
+    "llama-3.1-8b",
+    "llama-3.2-1b",
+    "llama-3.2-3b",
     "mistral-7b",
+    "mixtral-8x7b",
+    "modernbert-base",
+    "modernbert-large",
     "opt-350m",
+    "phi-3-mini",
+    "phi-4",
     "pythia-410m",
     "qwen2.5-0.5b",
+    "qwen3-0.6b",
+    "qwen3-1.7b",
+    "qwen3-14b",
+    "qwen3-30b-a3b",
+    "qwen3-32b",
+    "qwen3-4b",
+    "qwen3-8b",
     "roberta-base",
     "smollm2-135m",
 ];
@@ -98,7 +123,7 @@ pub(super) fn choices(name: &str) -> String {
         return format!("try {}", near.join(" or "));
     }
     format!(
-        "give a block ({}); a config.json or its folder; a hub id; or a preset:\n  {}",
+        "give a block ({}); a config.json or its folder; a .gguf file; a hub id; or a preset:\n  {}",
         BLOCKS.join(", "),
         presets.join(", ")
     )
@@ -112,8 +137,10 @@ pub fn from_path(path: &Path) -> Result<Model, Error> {
         file = config_in(path)
             .ok_or_else(|| refuse(format!("the folder has none of {}", CONFIG_NAMES.join(", "))))?;
     }
-    let bytes =
-        std::fs::File::open(&file).and_then(read_bounded).map_err(|error| refuse(error.to_string()))?;
+    let mut reader = BufReader::new(std::fs::File::open(&file).map_err(|error| refuse(error.to_string()))?);
+    // Ollama's files have no extension.
+    let is_gguf = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"))
+        || reader.fill_buf().is_ok_and(|start| start.starts_with(gguf::MAGIC));
 
     // Results must contain no paths. A config with one of the usual file names is named after its folder.
     let file = std::path::absolute(&file).unwrap_or(file);
@@ -124,7 +151,11 @@ pub fn from_path(path: &Path) -> Result<Model, Error> {
     let name = name.map_or("model".into(), |name| name.to_string_lossy().into_owned());
     // A user's own config must not be mistaken for a preset or a block of the same name.
     let is_taken = PRESETS.iter().map(|(preset, _)| *preset).chain(BLOCKS).any(|taken| taken == name);
-    let model = config::parse(&if is_taken { format!("{name} (file)") } else { name }, &bytes)?;
+    let name = if is_taken { format!("{name} (file)") } else { name };
+    let model = match is_gguf {
+        true => gguf::load(&name, path, reader)?,
+        false => config::parse(&name, &read_bounded(reader).map_err(|error| refuse(error.to_string()))?)?,
+    };
     Ok(Model { config_hash: Some(model.hash_of_settings()), ..model })
 }
 

@@ -20,11 +20,11 @@ fn read(config: Value) -> Result<Model, String> {
 #[test]
 fn parameter_counts_are_those_of_transformers() {
     let counts: Value = serde_json::from_str(include_str!("../../tests/fixtures/params.json")).unwrap();
-    assert_eq!(counts["presets"].as_object().unwrap().len(), 16);
+    assert_eq!(counts["presets"].as_object().unwrap().len(), PRESETS.len());
     for (preset, _) in PRESETS {
         assert_eq!(params(load(preset).unwrap()), counts["presets"][preset], "{preset}");
     }
-    assert_eq!(counts["defaults"].as_object().unwrap().len(), 12);
+    assert_eq!(counts["defaults"].as_object().unwrap().len(), Family::names().split(',').count());
     for (family, count) in counts["defaults"].as_object().unwrap() {
         assert_eq!(params(read(json!({"model_type": family})).unwrap()), *count, "{family}");
     }
@@ -43,10 +43,67 @@ fn the_original_bert_and_gpt2_files_load() {
 fn a_null_key_and_an_absent_one_can_differ() {
     assert_eq!(read(json!({"model_type": "mistral"})).unwrap().kv_heads, Some(8));
     assert_eq!(read(json!({"model_type": "mistral", "num_key_value_heads": null})).unwrap().kv_heads, None);
-    assert_eq!(read(json!({"model_type": "mistral"})).unwrap().max_seq().0, 4096);
-    assert_eq!(read(json!({"model_type": "mistral", "sliding_window": null})).unwrap().max_seq().0, 131_072);
-    assert_eq!(read(json!({"model_type": "qwen2", "sliding_window": 4096})).unwrap().max_seq().0, 32_768);
-    assert_eq!(load("roberta-base").unwrap().max_seq().0, 512);
+    let window = |config| read(config).unwrap().layer(0).mask.window;
+    assert_eq!(window(json!({"model_type": "mistral"})), Some(4096));
+    assert_eq!(window(json!({"model_type": "mistral", "sliding_window": null})), None);
+    assert_eq!(window(json!({"model_type": "qwen2", "sliding_window": 4096})), None);
+}
+
+#[test]
+fn each_family_has_its_windows_in_its_own_layers() {
+    for (mut config, expected) in [
+        (json!({"model_type": "gemma2"}), "w-w-w-w"),
+        (json!({"model_type": "gemma3_text"}), "wwwww-w"),
+        (json!({"model_type": "modernbert"}), "-ww-ww-"),
+        (json!({"model_type": "qwen2", "use_sliding_window": true, "max_window_layers": 5}), "-----ww"),
+        (json!({"model_type": "gpt_oss", "layer_types": ["full_attention", "sliding_attention"]}), "-w-w-w-"),
+    ] {
+        config["num_hidden_layers"] = json!(7);
+        let model = read(config).unwrap();
+        let layers: String = model.layer_list().map(|layer| layer.mask.window.map_or('-', |_| 'w')).collect();
+        assert_eq!(layers, expected, "{}", model.family);
+    }
+}
+
+#[test]
+fn rope_scaling_extends_the_context_unless_the_config_has_done_so() {
+    let last = |model_type, kind, factor| {
+        let rope = json!({"rope_type": kind, "factor": factor, "original_max_position_embeddings": 32_768});
+        read(json!({"model_type": model_type, "max_position_embeddings": 40_960, "rope_scaling": rope}))
+            .unwrap()
+            .last_position()
+    };
+    assert_eq!([last("qwen3", "yarn", 4), last("qwen3", "yarn", 1)], [131_072, 40_960]);
+    assert_eq!([last("llama", "llama3", 8), last("gemma3_text", "linear", 8)], [40_960; 2]);
+    assert_eq!(load("roberta-base").unwrap().last_position(), 512);
+}
+
+#[test]
+fn a_multimodal_config_gives_its_text_half_and_says_so() {
+    let text = json!({"hidden_size": 2560, "intermediate_size": 10_240, "num_hidden_layers": 34});
+    let model = read(
+        json!({"model_type": "gemma3", "torch_dtype": "bfloat16", "text_config": text, "vision_config": {}}),
+    )
+    .unwrap();
+    assert!(model.notes[0].contains("only its text half"));
+    assert_eq!(model.stored, Some(Storage::Mix(Weights::Bf16)));
+    assert_eq!(params(model), params(load("gemma-3-4b").unwrap()));
+}
+
+/// The sizes are llama-quantize's.
+#[test]
+fn every_mix_of_every_model_has_llama_cpps_bytes() {
+    let mut table =
+        csv::Reader::from_reader(&include_bytes!("../../tests/fixtures/gguf/tensor_bytes.csv")[..]);
+    let rows: Vec<(String, String, u64)> = table.deserialize().map(Result::unwrap).collect();
+    assert_eq!(rows.len(), 93);
+    for (preset, mix, expected) in rows {
+        let weights = Some(clap::ValueEnum::from_str(&mix, true).unwrap());
+        let workload = Workload { pass: Pass::Decode, weights, ..Workload::named(&preset).unwrap() };
+        let bytes = workload.graph().footprint().weight_bytes.unwrap();
+        // Llama 3's files also hold a vector of rotary frequencies.
+        assert!(bytes.abs_diff(expected) <= 256, "{preset} in {mix}: {bytes}, not {expected}");
+    }
 }
 
 #[test]
@@ -67,11 +124,11 @@ fn a_byte_order_mark_and_utf16_change_nothing() {
 #[test]
 fn what_is_not_modelled_or_not_valid_is_refused_by_name() {
     for (config, named) in [
-        (json!({"model_type": "mixtral", "num_local_experts": 8}), "mixture of experts (mixtral)"),
+        (json!({"model_type": "olmoe", "num_experts": 8}), "mixture of experts (olmoe)"),
+        (json!({"model_type": "qwen3_moe", "mlp_only_layers": [0]}), "mlp_only_layers"),
         (json!({"model_type": "llama", "num_experts": 4}), "mixture of experts"),
         (json!({"model_type": "t5", "is_encoder_decoder": true}), "encoder-decoder (t5)"),
-        (json!({"model_type": "gemma2"}), "architecture gemma2"),
-        (json!({"model_type": "llama", "quantization_config": {}}), "quantised"),
+        (json!({"model_type": "mamba"}), "architecture mamba"),
         (json!({"model_type": "bert", "position_embedding_type": "relative_key"}), "relative_key"),
         (json!({"model_type": "bert", "hidden_act": "mish"}), "mish"),
         (json!({"model_type": "gpt2", "n_head": 0}), "n_head = 0"),

@@ -17,6 +17,10 @@ pub enum Function {
     Relu,
     Silu,
     Tanh,
+    /// The gate of gpt-oss: `x sigmoid(1.702 x)`, of an `x` that is at most 7.
+    ClampedSwish,
+    /// What that gate multiplies: `x + 1`, of an `x` that is from -7 to 7.
+    ClampedShift,
 }
 
 /// Chooses the shader's `activate` and `slope`. Without a function, `activate` changes nothing.
@@ -32,6 +36,8 @@ pub fn activate(function: Function, input: Expected) -> Expected {
         Function::Relu => x.max(0.0),
         Function::Silu => x * sigmoid(x),
         Function::Tanh => x.tanh(),
+        Function::ClampedSwish => x.min(7.0) * sigmoid(1.702 * x.min(7.0)),
+        Function::ClampedShift => x.clamp(-7.0, 7.0) + 1.0,
     };
     // None of these functions has a slope above 1.13.
     Expected { value, tolerance: 1.13 * input.tolerance + 2e-6 + 1e-5 * value.abs() }
@@ -48,6 +54,8 @@ pub fn slope(function: Function, x: f64) -> Expected {
         Function::Relu => f64::from(x > 0.0),
         Function::Silu => sigmoid(x) * (1.0 + x * sigmoid(-x)),
         Function::Tanh => 1.0 - x.tanh().powi(2),
+        Function::ClampedSwish => f64::from(x < 7.0) * slope(Function::Silu, 1.702 * x).value,
+        Function::ClampedShift => f64::from(x.abs() < 7.0),
     };
     Expected { value, tolerance: 1e-5 }
 }

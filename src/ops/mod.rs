@@ -4,18 +4,25 @@
 mod activation;
 pub mod attention;
 pub mod attention_backward;
+pub mod attention_decode;
 pub mod attention_terms;
+pub mod blend;
+pub mod cache;
+pub mod combine;
 pub mod cross_entropy;
 pub mod embed;
 pub mod embed_backward;
 pub mod heads;
+pub mod linear;
 pub mod map;
 pub mod matmul;
 pub mod norm;
 pub mod norm_backward;
+pub mod route;
 mod rows;
 pub mod softmax;
 pub mod softmax_backward;
+pub mod sort;
 mod stream;
 pub mod sum;
 #[cfg(test)]
@@ -47,6 +54,13 @@ pub static ALL: &[&Definition] = &[
     &matmul::DEFINITION,
     &attention::DEFINITION,
     &attention_backward::DEFINITION,
+    &linear::DEFINITION,
+    &cache::DEFINITION,
+    &attention_decode::DEFINITION,
+    &combine::DEFINITION,
+    &route::DEFINITION,
+    &sort::DEFINITION,
+    &blend::DEFINITION,
 ];
 
 /// Values with a variance of one.

@@ -7,14 +7,16 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::adapter::tests::described;
 use crate::adapter::{Adapter, AdapterKind, Backend};
-use crate::kernels::{Need, Shader, Variant, fma, memory, mma};
+use crate::kernels::{Dialect, Need, Shader, Variant, fma, memory, mma};
 use crate::plan::Kernel;
 use crate::tensor::{Dtype, Loop};
 use crate::verify::cases;
 
 /// Every shader that the verification cases use, with its variant and the columns of its node.
 fn shaders() -> HashMap<Shader, Option<(&'static Variant, u64)>> {
-    let patterned = Dtype::all().flat_map(|dtype| [memory::fill(dtype), memory::check(dtype)]);
+    let patterned = Dtype::all()
+        .chain(Dtype::BLOCK_FORMATS)
+        .flat_map(|dtype| [memory::fill(dtype), memory::check(dtype)]);
     let own = [memory::gather(), memory::receipt(), fma::shader(), mma::shader(8), mma::shader(16)];
     let mut shaders: HashMap<_, _> = patterned.chain(own).map(|shader| (shader, None)).collect();
     for node in cases::all().iter().flat_map(|case| &case.graph.nodes) {
@@ -55,20 +57,27 @@ fn tint_finds_every_barrier_uniform() {
     }";
     assert!(tint(divergent).unwrap_err().contains("uniform control flow"));
     for shader in shaders().into_keys() {
-        if !cooperates(&shader.wgsl(false)) {
-            tint(&shader.wgsl(false)).unwrap_or_else(|error| panic!("{shader:?}: {error}"));
+        if !cooperates(&shader.wgsl(Dialect::GPU)) {
+            tint(&shader.wgsl(Dialect::GPU)).unwrap_or_else(|error| panic!("{shader:?}: {error}"));
         }
     }
 }
 
 #[test]
 fn every_shader_keeps_to_its_limits_and_translates_for_every_backend() {
+    let dialects = [
+        Dialect::GPU,
+        Dialect { in_pairs: true, ..Dialect::GPU },
+        Dialect { has_f16: false, ..Dialect::GPU },
+    ];
     let forms = shaders()
         .into_iter()
-        .flat_map(|(shader, variant)| [false, true].map(|in_pairs| (shader.clone(), variant, in_pairs)));
-    for (shader, variant, in_pairs) in forms {
-        let source = shader.wgsl(in_pairs);
-        if in_pairs && !source.contains("u64") {
+        .flat_map(|(shader, variant)| dialects.map(|dialect| (shader.clone(), variant, dialect)));
+    let mut seen = HashSet::new();
+    for (shader, variant, dialect) in forms {
+        let (source, in_pairs) = (shader.wgsl(dialect), dialect.in_pairs);
+        // Adapters with matrix units have f16.
+        if !seen.insert(source.clone()) || (cooperates(&source) && !dialect.has_f16) {
             continue;
         }
         let is_half = source.contains("enable f16");
@@ -76,7 +85,8 @@ fn every_shader_keeps_to_its_limits_and_translates_for_every_backend() {
         let cooperates = cooperates(&source);
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&source)));
-        let mut capabilities = Capabilities::empty();
+        // Block formats unpack their scales with `unpack2x16float`.
+        let mut capabilities = Capabilities::SHADER_FLOAT16_IN_FLOAT32;
         capabilities.set(
             Capabilities::SUBGROUP,
             cooperates || needs(variant, |need| matches!(need, Need::Subgroups | Need::OneSubgroup)),
@@ -146,8 +156,9 @@ fn every_variant_has_its_own_name_and_a_case() {
     let names: HashSet<_> = super::variants().map(|(op, variant)| (op.folder, &variant.name)).collect();
     assert_eq!(names.len(), super::variants().count());
     for (op, variant) in super::variants() {
+        let lanes = if variant.needs.contains(&Need::OneSubgroup) { variant.lanes } else { 8 };
         let adapter = Adapter {
-            subgroup_lanes: Some((variant.lanes, variant.lanes)),
+            subgroup_lanes: Some((lanes, lanes)),
             f16: true,
             workgroup_memory_bytes: 64 * 1024,
             matrix_units: vec![(8, Dtype::F16), (16, Dtype::F16)],
@@ -179,7 +190,12 @@ fn every_op_is_listed_and_has_a_case_in_every_dtype() {
     let cases = cases::all();
     for (op, dtype) in super::ALL.iter().flat_map(|op| Dtype::all().map(move |dtype| (op.folder, dtype))) {
         let mut nodes = cases.iter().filter(|case| case.op.folder == op).flat_map(|case| case.nodes());
-        assert!(nodes.any(|node| node.dtype() == dtype), "{op} has no case in {dtype}");
+        // `sort` has only ids, which are always f32.
+        let dtype = if op == "sort" { Dtype::F32 } else { dtype };
+        assert!(
+            nodes.any(|node| node.operands.iter().any(|operand| operand.dtype == dtype)),
+            "{op} has no case in {dtype}"
+        );
     }
 }
 

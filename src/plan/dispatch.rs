@@ -93,12 +93,12 @@ fn view(graph: &Graph, layout: &Layout, node: &Node, operand: &Operand, piece: &
     let spans = node.spans(operand, &graph[operand.tensor], piece);
     // A head need not start on a vec4, so its kernel finds it from the start of the row.
     let corner =
-        operand.dims.iter().zip(spans).map(|(&dim, span)| if dim == Dim::Heads { 0 } else { span.start });
+        operand.dims.iter().zip(spans).map(|(&dim, span)| if dim.axis().is_some() { span.start } else { 0 });
     let (buffer, start) = layout.locate(operand.tensor, &corner.collect::<Vec<_>>());
     let stride = |dimension: usize| match operand.dims[dimension] {
         // Pieces are cut wherever such an index changes.
         Dim::Divided(..) => 0,
-        _ => shards.stride_blocks(rank, dimension) as u32,
+        _ => shards.stride_vec4s(rank, dimension) as u32,
     };
     let stride_of =
         |axis| operand.dimension_of(axis).filter(|&dimension| dimension < rank - 1).map_or(0, stride);

@@ -4,7 +4,7 @@ use minijinja::{Value, context};
 
 use super::Layout;
 use crate::graph::{Access, Node, Operand, Step};
-use crate::kernels::{Shader, Tile, Variant};
+use crate::kernels::{Shader, Tile, Variant, describe_dtype};
 use crate::tensor::{Loop, Region};
 
 /// Where a flat grid wraps into its second dimension.
@@ -19,6 +19,8 @@ pub struct Kernel {
     pub tile_cols: u64,
     /// The vec4s in a whole row, with its padding.
     row_vec4s: u64,
+    /// Whether each workgroup finds its own expert, so that the grid needs no layer for each.
+    is_routed: bool,
 }
 
 impl Kernel {
@@ -30,11 +32,14 @@ impl Kernel {
     }
 
     pub fn new(variant: &'static Variant, node: &Node) -> Self {
-        let [tile_rows, tile_cols] = variant.tile.size(variant.lanes, node.space[Loop::Col].len());
+        let [mut tile_rows, tile_cols] = variant.tile.size(variant.lanes, node.space[Loop::Col].len());
+        if let Tile::RowsUpTo(_) = variant.tile {
+            tile_rows = tile_rows.min(node.space[Loop::Row].len());
+        }
         let mut shader = Shader::new(node.op.definition().template_of(variant))
             .with("LANES", variant.lanes)
-            .with("DTYPE", node.dtype().to_string())
-            .with("LOAD_LEN", node.dtype().load_len())
+            .with("DTYPE", node.dtype.to_string())
+            .with("LOAD_LEN", node.dtype.load_len())
             .binding(
                 node.operands
                     .iter()
@@ -46,7 +51,7 @@ impl Kernel {
         // A size that follows the node's shape stays out of the shader, so that growing compiles little.
         shader = match variant.tile {
             Tile::Block { .. } => shader.with("ROWS", tile_rows).with("COLS", tile_cols),
-            Tile::Rows(_) | Tile::FewerRowsPast { .. } | Tile::RowsPerLane { .. } => {
+            Tile::Rows(_) | Tile::RowsUpTo(_) | Tile::FewerRowsPast { .. } | Tile::RowsPerLane { .. } => {
                 shader.with("ROWS", tile_rows)
             }
             Tile::RowInRegisters(most) => {
@@ -57,8 +62,12 @@ impl Kernel {
         };
         shader = variant.constants.iter().fold(shader, |shader, &(name, value)| shader.with(name, value));
         shader = node.operands.iter().fold(shader, |shader, operand| shader.with_codec(operand.dtype));
-        let row_vec4s = node.space[Loop::Col].len().next_multiple_of(node.dtype().load_len()) / 4;
-        Self { variant, shader: node.op.specialise(node, shader), tile_rows, tile_cols, row_vec4s }
+        if variant.matrix_side().is_some() {
+            shader = shader.with_codec(node.dtype);
+        }
+        let is_routed = node.routing().is_some();
+        let row_vec4s = node.space[Loop::Col].len().next_multiple_of(node.dtype.load_len()) / 4;
+        Self { variant, shader: node.op.specialise(node, shader), tile_rows, tile_cols, row_vec4s, is_routed }
     }
 
     /// Whether the node's reduction may be split across workgroups.
@@ -73,7 +82,11 @@ impl Kernel {
             let groups = (rows * self.row_vec4s).div_ceil(vec4s.into());
             return [groups.min(FLAT_GRID_WIDTH), groups.div_ceil(FLAT_GRID_WIDTH), 1];
         }
-        [cols.div_ceil(self.tile_cols), rows.div_ceil(self.tile_rows), piece.outer_len()]
+        [
+            cols.div_ceil(self.tile_cols),
+            rows.div_ceil(self.tile_rows),
+            if self.is_routed { 1 } else { piece.outer_len() },
+        ]
     }
 
     /// The work of `region`, including the lanes that idle at the edges of its tiles.
@@ -90,8 +103,8 @@ impl Kernel {
 fn describe(operand: &Operand) -> Value {
     context! {
         name => operand.name,
-        dtype => operand.dtype.to_string(),
         access => <&str>::from(operand.access),
         is_carried => operand.is_carried(),
+        ..describe_dtype(operand.dtype)
     }
 }

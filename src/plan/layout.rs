@@ -16,6 +16,8 @@ pub const BLOCK_BYTES: u64 = 4 * MIB;
 const MAX_BUFFERS: u64 = 65_536;
 /// A model's layers reuse each other's buffers, so there can be many more shards than buffers.
 const MAX_SHARDS: u64 = 4 * MAX_BUFFERS;
+/// A tensor that is never cut holds the numbers of rows, which f32 has exactly up to here.
+const MAX_IDS: u64 = 1 << 24;
 /// The partial sums of enough tiles to fill the largest card.
 const MAX_CARRY_BYTES: u64 = 16 * MIB;
 
@@ -37,7 +39,7 @@ pub struct Layout {
     /// The buffer of each shard of each tensor.
     homes: Vec<Vec<usize>>,
     /// Where each tensor starts in its buffer, which is not 0 only for small tensors that share one.
-    offset_bytes: Vec<u64>,
+    offset_vec4s: Vec<u64>,
     pub limits: PlanLimits,
 }
 
@@ -58,6 +60,11 @@ impl Layout {
             ));
         }
         for (tensor, shards) in graph.tensors.iter().zip(&shards) {
+            let has_too_many_ids = tensor.uncut_dims == tensor.shape.len() && tensor.rows() > MAX_IDS;
+            if has_too_many_ids || (shards.bytes(0) > limits.max_bytes && tensor.uncut_dims > 1) {
+                let cause = format!("`{}` is too large for this adapter's buffers", tensor.name);
+                return Err(Error::input(cause, "make the shape smaller, starting with --batch and --seq"));
+            }
             if shards.bytes(0) > limits.max_bytes {
                 return Err(Error::input(
                     format_args!("the rows of `{}` are too long for this adapter's buffers", tensor.name),
@@ -71,11 +78,11 @@ impl Layout {
         }
         let packs = packing::pack(graph, limits.shard_bytes);
         let (mut buffers, mut homes) = assign_buffers(graph, &shards, &packs);
-        let mut offset_bytes = vec![0; graph.tensors.len()];
+        let mut offset_vec4s = vec![0; graph.tensors.len()];
         for pack in packs {
             let mut bytes = 0;
             for &id in &pack {
-                (homes[id.0][0], offset_bytes[id.0]) = (buffers.len(), bytes);
+                (homes[id.0][0], offset_vec4s[id.0]) = (buffers.len(), graph[id].dtype.values_in(bytes) / 4);
                 bytes += graph[id].bytes();
             }
             buffers.push(PlannedBuffer { bytes, dtype: graph[pack[0]].dtype, owner: Some(pack[0]) });
@@ -83,12 +90,12 @@ impl Layout {
         if buffers.len() as u64 > MAX_BUFFERS {
             return Err(too_many(&format!("{MAX_BUFFERS} buffers"), limits));
         }
-        let carried = graph.nodes.iter().map(|node| node.carry_bytes(&node.space).min(MAX_CARRY_BYTES));
+        let carried = graph.planned_nodes().map(|node| node.carry_bytes(&node.space).min(MAX_CARRY_BYTES));
         let carry = carried.max().filter(|&bytes| bytes > 0).map(|bytes| {
             buffers.push(PlannedBuffer { bytes, dtype: Dtype::F32, owner: None });
             buffers.len() - 1
         });
-        Ok(Self { buffers, carry, shards, homes, offset_bytes, limits })
+        Ok(Self { buffers, carry, shards, homes, offset_vec4s, limits })
     }
 
     pub fn carry_bytes(&self) -> u64 {
@@ -115,11 +122,10 @@ impl Layout {
         &self.shards[tensor.0]
     }
 
-    /// The buffer of the element at `index`, and the offset of its block in that buffer.
+    /// The buffer of the element at `index`, and the offset of its vec4 in that buffer.
     pub fn locate(&self, tensor: TensorId, index: &[u64]) -> (usize, u64) {
-        let (shards, location) = (self.shards(tensor), self.shards(tensor).locate(index));
-        let start = self.offset_bytes[tensor.0] / shards.block_bytes;
-        (self.buffer_of(tensor, location.shard), start + location.offset_blocks)
+        let location = self.shards(tensor).locate(index);
+        (self.buffer_of(tensor, location.shard), self.offset_vec4s[tensor.0] + location.offset_vec4s)
     }
 
     pub fn buffer_of(&self, tensor: TensorId, shard: usize) -> usize {

@@ -87,7 +87,8 @@ impl Plan {
         let schedule = |node| {
             let Choice { variant, work_per_second } = choose(node);
             let kernel = Kernel::named(&variant, node);
-            let pieces = Pieces::new(node, &layout, &kernel, work_per_second * SUBMIT_TIME.as_secs_f64());
+            let pieces =
+                Pieces::new(&graph, node, &layout, &kernel, work_per_second * SUBMIT_TIME.as_secs_f64());
             Schedule { split: Split::new(node, &kernel, &layout), kernel, pieces, work_per_second }
         };
         let schedules = graph.nodes.iter().map(schedule).collect();

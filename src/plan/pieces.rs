@@ -1,7 +1,7 @@
 //! Cutting a node's loops into pieces that each fit one dispatch.
 
 use super::{Kernel, Layout};
-use crate::graph::{ColumnUse, Dim, MAX_DEPTH, MIN_SPLIT_DEPTH, Node, Reduction};
+use crate::graph::{ColumnUse, Dim, Graph, MAX_DEPTH, MIN_SPLIT_DEPTH, Node, Reduction};
 use crate::kernels::MAX_GRID;
 use crate::tensor::{Loop, Region, Span};
 
@@ -22,8 +22,8 @@ pub struct Pieces {
 
 impl Pieces {
     /// A piece has at most `max_work`, unless a single workgroup has more.
-    pub fn new(node: &Node, layout: &Layout, kernel: &Kernel, max_work: f64) -> Self {
-        let cells = Loop::ALL.map(|axis| shard_cells(node, layout, axis));
+    pub fn new(graph: &Graph, node: &Node, layout: &Layout, kernel: &Kernel, max_work: f64) -> Self {
+        let cells = Loop::ALL.map(|axis| shard_cells(graph, node, layout, axis));
         let longest = cells.each_ref().map(|cells| cells.iter().map(|cell| cell.len()).max().unwrap_or(1));
         let mut units = [1, 1, 1, kernel.tile_rows, kernel.tile_cols, DEPTH_UNIT];
         if node.op.loops().columns != ColumnUse::Split {
@@ -61,7 +61,7 @@ impl Pieces {
 
     /// The pieces of `patch`, in the order that they must run. Pieces that a mask hides are left out.
     pub fn of_patch(&self, patch: Region) -> impl Iterator<Item = Region> {
-        let needed = self.node.depth_of(patch[Loop::Row]);
+        let needed = self.node.depth_of(&patch);
         self.cuts[Loop::Depth as usize]
             .iter()
             .skip_while(move |depth| depth.end <= needed.start)
@@ -74,22 +74,38 @@ impl Pieces {
     }
 }
 
-/// Cuts `axis` wherever any operand moves to another shard, or to the next index of a divided dimension.
-fn shard_cells(node: &Node, layout: &Layout, axis: Loop) -> Vec<Span> {
+/// Cuts `axis` wherever any operand moves to another shard, to the next index of a divided dimension, or round the
+/// end of a ring.
+fn shard_cells(graph: &Graph, node: &Node, layout: &Layout, axis: Loop) -> Vec<Span> {
     let mut cells = vec![node.space[axis]];
     for operand in &node.operands {
         let Some(dimension) = operand.dimension_of(axis) else { continue };
         let (shards, rank, dim) =
             (layout.shards(operand.tensor), operand.dims.len(), operand.dims[dimension]);
+        let length = operand.shape(&graph[operand.tensor])[dimension];
         let split = |cell: Span| -> Vec<Span> {
-            if let Dim::Divided(_, divisor) = dim {
-                return cell.split_every(divisor).collect();
+            match dim {
+                Dim::Divided(_, divisor) => return cell.split_every(divisor).collect(),
+                Dim::Runs(..) => return vec![cell],
+                _ => {}
             }
-            let touched = dim.touched_by(cell);
-            let (parts, offset) = (shards.split_span(rank, dimension, touched), touched.start - cell.start);
-            parts.into_iter().map(|part| Span::new(part.start - offset, part.end - offset)).collect()
+            let laps = dim.touched_by(cell, length).unwrapped(length);
+            let mut end = cell.start;
+            let next = |part: Span| {
+                end += part.len();
+                Span::new(end - part.len(), end)
+            };
+            laps.flat_map(|lap| shards.split_span(rank, dimension, lap)).map(next).collect()
         };
         cells = cells.into_iter().flat_map(split).collect();
+    }
+    // Tiles are counted from the start of a piece, and none may have the rows of two experts.
+    if let (Loop::Row, Some(routing)) = (axis, node.routing()) {
+        let at_next_block = |cell: Span| {
+            let ragged = cell.up_to(cell.start.next_multiple_of(routing.block));
+            [ragged, Span::new(ragged.end, cell.end)]
+        };
+        cells = cells.into_iter().flat_map(at_next_block).filter(|cell| cell.len() > 0).collect();
     }
     cells
 }
@@ -105,7 +121,12 @@ fn piece_lengths(
 ) -> [u64; 6] {
     let [row, col, depth] = [Loop::Row, Loop::Col, Loop::Depth].map(|axis| axis as usize);
     let mut lengths = longest;
-    let max_depth = if layout.limits.cuts_loops { kernel.variant.llvmpipe_depth } else { MAX_DEPTH };
+    let max_depth = match node.op.loops().reduction {
+        _ if layout.limits.cuts_loops => kernel.variant.llvmpipe_depth,
+        // Each workgroup and each sample takes only one run.
+        Reduction::InRuns(_) => u64::MAX,
+        _ => MAX_DEPTH,
+    };
     let splits = kernel.splits(node, layout);
     lengths[depth] = lengths[depth].min(max_depth.max(units[depth]));
     loop {

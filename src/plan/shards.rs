@@ -1,16 +1,15 @@
 //! How a tensor is split over buffers.
 
-use crate::tensor::{Span, Tensor};
+use crate::tensor::{Dtype, Span, Tensor};
 
 /// A split of one dimension into chunks. The dimensions outside it are split at every index and those
 /// inside it are whole, so each shard is a contiguous box. Rows are never split.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shards {
     shape: Vec<u64>,
-    /// The blocks from one index of each dimension to the next, for all but the last dimension.
+    /// The vec4s from one index of each dimension to the next, for all but the last dimension.
     strides: Vec<u64>,
-    block_len: u64,
-    pub block_bytes: u64,
+    dtype: Dtype,
     split: usize,
     chunk: u64,
 }
@@ -19,21 +18,25 @@ pub struct Shards {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Location {
     pub shard: usize,
-    pub offset_blocks: u64,
+    pub offset_vec4s: u64,
 }
 
 impl Shards {
-    /// Shards are at most `shard_bytes`, or as many rows as a 128-bit load has values if that is more.
+    /// Shards are at most `shard_bytes`, or as many rows as a 128-bit load has values if that is more, or
+    /// the tensor's uncut dimensions.
     pub fn new(tensor: &Tensor, shard_bytes: u64) -> Self {
-        let (row_dimension, storage) = (tensor.shape.len() - 2, tensor.dtype.storage());
-        let (block_len, block_bytes) = (storage.block_len, storage.block_bytes);
-        let mut strides = vec![tensor.row_bytes() / block_bytes; row_dimension + 1];
+        let row_dimension = tensor.shape.len() - 2;
+        let mut strides = vec![tensor.padded_cols() / 4; row_dimension + 1];
         for dimension in (0..row_dimension).rev() {
             strides[dimension] = strides[dimension + 1].saturating_mul(tensor.shape[dimension + 1]);
         }
-        let shard_blocks = shard_bytes / block_bytes;
-        let split = strides.iter().position(|&stride| stride <= shard_blocks).unwrap_or(row_dimension);
-        let fitting = shard_blocks / strides[split];
+        let uncut_vec4s = match tensor.shape.len() - tensor.uncut_dims {
+            0 => strides[0].saturating_mul(tensor.shape[0]),
+            outer => strides[outer - 1],
+        };
+        let shard_vec4s = (tensor.dtype.values_in(shard_bytes) / 4).max(uncut_vec4s);
+        let split = strides.iter().position(|&stride| stride <= shard_vec4s).unwrap_or(row_dimension);
+        let fitting = shard_vec4s / strides[split];
         let chunk = match fitting {
             _ if split != row_dimension || fitting >= tensor.shape[split] => fitting,
             // Whole tiles waste no lanes.
@@ -44,8 +47,7 @@ impl Shards {
         Self {
             shape: tensor.shape.clone(),
             strides,
-            block_len,
-            block_bytes,
+            dtype: tensor.dtype,
             split,
             chunk: chunk.min(tensor.shape[split]),
         }
@@ -57,7 +59,8 @@ impl Shards {
 
     pub fn bytes(&self, shard: usize) -> u64 {
         let start = shard as u64 % self.chunks() * self.chunk;
-        self.chunk.min(self.shape[self.split] - start) * self.strides[self.split] * self.block_bytes
+        let vec4s = self.chunk.min(self.shape[self.split] - start).saturating_mul(self.strides[self.split]);
+        self.dtype.padded_bytes_of(vec4s.saturating_mul(4))
     }
 
     /// Cuts `span` at the shard boundaries of one dimension. Here and below, a `rank` of two means the
@@ -84,12 +87,12 @@ impl Shards {
     }
 
     /// The stride within a shard, of any dimension but the last.
-    pub fn stride_blocks(&self, rank: usize, dimension: usize) -> u64 {
+    pub fn stride_vec4s(&self, rank: usize, dimension: usize) -> u64 {
         let dimension = dimension + self.shape.len() - rank;
         if dimension < self.split { 0 } else { self.strides[dimension] }
     }
 
-    /// Finds the block that holds the element at `index`.
+    /// Finds the vec4 that holds the element at `index`.
     pub fn locate(&self, index: &[u64]) -> Location {
         if index.len() < self.shape.len() {
             let offset = index[0] * self.strides[self.strides.len() - 1];
@@ -102,9 +105,9 @@ impl Shards {
         let inside: u64 = (split + 1..self.strides.len()).map(|d| index[d] * self.strides[d]).sum();
         Location {
             shard: (outside * self.chunks() + index[split] / self.chunk) as usize,
-            offset_blocks: index[split] % self.chunk * self.strides[split]
+            offset_vec4s: index[split] % self.chunk * self.strides[split]
                 + inside
-                + index[index.len() - 1] / self.block_len,
+                + index[index.len() - 1] / 4,
         }
     }
 

@@ -46,16 +46,18 @@ fn plan(graph: Graph, shard_bytes: u64, pick: usize, work_per_second: f64) -> Pl
     Plan::new(graph, PlanLimits { shard_bytes, ..PlanLimits::LARGEST }, choose).unwrap()
 }
 
-/// Attention through any mask, after its keys are added to a cache that two sequences share.
+/// Attention through any mask, over more keys than it has queries.
 fn cached_graphs() -> impl Strategy<Value = Graph> {
     (0..200_u64, 1..150_u64, any::<bool>(), prop::option::of(1..100_u64)).prop_map(
         |(cached, new, causal, window)| {
             let mut graph = Graph::default();
-            let (q, x) = (graph.noise("q", &[4, 1, 1, new, 8]), graph.noise("x", &[2, new, 8]));
-            let cache = graph.noise("cache", &[2, 1, 1, cached + new, 8]);
-            graph.split_heads_into(cache, cached, x, None);
+            let (q, cache) =
+                (graph.noise("q", &[4, 1, 1, new, 8]), graph.noise("cache", &[2, 1, 1, cached + new, 8]));
             let (mask, key_lengths) = (Mask { query_offset: cached, causal, window }, graph.key_lengths(4));
-            graph.attention(FusedAttention { mask, scale: 1.0 }, Qkv { q, k: cache, v: cache, key_lengths });
+            graph.attention(
+                FusedAttention { mask, scale: 1.0, cap: None },
+                Qkv { q, k: cache, v: cache, key_lengths },
+            );
             graph
         },
     )
@@ -83,6 +85,12 @@ fn branching_graphs() -> impl Strategy<Value = Graph> {
     })
 }
 
+fn depth_of(node: &Node, row: u64) -> Span {
+    let mut patch = node.space;
+    patch[Loop::Row] = Span::single(row);
+    node.depth_of(&patch)
+}
+
 fn shards_of(layout: &Layout, tensor: TensorId) -> impl Iterator<Item = (usize, u64)> {
     let shards = layout.shards(tensor);
     (0..shards.count() as usize).map(move |shard| (layout.buffer_of(tensor, shard), shards.bytes(shard)))
@@ -104,7 +112,7 @@ proptest! {
                             let reached = &mut reached[((matrix * rows + row) * cols + col) as usize];
                             let start = part[Loop::Depth].start;
                             assert_eq!(node.begins(&piece), *reached == 0);
-                            let skips_only_the_masked = *reached == 0 && start <= node.depth_of(Span::single(row)).start;
+                            let skips_only_the_masked = *reached == 0 && start <= depth_of(node, row).start;
                             assert!(*reached == start || skips_only_the_masked, "a gap, an overlap or a wrong order");
                             *reached = part[Loop::Depth].end;
                         }
@@ -112,7 +120,7 @@ proptest! {
                 }
             }
             for (index, reached) in (0..).zip(reached) {
-                let needed = node.depth_of(Span::single(index / cols % rows)).end;
+                let needed = depth_of(node, index / cols % rows).end;
                 assert!((needed..=depth).contains(&reached));
             }
             let work: f64 = schedule.pieces.iter().map(|piece| node.work(&piece)).sum();
@@ -129,7 +137,7 @@ proptest! {
                 let corner = |pick: fn(&Span) -> u64| shards.locate(&spans.iter().map(pick).collect::<Vec<_>>());
                 let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
                 prop_assert_eq!(first.shard, last.shard);
-                prop_assert!(plan.graph[operand.tensor].dtype.storage().block_bytes * last.offset_blocks < shards.bytes(last.shard));
+                prop_assert!(operand.dtype.bytes_of(4 * last.offset_vec4s) < shards.bytes(last.shard));
                 prop_assert!(spans[spans.len() - 1].start % operand.dtype.load_len() == 0 || operand.dims.contains(&Dim::Heads));
             }
         }
@@ -164,7 +172,7 @@ proptest! {
                     Lifetime::ToTheEnd => written,
                     Lifetime::WhileNeeded => written && needed,
                 };
-                let start = layout.locate(id, &[0, 0]).1 * graph[id].dtype.storage().block_bytes;
+                let start = graph[id].dtype.bytes_of(4 * layout.locate(id, &[0, 0]).1);
                 for (buffer, bytes) in shards_of(&layout, id).filter(|_| live) {
                     let others: &mut Vec<Span> = taken.entry(buffer).or_default();
                     let is_apart = others.iter().all(|other| other.end <= start || start + bytes <= other.start);

@@ -36,7 +36,7 @@ pub fn bench(row: &Row) -> Sheet {
             word(&found.status),
             found.planned_bytes.map(format_bytes).unwrap_or_default(),
             found.median_ns.map(format_ns).unwrap_or_default(),
-            words::speed(found),
+            words::throughput(found),
             words::peak(&row.shape, found),
             found.tokens_per_s.map(three_digits).unwrap_or_default(),
         ]],

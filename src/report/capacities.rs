@@ -35,6 +35,7 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
         sheet.figures = vec![0, 1, 2, 3, 4, 5];
         for (row, search) in sheet.rows.iter_mut().zip(searches) {
             let tokens_per_s = at_full_speed(search).and_then(|found| found.tokens_per_s);
+            row[4] = at_full_speed(search).map(words::throughput).unwrap_or_default();
             let length = labels.varying(&search.shape).remove(0).1;
             row.splice(
                 ..3,
@@ -76,7 +77,7 @@ fn capacity_cells(capacity: &Capacity, labels: &Labels) -> Vec<String> {
                 capacity.planned_bytes.map(|bytes| format!("({})", format_bytes(bytes))).unwrap_or_default()
             }
         },
-        probe.map(words::speed).unwrap_or_default(),
+        probe.map(|probe| words::speed(&capacity.shape, probe)).unwrap_or_default(),
         probe.map(|probe| words::peak(&capacity.shape, probe)).unwrap_or_default(),
         capacity.stopped_by.map_or("unfinished".into(), |status| word(&status)),
     ]

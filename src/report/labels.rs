@@ -7,6 +7,7 @@ use crate::model::BLOCKS;
 use crate::results::{Card, Shape};
 use crate::status::word;
 use crate::units::format_bytes;
+use crate::workload::DEFAULT_CHUNK;
 
 /// Stands for a value that follows from the other settings. It is never shown.
 const USUAL: &str = "usual";
@@ -90,7 +91,15 @@ fn settings(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> {
     let unless_usual =
         move |(name, value)| (name, if name == "kv-heads" && !is_grouped { USUAL.into() } else { value });
     let config = shape.family.as_ref().map(|_| ("config", shape.config_hash.clone().unwrap_or(USUAL.into())));
-    words::lengths(shape).map(unless_usual).chain(own.into_iter().flatten()).chain(config)
+    let optional = [
+        ("chunk", shape.chunk.filter(|&chunk| chunk != DEFAULT_CHUNK)),
+        ("window", shape.window),
+        ("experts", shape.experts),
+        ("active-experts", shape.active_experts),
+    ];
+    let optional =
+        optional.map(|(name, count)| (name, count.map_or(USUAL.into(), |count| count.to_string())));
+    words::lengths(shape).map(unless_usual).chain(optional).chain(own.into_iter().flatten()).chain(config)
 }
 
 /// Returns each card's name without its parenthesised parts, plus any detail needed to tell it from the other

@@ -103,10 +103,11 @@ impl<'a> CardTable<'a> {
     fn speeds(&self) -> Sheet {
         let unit = |shape: &Shape| {
             let found = self.cards.iter().find_map(|card| at_full_speed(&card.cells.get(shape)?.capacity));
-            found.map_or("", |found| if found.gflops.is_some() { "GFLOP/s" } else { "GB/s" }).to_string()
+            found.and_then(|found| words::rating(shape, found)).map_or("", |(_, unit)| unit).to_string()
         };
         let mut sheet = self.sheet("The speed at that size on", ("unit", unit), |capacity| {
-            let Some((found, rate)) = at_full_speed(capacity).and_then(|found| Some((found, found.rate()?)))
+            let Some((found, rate)) = at_full_speed(capacity)
+                .and_then(|found| Some((found, words::rating(&capacity.shape, found)?.0)))
             else {
                 return String::new();
             };

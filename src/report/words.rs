@@ -5,7 +5,9 @@ use crate::measure::Roofline;
 use crate::results::{Bound, Capacity, DeviceInfo, Evidence, Finding, Limits, Shape};
 use crate::status::{Status, word};
 use crate::units::{MIB, format_bytes, format_count, three_digits};
-use crate::workload::{Activation, Attention, Axis, Optimizer};
+use crate::workload::{Activation, Attention, Axis, KvDtype, Optimizer};
+
+const TOKENS_PER_S: &str = "tokens/s";
 
 pub fn device(device: &DeviceInfo) -> String {
     let kind = match device.adapter_kind {
@@ -30,14 +32,19 @@ pub fn workload(shape: &Shape) -> String {
     let said = |applies: bool, text: &str| applies.then(|| text.to_string());
     let words = [
         shape.attention.filter(|&attention| is_attention || attention == Attention::Naive).map(|a| word(&a)),
-        said(is_block && shape.causal == Some(true), "causal"),
+        said(is_block && shape.causal == Some(true) && shape.kv_dtype.is_none(), "causal"),
         Some(shape.workload.clone()),
         shape
             .activation
             .filter(|&activation| is_block && activation != Activation::Gelu)
             .map(|a| format!("({})", word(&a))),
         said(shape.dtype != "f32", &shape.dtype),
-        said(shape.pass == "train", "train"),
+        shape
+            .weights
+            .clone()
+            .filter(|weights| *weights != shape.dtype && !shape.workload.to_lowercase().ends_with(weights)),
+        shape.kv_dtype.filter(|&dtype| dtype != KvDtype::F16).map(|dtype| format!("kv-{}", word(&dtype))),
+        said(shape.pass != "infer", &shape.pass),
         said(shape.optimizer == Some(Optimizer::Sgd), "sgd"),
         said(shape.checkpoint == Some(true), "checkpoint"),
     ];
@@ -105,11 +112,28 @@ pub fn size(axis: Option<Axis>, size: u64) -> String {
     }
 }
 
-/// Formats the speed, with a tilde if it comes from a sample of the step.
-pub fn speed(finding: &Finding) -> String {
-    let mark = if finding.evidence == Some(Evidence::Sampled) { "~" } else { "" };
-    let rate = rate(finding.gflops, finding.gbps);
-    if rate.is_empty() { rate } else { format!("{mark}{rate}") }
+/// The speed that a workload is rated by, and its unit.
+pub fn rating(shape: &Shape, finding: &Finding) -> Option<(f64, &'static str)> {
+    let in_tokens = finding.tokens_per_s.filter(|_| shape.is_rated_in_tokens());
+    let rates = [(in_tokens, TOKENS_PER_S), (finding.gflops, "GFLOP/s"), (finding.gbps, "GB/s")];
+    rates.into_iter().find_map(|(rate, unit)| Some((rate?, unit)))
+}
+
+/// Formats the speed that a workload is rated by, with a tilde if it comes from a sample of the step.
+pub fn speed(shape: &Shape, finding: &Finding) -> String {
+    match rating(shape, finding) {
+        Some((rate, TOKENS_PER_S)) => marked(finding, format!("{} {TOKENS_PER_S}", three_digits(rate))),
+        _ => throughput(finding),
+    }
+}
+
+/// Like `speed`, but never in tokens.
+pub fn throughput(finding: &Finding) -> String {
+    marked(finding, rate(finding.gflops, finding.gbps))
+}
+
+fn marked(finding: &Finding, rate: String) -> String {
+    if finding.evidence == Some(Evidence::Sampled) && !rate.is_empty() { format!("~{rate}") } else { rate }
 }
 
 pub fn rate(gflops: Option<f64>, gbps: Option<f64>) -> String {
@@ -140,11 +164,11 @@ pub fn roofline(roofline: &Roofline) -> Option<String> {
     ))
 }
 
-pub const WITHOUT_MATRIX_UNITS: &str = "† It ran in 16 bits without matrix units: wgpu offers none for its type here, or they were not the fastest.";
+pub const WITHOUT_MATRIX_UNITS: &str = "† It ran in 16 bits or fewer without matrix units: wgpu offers none for its type here, or they were not the fastest.";
 
 /// Whether a reader might expect matrix units behind a speed that came from ordinary shader cores.
 pub fn lacks_matrix_units(shape: &Shape, finding: &Finding) -> bool {
-    shape.dtype != "f32" && finding.matrix_units == Some(false)
+    shape.weights.as_ref().unwrap_or(&shape.dtype) != "f32" && finding.matrix_units == Some(false)
 }
 
 /// Formats the speed as a share of the adapter's peak, with a dagger if it lacks matrix units.

@@ -188,6 +188,8 @@ impl Finding {
         let (timing, read_speed) = (measurement.timing, measurement.read_speed);
         let per_ns = |amount: f64| six_digits(amount / measurement.step_ns);
         let gflops = workload.flops().map(|flops| per_ns(flops as f64));
+        let has_16_bit_factors =
+            workload.storage().map_or(workload.dtype.rounds(), |stored| stored.name() != "f32");
         let gbps = workload.moved_bytes().map(|bytes| per_ns(bytes as f64));
         Self {
             evidence: Some(if timing.is_some() { Evidence::Full } else { Evidence::Sampled }),
@@ -201,7 +203,7 @@ impl Finding {
             gflops,
             gbps,
             roofline_share: roofline
-                .share(gflops, gbps, measurement.uses_matrix_units && workload.dtype.rounds())
+                .share(gflops, gbps, measurement.uses_matrix_units && has_16_bit_factors)
                 .map(six_digits),
             tokens_per_s: workload.tokens().map(|tokens| per_ns(tokens as f64 * 1e9)),
             kernel: Some(measurement.kernels.clone()).filter(|kernels| !kernels.is_empty()),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::BLOCKS;
 use crate::status::word;
-use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Workload};
+use crate::workload::{Activation, Attention, Axis, KvDtype, Optimizer, Pass, Workload};
 
 /// A workload's settings. A setting that does not apply to the workload's block is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,6 +31,13 @@ pub struct Shape {
     pub layers: Option<u64>,
     pub vocab: Option<u64>,
     pub bytes: Option<u64>,
+    pub weights: Option<String>,
+    pub kv_dtype: Option<KvDtype>,
+    pub chunk: Option<u64>,
+    /// Empty for a model's own window.
+    pub window: Option<u64>,
+    pub experts: Option<u64>,
+    pub active_experts: Option<u64>,
 }
 
 impl Shape {
@@ -46,13 +53,19 @@ impl Shape {
             kv_heads: _,
             activation,
             attention,
-            causal,
+            causal: _,
             bytes,
             layers,
             dtype,
             pass,
             optimizer,
             checkpoint,
+            weights: _,
+            kv_dtype,
+            chunk,
+            window,
+            experts: _,
+            active_experts: _,
             ref model,
         } = workload;
         let (attends, trains, model) = (workload.attends(), pass == Pass::Train, model.as_ref());
@@ -66,7 +79,7 @@ impl Shape {
             checkpoint: trains.then_some(checkpoint),
             dtype: word(&dtype),
             attention: attends.then_some(attention),
-            causal: attends.then_some(causal),
+            causal: attends.then_some(workload.is_causal()),
             activation: workload.has(Axis::Ffn).then_some(activation),
             axis,
             batch: length(Axis::Batch, batch),
@@ -79,6 +92,12 @@ impl Shape {
             layers: length(Axis::Layers, layers),
             vocab: model.map(|model| model.vocab),
             bytes: length(Axis::Bytes, bytes),
+            weights: workload.storage().map(|storage| storage.name()),
+            kv_dtype: workload.serves().then_some(kv_dtype),
+            chunk: workload.serves().then_some(chunk),
+            window: window.filter(|_| attends),
+            experts: workload.expert_count(),
+            active_experts: workload.expert_count().map(|_| workload.active_expert_count()),
         }
     }
 
@@ -87,6 +106,11 @@ impl Shape {
         let mut fixed = self.clone();
         let size = fixed.take_size();
         (fixed, size)
+    }
+
+    /// Whether tables give the speed in tokens a second.
+    pub fn is_rated_in_tokens(&self) -> bool {
+        self.family.is_some() || self.pass == "decode"
     }
 
     pub fn of_any_config(&self) -> Self {

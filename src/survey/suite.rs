@@ -2,6 +2,7 @@
 
 use super::Settings;
 use crate::adapter::Adapter;
+use crate::model::Weights;
 use crate::results::{DeviceInfo, METHOD_VERSION, Row};
 use crate::tensor::Dtype;
 use crate::units::{GIB, parse_host_share, parse_seconds};
@@ -14,12 +15,15 @@ pub const FULL_COMMAND: &str = "run --full";
 pub const SOFTWARE_CAP_BYTES: u64 = GIB;
 
 /// Returns the suite's searches. Each default search is limited by the card's memory on any card from 8 to
-/// 192 GiB. Searches that can reach a model's last position first are only in the full suite.
+/// 192 GiB, but for the longest context: from 24 GiB on that is the model's last position, and the search by
+/// sequences tells cards apart. Other searches that can reach a last position are only in the full suite.
 pub fn searches(full: bool) -> Vec<Growth> {
     let train = |base: Workload| Workload { pass: Pass::Train, ..base };
     let naive = |base: Workload| Workload { attention: Attention::Naive, ..base };
     let half = |base: Workload| Workload { dtype: Dtype::F16, ..base };
     let model = |name, seq| Workload { seq, ..Workload::named(name).expect("the presets are valid") };
+    let served =
+        |name, seq| Workload { pass: Pass::Decode, weights: Some(Weights::Q4KM), ..model(name, seq) };
     let blocks = [
         (Workload::new(Block::Gelu), Axis::Batch),
         (Workload::new(Block::Ffn), Axis::Batch),
@@ -37,6 +41,11 @@ pub fn searches(full: bool) -> Vec<Growth> {
         searches.extend([(naive(workload.clone()), Axis::Batch), (workload.clone(), Axis::Batch)]);
     }
     searches.push((half(bert.clone()), Axis::Batch));
+    searches.extend([
+        (served("qwen3-0.6b", 1024), Axis::Batch),
+        (served("llama-3.1-8b", 8192), Axis::Seq),
+        (served("llama-3.1-8b", 8192), Axis::Batch),
+    ]);
     if full {
         searches.extend([
             (Workload::new(Block::Layer), Axis::Batch),
@@ -48,6 +57,8 @@ pub fn searches(full: bool) -> Vec<Growth> {
             (train(model("qwen2.5-0.5b", 1024)), Axis::Seq),
             (model("llama-3-8b", 1024), Axis::Seq),
             (half(model("llama-3-8b", 1024)), Axis::Seq),
+            (Workload { pass: Pass::Prefill, ..served("llama-3.1-8b", 8192) }, Axis::Seq),
+            (Workload { weights: Some(Weights::Mxfp4Moe), ..served("gpt-oss-20b", 8192) }, Axis::Batch),
         ]);
     }
     searches
@@ -132,6 +143,11 @@ mod tests {
             let ceilings =
                 [8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192].map(|gib| sizes.largest_within(gib * GIB));
             let name = growth.at(1).name();
+            if growth.at(1).serves() && growth.axis == Axis::Seq {
+                assert!(0 < ceilings[0] && ceilings[..4].is_sorted_by(|smaller, larger| smaller < larger));
+                assert_eq!(ceilings[3], 131_072);
+                continue;
+            }
             assert!(ceilings.is_sorted_by(|smaller, larger| smaller < larger), "{name}: {ceilings:?}");
             assert!(ceilings[0] > 0 && sizes.planned_bytes(ceilings[10] + 1).is_ok(), "{name}: {ceilings:?}");
         }

@@ -6,6 +6,7 @@ use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 use super::VEC4_BYTES;
+use super::blocks::{self, BlockFormat, CHUNK_LEN, PACK_LEN};
 
 /// How tensors are stored. Arithmetic is always in f32.
 #[derive(
@@ -25,22 +26,61 @@ pub enum Dtype {
     /// Two bytes a value, with the range of f32, on any adapter
     #[value(alias = "bfloat16")]
     Bf16,
+    // The block formats are only for weights and caches, which users choose with `Weights` and `KvDtype`.
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q8_0")]
+    Q8_0,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q4_0")]
+    Q4_0,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q5_0")]
+    Q5_0,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q5_1")]
+    Q5_1,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q4_k")]
+    Q4K,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q5_k")]
+    Q5K,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "q6_k")]
+    Q6K,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "mxfp4")]
+    Mxfp4,
+    #[doc(hidden)]
+    #[value(skip)]
+    #[strum(serialize = "iq4_xs")]
+    Iq4Xs,
 }
 
 /// One row of the table.
 pub struct DtypeStorage {
-    /// Values are stored in blocks of this many.
-    pub block_len: u64,
-    pub block_bytes: u64,
+    /// Values are stored in units of this many: a vec4, or a pack of a block format.
+    pub unit_len: u64,
+    pub unit_bytes: u64,
+    pub format: Option<&'static BlockFormat>,
     /// The template that defines how shaders decode and encode the type. dtype/f32.wgsl explains its parts.
     pub codec: &'static str,
-    /// Whether the codec uses WGSL's `f16`, which not every adapter has.
+    /// Whether the codec uses WGSL's `f16` where the adapter has it. A whole workload in this type needs that.
     pub needs_f16: bool,
     /// Whether WGSL has a scalar type of the same name, which matrix units may then take.
     pub is_wgsl_type: bool,
-    /// Turns whole blocks into values on the CPU.
+    /// Turns whole units into values on the CPU.
     pub decode: fn(&[u8]) -> Vec<f32>,
-    /// What storing an f32 loses, or `None` if it loses nothing.
+    /// What storing an f32 loses, or `None` if it loses nothing. A block format loses an amount that depends on
+    /// the rest of the block, which the op that stores it allows for.
     pub rounding: Option<Rounding>,
     /// Training multiplies the loss by this, to keep small gradients within the type's range.
     pub loss_scale: f32,
@@ -57,8 +97,9 @@ pub struct Rounding {
 }
 
 const F32: DtypeStorage = DtypeStorage {
-    block_len: 4,
-    block_bytes: 16,
+    unit_len: 4,
+    unit_bytes: 16,
+    format: None,
     codec: "dtype/f32.wgsl",
     needs_f16: false,
     is_wgsl_type: true,
@@ -68,8 +109,9 @@ const F32: DtypeStorage = DtypeStorage {
 };
 
 const F16: DtypeStorage = DtypeStorage {
-    block_len: 4,
-    block_bytes: 8,
+    unit_len: 4,
+    unit_bytes: 8,
+    format: None,
     codec: "dtype/f16.wgsl",
     needs_f16: true,
     is_wgsl_type: true,
@@ -85,8 +127,9 @@ const F16: DtypeStorage = DtypeStorage {
 };
 
 const BF16: DtypeStorage = DtypeStorage {
-    block_len: 4,
-    block_bytes: 8,
+    unit_len: 4,
+    unit_bytes: 8,
+    format: None,
     codec: "dtype/bf16.wgsl",
     needs_f16: false,
     is_wgsl_type: false,
@@ -101,15 +144,51 @@ const BF16: DtypeStorage = DtypeStorage {
     loss_scale: 1.0,
 };
 
+macro_rules! block_storage {
+    ($format:ident, $codec:literal) => {
+        &DtypeStorage {
+            unit_len: PACK_LEN as u64,
+            unit_bytes: const { blocks::$format.pack_bytes() as u64 },
+            format: Some(&blocks::$format),
+            codec: $codec,
+            is_wgsl_type: false,
+            decode: |packs| blocks::$format.decode(packs),
+            ..F32
+        }
+    };
+}
+
 impl Dtype {
+    pub(crate) const BLOCK_FORMATS: [Self; 9] = [
+        Self::Q8_0,
+        Self::Q4_0,
+        Self::Q5_0,
+        Self::Q5_1,
+        Self::Q4K,
+        Self::Q5K,
+        Self::Q6K,
+        Self::Mxfp4,
+        Self::Iq4Xs,
+    ];
+
     pub(crate) fn storage(self) -> &'static DtypeStorage {
         match self {
             Self::F32 => &F32,
             Self::F16 => &F16,
             Self::Bf16 => &BF16,
+            Self::Q8_0 => block_storage!(Q8_0, "dtype/q8_0.wgsl"),
+            Self::Q4_0 => block_storage!(Q4_0, "dtype/q4_0.wgsl"),
+            Self::Q5_0 => block_storage!(Q5_0, "dtype/q5_0.wgsl"),
+            Self::Q5_1 => block_storage!(Q5_1, "dtype/q5_1.wgsl"),
+            Self::Q4K => block_storage!(Q4_K, "dtype/q4_k.wgsl"),
+            Self::Q5K => block_storage!(Q5_K, "dtype/q5_k.wgsl"),
+            Self::Q6K => block_storage!(Q6_K, "dtype/q6_k.wgsl"),
+            Self::Mxfp4 => block_storage!(MXFP4, "dtype/mxfp4.wgsl"),
+            Self::Iq4Xs => block_storage!(IQ4_XS, "dtype/iq4_xs.wgsl"),
         }
     }
 
+    /// The types that a whole workload can have.
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         Self::value_variants().iter().copied()
     }
@@ -119,19 +198,33 @@ impl Dtype {
         self.storage().rounding.is_some()
     }
 
-    /// How many values one 128-bit load takes.
-    pub(crate) fn load_len(self) -> u64 {
-        self.values_in(VEC4_BYTES)
+    pub(crate) fn is_quantised(self) -> bool {
+        self.storage().format.is_some()
     }
 
-    /// How many values whole blocks can hold in `bytes`.
+    /// How many values one wide load takes: 128 bits of them, or a chunk of a block format.
+    pub(crate) fn load_len(self) -> u64 {
+        if self.is_quantised() { CHUNK_LEN as u64 } else { self.values_in(VEC4_BYTES) }
+    }
+
+    /// A row holds a multiple of this many values.
+    pub(crate) fn row_align(self) -> u64 {
+        self.storage().format.map_or(self.load_len(), |format| format.block_len as u64)
+    }
+
+    /// How many values whole units can hold in `bytes`.
     pub(crate) fn values_in(self, bytes: u64) -> u64 {
-        bytes / self.storage().block_bytes * self.storage().block_len
+        (bytes / self.storage().unit_bytes).saturating_mul(self.storage().unit_len)
     }
 
     /// The size of `count` values, without padding.
     pub(crate) fn bytes_of(self, count: u64) -> u64 {
-        let bytes = u128::from(count) * u128::from(self.storage().block_bytes);
-        u64::try_from(bytes / u128::from(self.storage().block_len)).unwrap_or(u64::MAX)
+        let bytes = u128::from(count) * u128::from(self.storage().unit_bytes);
+        u64::try_from(bytes / u128::from(self.storage().unit_len)).unwrap_or(u64::MAX)
+    }
+
+    /// The size of the whole units that `count` values take.
+    pub(crate) fn padded_bytes_of(self, count: u64) -> u64 {
+        count.div_ceil(self.storage().unit_len).saturating_mul(self.storage().unit_bytes)
     }
 }

@@ -9,6 +9,8 @@ pub enum Lookup {
     Given,
     /// Token `t` takes row `t % period * stride + offset`.
     ByPosition { period: u64, stride: u64, offset: u64 },
+    /// Each row is taken by this many tokens in turn.
+    Repeated(u64),
 }
 
 impl Lookup {
@@ -26,6 +28,7 @@ impl Lookup {
             Self::ByPosition { period, stride, offset } => {
                 (tokens.start..tokens.end).map(|token| token % period * stride + offset).collect()
             }
+            Self::Repeated(times) => (tokens.start..tokens.end).map(|token| token / times).collect(),
         }
     }
 
@@ -34,6 +37,7 @@ impl Lookup {
         match self {
             Self::Given => [1, 1, 0, table_rows],
             Self::ByPosition { period, stride, offset } => [period, stride, offset, table_rows],
+            Self::Repeated(times) => [times, 0, 0, table_rows],
         }
         .map(|count| count as u32)
     }

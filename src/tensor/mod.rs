@@ -1,5 +1,6 @@
 //! Tensors as descriptions, without memory: their shapes, their types, and the ways that ops index them.
 
+mod blocks;
 mod dtype;
 mod lookup;
 mod mask;
@@ -49,6 +50,8 @@ pub enum Contents {
     Constant(f32),
     /// Given values of an f32 tensor, row-major and unpadded.
     Values(Vec<f32>),
+    /// Given packs of a block format. The tensor must have one shard.
+    Packs(Vec<u8>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +63,8 @@ pub struct Tensor {
     pub dtype: Dtype,
     /// Each row is padded to a multiple of this many values, which fill at least one 128-bit load.
     pub row_align: u64,
+    /// This many of the last dimensions always lie whole in a shard. That is at least the rows themselves.
+    pub uncut_dims: usize,
     pub role: Role,
     pub lifetime: Lifetime,
     pub contents: Contents,
@@ -70,8 +75,8 @@ impl Tensor {
         self.shape[self.shape.len() - 1]
     }
 
-    pub fn row_bytes(&self) -> u64 {
-        self.dtype.bytes_of(self.cols().div_ceil(self.row_align).saturating_mul(self.row_align))
+    pub fn padded_cols(&self) -> u64 {
+        self.cols().div_ceil(self.row_align).saturating_mul(self.row_align)
     }
 
     /// The count saturates, as every size here does, so a shape that overflows is simply too large.
@@ -81,7 +86,9 @@ impl Tensor {
 
     /// The size with padding.
     pub fn bytes(&self) -> u64 {
-        self.rows().saturating_mul(self.row_bytes())
+        self.rows()
+            .checked_mul(self.padded_cols())
+            .map_or(u64::MAX, |count| self.dtype.padded_bytes_of(count))
     }
 
     pub fn is_by_head(&self) -> bool {

@@ -31,6 +31,16 @@ impl Span {
         Self::new(self.start, end.clamp(self.start, self.end))
     }
 
+    /// The part that lies in `other` too, which may be empty.
+    pub fn within(self, other: Self) -> Self {
+        Self::new(self.start.clamp(other.start, other.end), self.end.clamp(other.start, other.end))
+    }
+
+    /// The indices that this span stands for in a ring of `length`, as one span for each lap.
+    pub fn unwrapped(self, length: u64) -> impl Iterator<Item = Span> {
+        self.split_every(length).map(move |lap| Span::new(lap.start % length, lap.start % length + lap.len()))
+    }
+
     /// The consecutive parts that `self` has in blocks of `period`, counted from zero.
     pub fn split_every(self, period: u64) -> impl Iterator<Item = Span> {
         (self.start / period..self.end.div_ceil(period))

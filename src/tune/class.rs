@@ -10,7 +10,7 @@ pub struct Class {
 
 impl Class {
     pub fn of(node: &Node) -> Self {
-        Self { of_op: node.op.tuning_class(node), dtype: node.dtype() }
+        Self { of_op: node.op.tuning_class(node), dtype: node.dtype }
     }
 
     /// What identifies the class in the cache.

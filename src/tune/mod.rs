@@ -130,7 +130,6 @@ pub fn tune(
     let max_bytes = max_bytes.unwrap_or(u64::MAX).min(trial_bytes(adapter));
     let (mut tuned, mut cache) = (Tuned::default(), Cache::load(adapter));
     for (key, node) in classes(graph) {
-        adapter.admit(node.dtype())?;
         let class = Class::of(node);
         let typical = class.trial(1).nodes.remove(0);
         let try_at = |choice, size| trial(session, &class, choice, size, max_bytes);

@@ -103,7 +103,8 @@ impl Runner {
         Ok(spots.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    /// Most of a table's gradient is zero, so there the spots include rows that tokens do look up.
+    /// Most of a table's gradient is zero, so there the spots include rows that tokens do look up. An expert
+    /// computes only the rows that chose it, so there the spots are among those.
     fn spots(&self, node: &Node, patch: &Region) -> Result<Vec<Region>, Fault> {
         let mut spots = corner_and_random_spots(node, patch);
         if let Reduction::Scatter { lookup, .. } = node.op.loops().reduction {
@@ -117,6 +118,17 @@ impl Runner {
                     .zip(chosen)
                     .map(|(spot, &row)| spot.with(Loop::Row, Span::single(row))),
             );
+        }
+        if node.routing().is_some() {
+            let inputs = self.read_operands(node, patch, |operand| operand.name == "experts")?;
+            let chosen =
+                (patch[Loop::Row].start..).zip(inputs.values("experts").iter().map(|id| id.abs() as u64));
+            let hit: Vec<_> = chosen.filter(|&(_, expert)| patch[Loop::KvHead].contains(expert)).collect();
+            let rows = [hit.first(), hit.last(), fastrand::choice(&hit)].into_iter().flatten();
+            let moved = |(spot, &(row, expert)): (Region, _)| {
+                spot.with(Loop::Row, Span::single(row)).with(Loop::KvHead, Span::single(expert))
+            };
+            spots = spots.into_iter().zip(rows).map(moved).collect();
         }
         Ok(spots)
     }
@@ -169,8 +181,11 @@ impl Runner {
         Ok(lookup.rows(region[tokens], inputs.values("ids"), node.space[table].len()))
     }
 
-    /// One token's lookup needs only one row of a table that may take gigabytes.
+    /// One token's lookup needs only one row of a table that may take gigabytes, and one run only its own depth.
     fn narrowed(&self, node: &Node, region: &Region) -> Result<Region, Fault> {
+        if let Reduction::InRuns(_) = node.op.loops().reduction {
+            return Ok(region.with(Loop::Depth, node.depth_of(region).within(region[Loop::Depth])));
+        }
         let (Reduction::Gather(lookup), 1) = (node.op.loops().reduction, region[Loop::Row].len()) else {
             return Ok(*region);
         };
@@ -182,11 +197,15 @@ impl Runner {
     fn check(&self, position: usize, region: &Region, before: Inputs) -> Result<f64, Fault> {
         let node = &self.plan.graph.nodes[position];
         let (graph, region) = (&self.plan.graph, &self.narrowed(node, region)?);
+        // A sample may stop before it comes to a run.
+        if region[Loop::Depth].len() == 0 {
+            return Ok(0.0);
+        }
         let spans = |operand: &Operand| node.spans(operand, &graph[operand.tensor], region);
         let mut inputs = self.read_operands(node, region, |operand| operand.access == Access::Read)?;
         inputs.operands.extend(before.operands);
         if self.plan.schedules[position].kernel.variant.matrix_side().is_some() {
-            inputs.factor_dtype = node.dtype();
+            inputs.factor_dtype = node.dtype;
         }
 
         let references = node.op.reference(node, region, self.step.get(), &inputs);

@@ -5,21 +5,29 @@ use super::{Block, Pass, Workload};
 impl Workload {
     /// The useful floating-point operations of a step, which are those of its matmuls and its attention.
     /// Training counts three times the forward pass, and does not count recomputation. This is `None` for a
-    /// workload that is not rated by FLOPs, and for a shape that cannot be built, such as one whose heads do
+    /// workload that is rated by its bytes, as decoding is, and for a shape that cannot be built, such as one whose heads do
     /// not divide its width.
     pub fn flops(&self) -> Option<u128> {
-        let forward = Self { pass: Pass::Infer, ..self.clone() };
+        let forward = match self.pass {
+            Pass::Decode => return None,
+            Pass::Train => Self { pass: Pass::Infer, ..self.clone() },
+            Pass::Infer | Pass::Prefill => self.clone(),
+        };
         forward.validate_structure().ok()?;
         let flops = Some(forward.graph().flops()).filter(|&flops| flops > 0)?;
         Some(flops.saturating_mul(if self.pass == Pass::Train { 3 } else { 1 }))
     }
 
-    /// The bytes that a step reads and writes, for the workloads that are rated by them.
+    /// The bytes that a step reads and writes, for the workloads that are rated by them. For decoding, those are
+    /// the bytes of weights and cache that it must read.
     pub fn moved_bytes(&self) -> Option<u64> {
         // The backward pass adds three tensors: it reads the input and the output's gradient, and writes the
         // input's gradient.
         let tensors = if self.pass == Pass::Train { 5 } else { 2 };
         match self.block {
+            _ if self.pass == Pass::Decode => {
+                self.validate_structure().ok().map(|()| self.graph().streamed_bytes())
+            }
             Block::Memory => Some(self.bytes),
             Block::Gelu => {
                 Some(self.dtype.bytes_of(self.tokens()?.saturating_mul(self.ffn)).saturating_mul(tensors))
@@ -29,7 +37,11 @@ impl Workload {
     }
 
     pub(crate) fn tokens(&self) -> Option<u64> {
-        (self.block != Block::Memory).then(|| self.batch.saturating_mul(self.seq))
+        (self.block != Block::Memory).then(|| match self.pass {
+            Pass::Infer | Pass::Train => self.batch.saturating_mul(self.seq),
+            Pass::Decode => self.batch,
+            Pass::Prefill => self.cache_shape().chunk,
+        })
     }
 }
 
@@ -57,7 +69,11 @@ mod tests {
     fn a_training_step_has_three_times_the_flops_of_its_forward_pass() {
         for (preset, _) in PRESETS {
             let base = Workload { pass: Pass::Train, batch: 3, ..Workload::named(preset).unwrap() };
-            for workload in [Workload { attention: Attention::Naive, causal: false, ..base.clone() }, base] {
+            if base.experts.is_some() {
+                continue;
+            }
+            let unmasked = Workload { causal: false, window: Some(MAX_LENGTH), ..base.clone() };
+            for workload in [Workload { attention: Attention::Naive, ..unmasked }, base] {
                 assert_eq!(workload.flops(), Some(workload.graph().flops()), "{preset}");
             }
         }

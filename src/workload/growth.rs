@@ -48,6 +48,14 @@ impl Growth {
                 format_args!("try {}", flags.join(", or ")),
             ));
         }
+        // Most widths would be refused, or would change the types of the matrices.
+        let is_quantised = base.storage().is_some_and(|storage| storage.is_quantised());
+        if (is_quantised && axis == Axis::Ffn)
+            || ((is_quantised || base.needs_vec4_heads()) && axis == Axis::Hidden)
+        {
+            let cause = format!("{} cannot grow with quantised weights, a KV cache or sinks", word(&axis));
+            return Err(Error::input(cause, "try --grow seq, or --grow batch"));
+        }
         let growth = Self { base, axis };
         growth.at(1).validate()?;
         Ok(growth)
@@ -67,7 +75,7 @@ impl Growth {
             (Axis::Hidden, _) if self.widens_heads() && base.attention == Attention::Fused => {
                 MAX_FUSED_HEAD.min(MAX_LENGTH / self.step())
             }
-            (Axis::Seq, Some(model)) => model.max_seq().0.min(MAX_LENGTH / base.batch),
+            (Axis::Seq, Some(model)) => model.last_position().min(MAX_LENGTH / base.batch),
             (Axis::Batch, Some(_)) => MAX_LENGTH / base.seq,
             _ => MAX_LENGTH / self.step(),
         }
@@ -76,7 +84,7 @@ impl Growth {
     /// Explains why there is no size after [`Growth::max_steps`].
     pub fn limit(&self) -> String {
         match (self.axis, &self.base.model) {
-            (Axis::Seq, Some(model)) => format!("{} has reached {}", model.name, model.max_seq().1),
+            (Axis::Seq, Some(model)) => format!("{} has reached its last position", model.name),
             _ => format!("no larger {} is supported", word(&self.axis)),
         }
     }

@@ -2,6 +2,7 @@
 
 mod cost;
 mod growth;
+mod serving;
 mod step;
 mod validate;
 
@@ -9,9 +10,10 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use growth::{Axis, Growth};
+pub use serving::{DEFAULT_CHUNK, KvDtype};
 
 use crate::Error;
-use crate::model::{self, Model};
+use crate::model::{self, Model, Storage, Weights};
 use crate::ops::Function;
 use crate::status::word;
 use crate::tensor::Dtype;
@@ -53,6 +55,10 @@ pub enum Pass {
     Infer,
     /// Forward, backward, and the optimizer's update
     Train,
+    /// One new token for each sequence, against a KV cache
+    Decode,
+    /// The last chunk of one sequence, against the same cache
+    Prefill,
 }
 
 /// How training updates the weights.
@@ -141,6 +147,19 @@ pub struct Workload {
     pub optimizer: Optimizer,
     /// Whether training saves only each layer's input, and computes the rest again.
     pub checkpoint: bool,
+    /// How the matrices are stored in inference. With `None`, a quantised model keeps its own types. So does any
+    /// model in decoding and prefill, unless `dtype` is not f32. In every other case they are in `dtype`.
+    pub weights: Option<Weights>,
+    /// How the cache is stored, in decoding and prefill.
+    pub kv_dtype: KvDtype,
+    /// The most tokens in a step of prefill. Decoding keeps room for them too.
+    pub chunk: u64,
+    /// A token sees only those that are fewer than this many positions away. `None` keeps a model's own windows.
+    pub window: Option<u64>,
+    /// How many FFNs a router chooses from.
+    pub experts: Option<u64>,
+    /// How many of the experts each token goes through. `None` is two.
+    pub active_experts: Option<u64>,
     pub(crate) model: Option<Box<Model>>,
 }
 
@@ -164,12 +183,18 @@ impl Workload {
             pass: Pass::Infer,
             optimizer: Optimizer::Adamw,
             checkpoint: false,
+            weights: None,
+            kv_dtype: KvDtype::F16,
+            chunk: DEFAULT_CHUNK,
+            window: None,
+            experts: None,
+            active_experts: None,
             model: None,
         }
     }
 
-    /// A block by its name, or a model: a preset such as `bert-base`, the path of a `config.json` or its
-    /// folder, or a hub id, whose config is downloaded unless the Hugging Face cache has it.
+    /// A block by its name, or a model: a preset such as `bert-base`, the path of a `config.json`, of its
+    /// folder or of a `.gguf` file, or a hub id, whose config is downloaded unless the Hugging Face cache has it.
     pub fn named(name: &str) -> Result<Self, Error> {
         match Block::from_str(name, true) {
             Ok(block) => Ok(Self::new(block)),
@@ -179,14 +204,16 @@ impl Workload {
 
     pub(crate) fn of_model(model: Model) -> Result<Self, Error> {
         let default = Self::new(Block::Model);
-        Ok(Self {
-            seq: default.seq.min(model.max_seq().0),
+        let workload = Self {
+            seq: default.seq.min(model.last_position()),
             hidden: model.hidden,
             ffn: model.ffn_width(),
             heads: model.heads,
             kv_heads: model.kv_heads,
             layers: model.layers,
             causal: model.is_causal(),
+            experts: model.experts,
+            active_experts: model.experts.map(|_| model.active_experts),
             activation: match model.activation {
                 Function::Gelu => Activation::Gelu,
                 Function::GeluTanh => Activation::GeluTanh,
@@ -203,7 +230,8 @@ impl Workload {
             },
             model: Some(Box::new(model)),
             ..default
-        })
+        };
+        workload.validate_listed_params().map(|()| workload)
     }
 
     /// Returns the model to build, with this workload's settings applied. It starts from the config's model
@@ -211,18 +239,48 @@ impl Workload {
     pub(crate) fn resolved_model(&self) -> Model {
         let (base, activation) =
             (self.model.as_deref().cloned().unwrap_or_default(), self.activation.function());
-        Model {
+        let model = Model {
             hidden: self.hidden,
             ffn: Some(self.ffn),
             heads: self.heads,
             kv_heads: self.kv_heads,
             layers: self.layers,
-            causal: Some(self.causal),
+            causal: Some(self.is_causal()),
+            experts: self.expert_count(),
+            active_experts: self.active_expert_count(),
             activation,
             gated: base.gated || self.activation == Activation::Swiglu,
             composed_activation: base.composed_activation && activation == base.activation,
             ..base
-        }
+        };
+        self.window.into_iter().fold(model, Model::with_window)
+    }
+
+    /// The types of the matrices, if they have their own.
+    pub(crate) fn storage(&self) -> Option<Storage> {
+        let stored = self.model.as_ref().and_then(|model| model.stored.clone());
+        let follows_config = self.serves() && self.dtype == Dtype::F32;
+        let own = stored.filter(|stored| {
+            stored.is_quantised() || matches!(stored, Storage::Listed { .. }) || follows_config
+        });
+        let plain = (self.serves() || self.experts.is_some()).then(|| Storage::Mix(self.dtype.into()));
+        self.weights
+            .map(Storage::Mix)
+            .or(own)
+            .or(plain)
+            .filter(|_| self.has_weights() && self.pass != Pass::Train)
+    }
+
+    pub(crate) fn is_causal(&self) -> bool {
+        self.causal || self.serves()
+    }
+
+    pub(crate) fn expert_count(&self) -> Option<u64> {
+        self.experts.filter(|_| self.has_weights())
+    }
+
+    pub(crate) fn active_expert_count(&self) -> u64 {
+        self.active_experts.unwrap_or(self.experts.unwrap_or(1).min(2))
     }
 
     /// The workload's name in results.

@@ -5,7 +5,7 @@ use crate::graph::Graph;
 use crate::model::{Model, Network, StepShape};
 use crate::ops::attention::Qkv;
 use crate::ops::map::{AdamW, Update};
-use crate::tensor::{Contents, Lifetime, Mask, TensorId};
+use crate::tensor::{Contents, Lifetime, TensorId};
 use crate::units::{KIB, MIB};
 
 const SGD_RATE: f32 = 1e-3;
@@ -29,12 +29,17 @@ impl Workload {
             trains,
             fuses_attention: self.attention == Attention::Fused,
             keeps_kv_cache: is_decoder && !trains,
+            storage: self.storage(),
+            cache: self.serves().then(|| self.cache_shape()),
         }
     }
 
     /// The graph, with `update` as its optimizer if it trains.
     pub(crate) fn graph_with(&self, update: Update) -> Graph {
         let (model, &Self { batch, seq, .. }) = (&self.resolved_model(), self);
+        if self.serves() {
+            return self.serving_graph(model);
+        }
         let mut network = Network::new(model, self.step_shape());
         let graph = &mut network.graph;
         let (inputs, output) = match self.block {
@@ -46,7 +51,7 @@ impl Workload {
             }
             Block::Ffn => {
                 let x = graph.noise("x", &[batch * seq, model.hidden]);
-                (vec![x], network.feed_forward(x))
+                (vec![x], network.feed_forward(x, None))
             }
             Block::Attention => {
                 let (kv_heads, head) = (model.kv_head_count(), model.head_size());
@@ -54,7 +59,7 @@ impl Workload {
                 let [q, k, v] =
                     groups.map(|(name, group)| graph.noise(name, &[batch, kv_heads, group, seq, head]));
                 let inputs = Qkv { q, k, v, key_lengths: graph.key_lengths(batch) };
-                (vec![q, k, v], network.attend(Mask { causal: model.is_causal(), ..Mask::NONE }, inputs))
+                (vec![q, k, v], network.attend(model.layer(0).mask, inputs))
             }
             Block::Layer => {
                 let x = graph.noise("x", &[batch, seq, model.hidden]);

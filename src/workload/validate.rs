@@ -2,7 +2,10 @@
 
 use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Workload};
 use crate::Error;
-use crate::model::Model;
+use crate::model::{Model, Storage, Weights};
+use crate::ops::route::MAX_EXPERTS;
+use crate::status::word;
+use crate::units::format_count;
 
 impl Workload {
     /// Checks the shape. An error says how to correct it.
@@ -11,6 +14,7 @@ impl Workload {
         if self.checkpoint && self.pass != Pass::Train {
             return Err(Error::input("--checkpoint applies to training", "add --pass train"));
         }
+        self.validate_weights()?;
         if let (Block::Model, Some(model)) = (self.block, &self.model) {
             self.validate_tokens(model)?;
         }
@@ -37,6 +41,8 @@ impl Workload {
             ("ffn", self.ffn),
             ("heads", self.heads),
             ("kv-heads", self.kv_head_count()),
+            ("chunk", self.chunk),
+            ("window", self.window.unwrap_or(1)),
         ];
         for (flag, length) in lengths {
             if !(1..=MAX_LENGTH).contains(&length) {
@@ -50,6 +56,8 @@ impl Workload {
             let fix = format!("give a whole number from 1 to {MAX_LAYERS}");
             return Err(Error::input(format_args!("--layers {} is out of range", self.layers), fix));
         }
+        self.validate_experts()?;
+        self.validate_serving()?;
         match self.block {
             Block::Memory if self.pass == Pass::Train => {
                 Err(Error::input("`memory` has nothing to train", "leave --pass out"))
@@ -70,10 +78,10 @@ impl Workload {
     }
 
     fn validate_tokens(&self, model: &Model) -> Result<(), Error> {
-        let (max_seq, reason) = model.max_seq();
-        if self.seq > max_seq {
-            let cause = format!("--seq {} takes {} past {reason}", self.seq, model.name);
-            return Err(Error::input(cause, format_args!("try --seq {max_seq}")));
+        let last = model.last_position();
+        if self.seq > last {
+            let cause = format!("--seq {} takes {} past its last position", self.seq, model.name);
+            return Err(Error::input(cause, format_args!("try --seq {last}")));
         }
         if self.batch * self.seq > MAX_LENGTH {
             let cause = format!("--batch {} with --seq {} is over {MAX_LENGTH} tokens", self.batch, self.seq);
@@ -98,7 +106,112 @@ impl Workload {
                 format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
             ));
         }
+        if !self.needs_vec4_heads() {
+            return Ok(());
+        }
+        if self.attention == Attention::Naive {
+            return Err(Error::input(
+                "a KV cache and attention sinks need fused attention",
+                "leave --attention out",
+            ));
+        }
+        let (head, is_quantised) = (self.head_dim(), self.serves() && self.kv_dtype.dtype().is_quantised());
+        let unit = if is_quantised { self.kv_dtype.dtype().row_align() } else { 4 };
+        if !head.is_multiple_of(unit) {
+            let needer =
+                if self.serves() { format!("a cache in {}", word(&self.kv_dtype)) } else { self.name() };
+            let fix = match self.own_head_dim() {
+                _ if is_quantised && head.is_multiple_of(4) => "try --kv-dtype f16".into(),
+                Some(_) => "change head_dim in a copy of the config".into(),
+                None => format!("try --hidden {}", head.next_multiple_of(unit) * heads),
+            };
+            return Err(Error::input(
+                format_args!("the heads are {head} wide, and {needer} needs a multiple of {unit}"),
+                fix,
+            ));
+        }
         Ok(())
+    }
+
+    /// Whether attention ends in `combine`, which moves heads as whole vec4s.
+    pub(super) fn needs_vec4_heads(&self) -> bool {
+        self.serves() || self.model.as_ref().is_some_and(|model| model.sinks)
+    }
+
+    fn validate_serving(&self) -> Result<(), Error> {
+        let is_encoder = self.model.as_ref().is_some_and(|model| model.classifier.is_some());
+        let (cause, fix) = match self.serves() {
+            true if is_encoder => ("is an encoder", "use --pass infer"),
+            true if !self.attends() => ("has no attention", "measure `attention`, `layer` or a model"),
+            _ => return Ok(()),
+        };
+        Err(Error::input(
+            format_args!("{} {cause}, and so no KV cache for --pass {}", self.name(), word(&self.pass)),
+            fix,
+        ))
+    }
+
+    fn validate_experts(&self) -> Result<(), Error> {
+        let active = self.active_expert_count();
+        let (cause, fix) = match self.expert_count() {
+            None if self.has_weights() && self.active_experts.is_some() => {
+                ("--active-experts needs experts to choose from".into(), "add --experts N".into())
+            }
+            Some(experts) if !(1..=MAX_EXPERTS).contains(&experts) => (
+                format!("--experts {experts} is out of range"),
+                format!("give a whole number from 1 to {MAX_EXPERTS}"),
+            ),
+            Some(experts) if !(1..=experts).contains(&active) => (
+                format!("a token cannot go through {active} of {experts} experts"),
+                format!("give --active-experts from 1 to {experts}"),
+            ),
+            Some(_) if self.pass == Pass::Train => {
+                let cause =
+                    format!("{} is a mixture of experts, and training one is not modelled", self.name());
+                (cause, "use --pass infer, decode or prefill".into())
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::input(cause, fix))
+    }
+
+    fn validate_weights(&self) -> Result<(), Error> {
+        let stored = self.model.as_ref().and_then(|model| model.stored.clone()).filter(Storage::is_quantised);
+        let (asked, plain) = (self.weights.map(Storage::Mix).or(stored), Weights::from(self.dtype));
+        let (cause, fix) = match asked.filter(|_| self.has_weights()) {
+            Some(asked) if self.pass == Pass::Train && asked != Storage::Mix(plain) => (
+                format!(
+                    "training keeps the weights in --dtype, which is {}, and not in {}",
+                    self.dtype,
+                    asked.name()
+                ),
+                format!("use --pass infer or decode, or train with --weights {}", self.dtype),
+            ),
+            Some(Storage::Unmodelled(name)) => (
+                format!("{} has weights quantised in {name}, which vramceil has no kernels for", self.name()),
+                "choose another type, as in --weights q4_k_m or --weights f16".into(),
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::input(cause, fix))
+    }
+
+    /// Checks that the model which a GGUF header describes is the one whose tensors it lists.
+    pub(super) fn validate_listed_params(&self) -> Result<(), Error> {
+        let Some(listed) = self.model.as_ref().and_then(|model| model.listed_params) else { return Ok(()) };
+        let params = self.validate_structure().ok().map(|()| self.graph().params());
+        if params.is_some_and(|params| params.abs_diff(listed) <= listed / 100) {
+            return Ok(());
+        }
+        let implied = params.map_or("no model".into(), format_count);
+        Err(Error::input(
+            format_args!(
+                "the header of {} does not match itself: it lists {} weights, and its sizes give {implied}",
+                self.name(),
+                format_count(listed)
+            ),
+            "download it again, or give the model's config.json",
+        ))
     }
 }
 

@@ -27,6 +27,7 @@ mod process_limits;
 mod resaved;
 #[cfg(target_os = "linux")]
 mod safety;
+mod serving;
 mod shader;
 mod sheet;
 mod tables;

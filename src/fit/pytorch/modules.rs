@@ -82,6 +82,31 @@ impl<'a> TorchModel<'a> {
             position_offset: _,
             rotary_base: _,
             scales_rotary: _,
+            scaled_positions: _,
+            local_rotary_base: _,
+            query_scalar: _,
+            listed_params: _,
+            // One mask is made for all layers with a window, whichever they are.
+            windowed_layers: _,
+            full_layers: _,
+            full_every: _,
+            first_is_full: _,
+            // `Setup::beyond_pytorch` refuses the models in which these fields would matter.
+            stored: _,
+            clamps_gate: _,
+            experts: _,
+            active_experts: _,
+            normalises_routing: _,
+            router_bias: _,
+            score_cap: _,
+            logit_cap: _,
+            sinks: _,
+            norm_bias: _,
+            branch_norms: _,
+            no_first_norm: _,
+            pooling: _,
+            pooler_bias: _,
+            pooler_norm: _,
         } = model;
         let family = Family::named(family).expect("a model was read by its family's rules");
         Self {

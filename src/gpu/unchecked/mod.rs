@@ -3,11 +3,18 @@
 
 pub mod driver_memory;
 
+use crate::kernels::{Dialect, Shader};
+
 /// Compiles without the clamp that wgpu adds to every index and the counter that it adds to every loop.
 /// Both lie in a kernel's innermost loop.
-pub fn shader_module(device: &wgpu::Device, shader: &crate::kernels::Shader) -> wgpu::ShaderModule {
+pub fn shader_module(device: &wgpu::Device, shader: &Shader) -> wgpu::ShaderModule {
     let source = wgpu::ShaderSource::Wgsl(
-        shader.wgsl(device.features().contains(wgpu::Features::SHADER_INT64)).into(),
+        shader
+            .wgsl(Dialect {
+                in_pairs: device.features().contains(wgpu::Features::SHADER_INT64),
+                has_f16: device.features().contains(wgpu::Features::SHADER_F16),
+            })
+            .into(),
     );
     let checks = wgpu::ShaderRuntimeChecks {
         bounds_checks: false,

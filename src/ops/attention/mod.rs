@@ -1,20 +1,21 @@
 //! Fused attention: `softmax(scale * q kT) v` by online softmax, without storing the scores.
 
 pub(super) mod cases;
-mod reference;
+pub(super) mod reference;
 pub(super) mod variants;
 
 use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 
+use super::cache::CacheRows;
 use super::{TRIAL_SHORTFALL, trial_widening};
 use crate::graph::{
     Backward, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Operand, Reduction, Step, TuningClass,
 };
 use crate::kernels::Shader;
 use crate::reference::{Expected, Inputs};
-use crate::tensor::{Band, Loop, Mask, Region, TensorId};
+use crate::tensor::{Band, Dtype, Loop, Mask, Region, TensorId};
 
 pub static DEFINITION: Definition =
     Definition { folder: "attention", variants: LazyLock::new(variants::all), cases: cases::ALL };
@@ -24,6 +25,18 @@ pub struct FusedAttention {
     pub mask: Mask,
     /// The factor of the scores.
     pub scale: f32,
+    /// If this is given, each scaled score becomes `cap * tanh(score / cap)`.
+    pub cap: Option<f32>,
+}
+
+/// Attention over some keys, with what is needed to weigh it against attention over others.
+#[derive(Clone, Copy)]
+pub struct Attended {
+    pub out: TensorId,
+    /// Each query's largest score in base 2, and the sum of its softmax's numerators.
+    pub stats: TensorId,
+    /// In decoding, the number of runs of keys. Each has a row of its own, where a chunk would have its tokens.
+    pub runs: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,15 +68,29 @@ impl Qkv {
 struct Uniform {
     band: [i32; 2],
     scale: f32,
+    cap: f32,
 }
 
 impl FusedAttention {
-    pub(super) const TRIAL: Self = Self { mask: Mask::NONE, scale: 0.125 };
+    pub(super) const TRIAL: Self = Self { mask: Mask::NONE, scale: 0.125, cap: None };
+
+    /// The cap for scores in base 2.
+    pub(super) fn shader_cap(self) -> f32 {
+        self.cap.unwrap_or(0.0) * std::f32::consts::LOG2_E
+    }
+
+    pub(super) fn specialise_head(self, node: &Node, shader: Shader) -> Shader {
+        shader.with("HEAD4", node.space[Loop::Col].len().div_ceil(4)).with("CAPPED", self.cap.is_some())
+    }
 
     /// The shader's `Options`, for a kernel whose rows meet its depth in `band`.
     pub(super) fn uniform_for(self, band: Band, piece: &Region) -> Vec<u8> {
-        bytes_of(&Uniform { band: band.uniform(piece[Loop::Row], piece[Loop::Depth]), scale: self.scale })
-            .into()
+        bytes_of(&Uniform {
+            band: band.uniform(piece[Loop::Row], piece[Loop::Depth]),
+            scale: self.scale,
+            cap: self.shader_cap(),
+        })
+        .into()
     }
 
     /// The useful FLOPs of two matmuls over the visible pairs.
@@ -86,18 +113,37 @@ pub(super) fn trial_inputs(graph: &mut Graph, size: u64, head: u64) -> Qkv {
 }
 
 impl Graph {
-    pub fn attention(&mut self, attention: FusedAttention, inputs: Qkv) -> TensorId {
-        let out = self.result_like("attended", inputs.q);
-        // Each query's largest score, and the sum of its softmax's numerators.
+    pub fn attention(&mut self, attention: FusedAttention, inputs: Qkv) -> Attended {
+        self.attend(attention, inputs.operands(self, Dim::ROW, Dim::DEPTH))
+    }
+
+    /// A chunk's queries attend to `cache`, whose last positions are their own.
+    pub fn attention_on_cache(
+        &mut self,
+        mut attention: FusedAttention,
+        q: TensorId,
+        cache: CacheRows,
+    ) -> Attended {
+        attention.mask.query_offset = cache.positions.len() - self[q].shape[3];
+        let key_lengths = self.key_lengths(cache.sequences.len());
+        let [k, v] = cache.tensors;
+        let [q, _, _, key_lengths] = Qkv { q, k, v, key_lengths }.operands(self, Dim::ROW, Dim::DEPTH);
+        let [k, v] = cache.operands(self, ["k", "v"], Loop::Depth);
+        self.attend(attention, [q, k, v, key_lengths])
+    }
+
+    fn attend(&mut self, attention: FusedAttention, inputs: [Operand; 4]) -> Attended {
+        let out = self.result_like("attended", inputs[0].tensor);
         let stats = self.result("softmax_stats", &[&self[out].shape[..4], &[2]].concat());
         self.in_f32(stats);
-        let mut operands = vec![
+        let outputs = [
             self.matrices("out", out, [Dim::ROW, Dim::COL]).accumulated(),
             self.matrices("stats", stats, [Dim::ROW, Dim::Whole]).written(),
         ];
-        operands.extend(inputs.operands(self, Dim::ROW, Dim::DEPTH));
-        self.push(attention, operands);
-        out
+        // Matrix units take the keys as they are stored.
+        let dtype = if inputs[1].dtype.is_quantised() { Dtype::F32 } else { inputs[1].dtype };
+        self.push(attention, outputs.into_iter().chain(inputs).collect()).dtype = dtype;
+        Attended { out, stats, runs: None }
     }
 }
 
@@ -119,7 +165,7 @@ impl Op for FusedAttention {
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
-        shader.with("HEAD4", node.space[Loop::Col].len().div_ceil(4))
+        self.specialise_head(node, shader)
     }
 
     fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u8> {

@@ -5,7 +5,7 @@ mod reference;
 
 use std::sync::LazyLock;
 
-use super::attention::cases::{MASKED, PLAIN, USUAL, WIDE, WINDOWED};
+use super::attention::cases::{CAPPED, MASKED, PLAIN, USUAL, WIDE, WINDOWED};
 use super::attention::variants::{cooperative, resident, tiled};
 use super::attention::{FusedAttention, Qkv, trial_head, trial_inputs};
 use crate::graph::{
@@ -23,6 +23,7 @@ pub static DEFINITION: Definition = Definition {
         Case { name: "plain", in_every_dtype: false, build: |graph| PLAIN.train(graph) },
         Case { name: "sliding window", in_every_dtype: true, build: |graph| WINDOWED.train(graph) },
         Case { name: "head of 128", in_every_dtype: true, build: |graph| USUAL.train(graph) },
+        Case { name: "capped scores", in_every_dtype: true, build: |graph| CAPPED.train(graph) },
         Case { name: "wide head", in_every_dtype: false, build: |graph| WIDE.train(graph) },
     ],
 };
@@ -135,7 +136,7 @@ impl Op for AttentionBackward {
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
-        shader.with("HEAD4", node.space[Loop::Col].len().div_ceil(4)).with("KEYS", self.of_keys)
+        self.forward.specialise_head(node, shader).with("KEYS", self.of_keys)
     }
 
     fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u8> {

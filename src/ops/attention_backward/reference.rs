@@ -1,6 +1,7 @@
 use std::f64::consts::LOG2_E;
 
 use super::AttentionBackward;
+use crate::ops::attention::reference::{capped, least_weight_error};
 use crate::reference::{Expected, Inputs, Total};
 use crate::tensor::{Loop, Region, Span};
 
@@ -21,11 +22,20 @@ pub fn attention_backward(op: AttentionBackward, region: &Region, inputs: &Input
         for key in (visible.start - keys.start) as usize..(visible.end - keys.start) as usize {
             let (score, d_p) =
                 (Total::dot(q.row(query), k.row(key)), Total::dot(d_out.row(query), v.row(key)));
-            let p = (score.value * scale * LOG2_E - row_max).min(0.0).exp2() * inverse_sum;
+            let final_score = capped(op.forward, score.value * scale);
+            let p = (final_score * LOG2_E - row_max).min(0.0).exp2() * inverse_sum;
             // An absolute error in a score is a relative error in its weight.
-            let p = Expected { value: p, tolerance: p.abs() * (2e-5 + 2e-6 * scale * score.magnitude) };
+            let p = Expected {
+                value: p,
+                tolerance: p.abs() * (least_weight_error(op.forward) + 2e-6 * scale * score.magnitude),
+            };
             let mut d_score = p.times(d_p.value - d_out_dot_out);
             d_score.tolerance += 2e-6 * p.value.abs() * (d_p.magnitude + d_out_dot_out.abs());
+            if let Some(cap) = op.forward.cap {
+                // The slope is one less a square, so its error does not shrink with it.
+                let slope = 1.0 - (final_score / f64::from(cap)).powi(2);
+                d_score = Expected { value: d_score.value * slope, tolerance: 2.0 * d_score.tolerance };
+            }
 
             let (d_score, p) =
                 (d_score.as_factor(inputs.factor_dtype, 1.0), p.as_factor(inputs.factor_dtype, LIFT));

@@ -12,13 +12,24 @@ use crate::graph::{
 };
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
-use crate::tensor::{Contents, Lookup, Loop, Region, TensorId};
+use crate::tensor::{Contents, Dtype, Lookup, Loop, Region, Span, TensorId};
 
 pub static DEFINITION: Definition = Definition {
     folder: "embed",
     variants: LazyLock::new(|| stream::variants(|lanes, _| Tile::Block { rows: lanes / 32, cols: 128 })),
-    cases: &[Case { name: "embeddings", in_every_dtype: true, build: case }],
+    cases: &[
+        Case { name: "embeddings", in_every_dtype: true, build: case },
+        Case { name: "embeddings in block formats", in_every_dtype: false, build: quantised },
+    ],
 };
+
+fn quantised(graph: &mut Graph) {
+    for dtype in Dtype::BLOCK_FORMATS {
+        let table = graph.noise("table", &[11, 768]);
+        graph.stored_as(dtype, table);
+        graph.embed(Embed::plain(Lookup::Repeated(2)), table, None, &[22]);
+    }
+}
 
 fn case(graph: &mut Graph) {
     let (table, ids) = (graph.noise("table", &[531, 30]), graph.integers("ids", 54, Contents::Random(531.0)));
@@ -26,7 +37,7 @@ fn case(graph: &mut Graph) {
     graph.embed(Embed::plain(positions), table, None, &[2, 27]);
     graph.embed(Embed::plain(Lookup::Given), table, Some(ids), &[2, 27]);
     graph.embed(
-        Embed { lookup: Lookup::Given, scale: 5.5, sinusoid_period: Some(27) },
+        Embed { lookup: Lookup::Given, scale: 5.5, sinusoids: Some(Span::new(3, 30)) },
         table,
         Some(ids),
         &[2, 27],
@@ -37,8 +48,8 @@ fn case(graph: &mut Graph) {
 pub struct Embed {
     pub lookup: Lookup,
     pub scale: f32,
-    /// If this is given, the op adds the sines and cosines of each token's position in a sequence this long.
-    pub sinusoid_period: Option<u64>,
+    /// If this is given, the op adds the sines and cosines of each token's position. Each sequence has these positions.
+    pub sinusoids: Option<Span>,
 }
 
 #[repr(C)]
@@ -47,17 +58,25 @@ struct Uniform {
     lookup: [u32; 4],
     scale: f32,
     sinusoid_period: u32,
+    first_position: u32,
 }
 
 impl Embed {
     pub fn plain(lookup: Lookup) -> Self {
-        Self { lookup, scale: 1.0, sinusoid_period: None }
+        Self { lookup, scale: 1.0, sinusoids: None }
+    }
+
+    pub(super) fn specialise_lookup(self, shader: Shader) -> Shader {
+        shader
+            .with("GIVEN", self.lookup == Lookup::Given)
+            .with("REPEATED", matches!(self.lookup, Lookup::Repeated(_)))
     }
 
     pub(super) fn uniform_for(self, table_rows: u64) -> Vec<u8> {
-        let (lookup, sinusoid_period) =
-            (self.lookup.uniform(table_rows), self.sinusoid_period.unwrap_or(1) as u32);
-        bytes_of(&Uniform { lookup, scale: self.scale, sinusoid_period }).into()
+        let (lookup, positions) =
+            (self.lookup.uniform(table_rows), self.sinusoids.unwrap_or(Span::single(0)));
+        let (sinusoid_period, first_position) = (positions.len() as u32, positions.start as u32);
+        bytes_of(&Uniform { lookup, scale: self.scale, sinusoid_period, first_position }).into()
     }
 }
 
@@ -97,7 +116,7 @@ impl Op for Embed {
     }
 
     fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader.with("GIVEN", self.lookup == Lookup::Given).with("SINUSOIDAL", self.sinusoid_period.is_some())
+        self.specialise_lookup(shader).with("SINUSOIDAL", self.sinusoids.is_some())
     }
 
     fn uniform(&self, node: &Node, _: &Region, _: Step) -> Vec<u8> {

@@ -1,7 +1,7 @@
 use super::Embed;
 use crate::ops::heads::reference::sin_cos;
 use crate::reference::{Expected, Inputs};
-use crate::tensor::{Loop, Region};
+use crate::tensor::{Loop, Region, Span};
 
 /// The region's depth may be any of the table's rows. An id outside them gives zeros.
 pub fn embed(op: Embed, region: &Region, table_rows: u64, inputs: &Inputs) -> Vec<Expected> {
@@ -13,8 +13,10 @@ pub fn embed(op: Embed, region: &Region, table_rows: u64, inputs: &Inputs) -> Ve
             if !held.contains(id) {
                 return zero;
             }
-            let sinusoid = |period| sin_cos(token % period, col % sines, table.cols, 10_000.0)[col / sines];
-            let position = op.sinusoid_period.map_or(zero, sinusoid);
+            let sinusoid = |at: Span| {
+                sin_cos(at.start + token % at.len(), col % sines, table.cols, 10_000.0)[col / sines]
+            };
+            let position = op.sinusoids.map_or(zero, sinusoid);
             position.plus(f64::from(op.scale) * table.at((id - held.start) as usize, col))
         }));
     }

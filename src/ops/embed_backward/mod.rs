@@ -79,7 +79,7 @@ impl Op for EmbedBackward {
     }
 
     fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader.with("GIVEN", self.0.lookup == Lookup::Given)
+        self.0.specialise_lookup(shader)
     }
 
     fn uniform(&self, node: &Node, _: &Region, _: Step) -> Vec<u8> {

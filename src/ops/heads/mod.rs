@@ -29,7 +29,6 @@ pub static DEFINITION: Definition = Definition {
                     .for_each(|(head, rotated)| round_trip(graph, head, rotated))
             },
         },
-        Case { name: "heads into a cache", in_every_dtype: true, build: into_a_cache },
     ],
 };
 
@@ -39,11 +38,6 @@ fn round_trip(graph: &mut Graph, head: u64, rotated: u64) {
     let x = graph.noise("x", &[2, 27, 6 * head]);
     let by_head = graph.split_heads(x, 2, 3, rotary);
     graph.merge_heads(by_head, rotary);
-}
-
-fn into_a_cache(graph: &mut Graph) {
-    let (x, cache) = (graph.noise("x", &[2, 47, 2 * 24]), graph.noise("cache", &[2, 2, 1, 141, 24]));
-    graph.split_heads_into(cache, 61, x, Some(Rotary { width: 24, base: 10_000.0 }));
 }
 
 /// Rotary positions on the first `width` elements of each head.
@@ -58,8 +52,6 @@ pub struct Heads {
     /// The input is by head and the output is by token. Otherwise it is the other way round.
     merge: bool,
     rotary: Option<Rotary>,
-    /// The position of the first row.
-    first_position: u64,
 }
 
 #[repr(C)]
@@ -72,7 +64,7 @@ struct Uniform {
     log2_base: f32,
 }
 
-const BY_TOKEN: [Dim; 3] = [Dim::BATCH, Dim::ROW, Dim::Heads];
+pub(super) const BY_TOKEN: [Dim; 3] = [Dim::BATCH, Dim::ROW, Dim::Heads];
 
 impl Graph {
     /// Turns `[batch, seq, width]` into `[batch, kv_heads, group, seq, head]`.
@@ -86,21 +78,10 @@ impl Graph {
         let shape = &self[x].shape;
         let out =
             self.result("by_head", &[shape[0], kv_heads, group, shape[1], shape[2] / (kv_heads * group)]);
-        self.split_heads_into(out, 0, x, rotary);
+        let operands =
+            vec![self.matrices("out", out, [Dim::ROW, Dim::COL]).written(), self.operand("x", x, &BY_TOKEN)];
+        self.push(Heads { merge: false, rotary }, operands);
         out
-    }
-
-    /// Writes the heads of `x` into the rows of `out` from `first_position` on, and leaves its other rows alone.
-    pub fn split_heads_into(
-        &mut self,
-        out: TensorId,
-        first_position: u64,
-        x: TensorId,
-        rotary: Option<Rotary>,
-    ) {
-        let by_head = self.matrices("out", out, [Dim::Offset(Loop::Row, first_position), Dim::COL]);
-        let operands = vec![by_head.written(), self.operand("x", x, &BY_TOKEN)];
-        self.push(Heads { merge: false, rotary, first_position }, operands);
     }
 
     /// The reverse of `split_heads`, which also turns the rotary positions back.
@@ -109,7 +90,7 @@ impl Graph {
         let out = self.result("by_token", &[shape[0], shape[3], shape[1] * shape[2] * shape[4]]);
         let operands =
             vec![self.operand("out", out, &BY_TOKEN).written(), self.matrices("x", x, [Dim::ROW, Dim::COL])];
-        self.push(Heads { merge: true, rotary, first_position: 0 }, operands);
+        self.push(Heads { merge: true, rotary }, operands);
         out
     }
 }
@@ -142,7 +123,7 @@ impl Op for Heads {
         let uniform = Uniform {
             first_head: node.heads(piece).start as u32,
             group_size: node.space[Loop::Group].len() as u32,
-            first_position: (self.first_position + piece[Loop::Row].start) as u32,
+            first_position: piece[Loop::Row].start as u32,
             rotated: width as u32,
             log2_base: base.log2(),
         };
@@ -162,6 +143,6 @@ impl Op for Heads {
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
-        vec![reference::heads(self, self.first_position + region[Loop::Row].start, &inputs["x"])]
+        vec![reference::heads(self, region[Loop::Row].start, &inputs["x"])]
     }
 }

@@ -35,6 +35,7 @@ fn gated(graph: &mut Graph) {
     let [x, d_out] = ["x", "d_out"].map(|name| graph.noise(name, &SHAPE));
     let up = graph.activate("up", Function::Gelu, x);
     let out = graph.gate("out", Function::Silu, [x, up]);
+    let out = graph.cap("capped", 1.5, out);
     graph.differentiate((out, d_out), &[x], &[]);
     graph.copy(out);
 }

@@ -27,6 +27,10 @@ pub enum Map {
     Activate(Function),
     /// `d_x = d_out * function'(x)`
     ActivateBackward(Function),
+    /// `out = cap * tanh(x / cap)`
+    Cap(f32),
+    /// `d_x = d_out * (1 - tanh(x / cap)²)`
+    CapBackward(f32),
     /// `out = function(gate) * up`
     Gate(Function),
     /// `d_gate` and `d_up`, from `d_out`, `gate` and `up`.
@@ -42,6 +46,10 @@ pub enum Map {
 impl Graph {
     pub fn activate(&mut self, name: &str, function: Function, x: TensorId) -> TensorId {
         self.map(name, Map::Activate(function), ["out"], &[("x", x)])[0]
+    }
+
+    pub fn cap(&mut self, name: &str, cap: f32, x: TensorId) -> TensorId {
+        self.map(name, Map::Cap(cap), ["out"], &[("x", x)])[0]
     }
 
     pub fn gate(&mut self, name: &str, function: Function, [gate, up]: [TensorId; 2]) -> TensorId {
@@ -81,6 +89,8 @@ impl Op for Map {
         match self {
             Self::Activate(_) => "activate",
             Self::ActivateBackward(_) => "activate_backward",
+            Self::Cap(_) => "cap",
+            Self::CapBackward(_) => "cap_backward",
             Self::Gate(_) => "gate",
             Self::GateBackward(_) => "gate_backward",
             Self::Add => "add",
@@ -101,13 +111,18 @@ impl Op for Map {
     fn specialise(&self, _: &Node, shader: Shader) -> Shader {
         let function = match *self {
             Self::Activate(f) | Self::ActivateBackward(f) | Self::Gate(f) | Self::GateBackward(f) => Some(f),
+            Self::Cap(_) | Self::CapBackward(_) => Some(Function::Tanh),
             Self::Add | Self::Copy | Self::Update(_) => None,
         };
         activation::specialise(shader.with("KIND", self.name()), function)
     }
 
     fn uniform(&self, _: &Node, _: &Region, step: Step) -> Vec<u8> {
-        if let Self::Update(update) = self { update.uniform(step) } else { Vec::new() }
+        match self {
+            Self::Update(update) => update.uniform(step),
+            Self::Cap(cap) | Self::CapBackward(cap) => cap.to_le_bytes().into(),
+            _ => Vec::new(),
+        }
     }
 
     fn tuning_class(&self, _: &Node) -> TuningClass {
@@ -124,6 +139,10 @@ impl Op for Map {
                 let inputs = [("d_out", d_out), ("x", backward.saved(node.tensor("x")))];
                 backward.graph.map("d_activation", Self::ActivateBackward(function), ["d_x"], &inputs)[0]
             }),
+            Self::Cap(cap) => backward.give(node.tensor("x"), |backward| {
+                let inputs = [("d_out", d_out), ("x", backward.saved(node.tensor("x")))];
+                backward.graph.map("d_cap", Self::CapBackward(cap), ["d_x"], &inputs)[0]
+            }),
             Self::Gate(function) => {
                 let [gate, up] = ["gate", "up"].map(|name| (name, backward.saved(node.tensor(name))));
                 let (map, inputs) = (Self::GateBackward(function), [("d_out", d_out), gate, up]);
@@ -131,7 +150,11 @@ impl Op for Map {
                 backward.give(node.tensor("gate"), |_| d_gate);
                 backward.give(node.tensor("up"), |_| d_up);
             }
-            Self::ActivateBackward(_) | Self::GateBackward(_) | Self::Copy | Self::Update(_) => {
+            Self::ActivateBackward(_)
+            | Self::CapBackward(_)
+            | Self::GateBackward(_)
+            | Self::Copy
+            | Self::Update(_) => {
                 backward.unsupported(node);
             }
         }

@@ -1,6 +1,6 @@
 use super::{Map, Update};
 use crate::graph::Step;
-use crate::ops::activation::{activate, slope};
+use crate::ops::activation::{Function, activate, slope};
 use crate::reference::{Expected, Inputs};
 
 pub fn map(map: Map, step: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
@@ -20,6 +20,12 @@ fn element(map: Map, step: Step, input: impl Fn(&str) -> f64) -> Vec<Expected> {
     match map {
         Map::Activate(function) => vec![activated(function, "x")],
         Map::ActivateBackward(function) => vec![slope(function, input("x")).times(input("d_out"))],
+        Map::Cap(cap) => {
+            vec![activate(Function::Tanh, Expected::exact(input("x") / f64::from(cap))).times(cap.into())]
+        }
+        Map::CapBackward(cap) => {
+            vec![slope(Function::Tanh, input("x") / f64::from(cap)).times(input("d_out"))]
+        }
         Map::Gate(function) => vec![activated(function, "gate").times(input("up"))],
         Map::GateBackward(function) => vec![
             slope(function, input("gate")).times(input("d_out") * input("up")),

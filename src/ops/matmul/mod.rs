@@ -3,7 +3,7 @@
 mod cases;
 mod reference;
 mod tuning;
-mod variants;
+pub(super) mod variants;
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ use crate::graph::{
 };
 use crate::kernels::Shader;
 use crate::reference::{Expected, Inputs};
-use crate::tensor::{Loop, Mask, Region, TensorId};
+use crate::tensor::{Mask, Region, TensorId};
 
 pub static DEFINITION: Definition =
     Definition { folder: "matmul", variants: LazyLock::new(variants::all), cases: cases::ALL };
@@ -126,6 +126,8 @@ impl Op for Matmul {
             .with("TRANSPOSED_B", self.transposed_b)
             .with("BIAS", node.find("bias").is_some())
             .with("GATED", node.find("gate").is_some())
+            .with("RESIDUAL", node.find("residual").is_some())
+            .with("ROUTED", node.routing().is_some())
     }
 
     fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
@@ -157,7 +159,6 @@ impl Op for Matmul {
     }
 
     fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
-        let depth = region[Loop::Depth];
-        vec![reference::matmul(*self, depth == node.space[Loop::Depth], depth.len() as usize, inputs)]
+        vec![reference::matmul(*self, node, region, inputs)]
     }
 }

@@ -5,10 +5,10 @@ use crate::tensor::Dtype;
 
 pub fn all() -> Vec<Variant> {
     vec![
-        staged(64, 64),
-        staged(128, 64).tried(Tried::OnGpus),
-        staged(128, 128).tried(Tried::OnGpus),
-        staged(256, 128).tried(Tried::OnGpus),
+        staged(64, 64, 16),
+        staged(128, 64, 16).tried(Tried::OnGpus),
+        staged(128, 128, 16).tried(Tried::OnGpus),
+        staged(256, 128, 16).tried(Tried::OnGpus),
         Variant::new("matmul-split", "split", 128, Tile::Block { rows: 8, cols: 32 }),
         cooperative(8, 32),
         cooperative(8, 128),
@@ -36,11 +36,12 @@ fn sliced(variant: Variant, bytes: u32) -> Variant {
     Variant { splits_depth: true, ..variant }.needing(memory)
 }
 
-fn staged(rows: u32, cols: u32) -> Variant {
-    sliced(tiled("staged", 256, rows, cols), 64 * (rows + cols + 8))
+/// `depth` is that of the deepest slice that the variant may stage.
+pub fn staged(rows: u32, cols: u32, depth: u32) -> Variant {
+    sliced(tiled("staged", 256, rows, cols), 4 * depth * (rows + cols + 8))
 }
 
-fn cooperative(size: u32, lanes: u32) -> Variant {
+pub fn cooperative(size: u32, lanes: u32) -> Variant {
     let side = 8 * size;
     let name = format!("matmul-cooperative-{size}x{size}-{lanes}");
     let variant = Variant::new(name, "cooperative", lanes, Tile::Block { rows: side, cols: side });
@@ -52,6 +53,6 @@ fn broadcast(lanes: u32, rows: u32, cols: u32) -> Variant {
     tiled("broadcast", lanes, rows, cols).with("STEPS", 4 * lanes / rows).needing([Need::Software])
 }
 
-fn shuffled(lanes: u32, rows: u32, cols: u32) -> Variant {
+pub fn shuffled(lanes: u32, rows: u32, cols: u32) -> Variant {
     tiled("shuffled", lanes, rows, cols).with("STEPS", 1).needing([Need::Software, Need::OneSubgroup])
 }

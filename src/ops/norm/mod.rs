@@ -28,7 +28,7 @@ fn case(graph: &mut Graph, norm: Norm) {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Norm {
-    /// LayerNorm subtracts the mean and adds a bias. RMSNorm does neither.
+    /// LayerNorm subtracts the mean, and RMSNorm does not.
     pub centered: bool,
     pub eps: f32,
     /// This is added to every weight.
@@ -49,7 +49,7 @@ impl Norm {
 }
 
 impl Graph {
-    /// `weight` and `bias` are `[1, cols]`. A norm has a bias if it is centered.
+    /// `weight` and `bias` are `[1, cols]`.
     pub fn norm(&mut self, norm: Norm, x: TensorId, weight: TensorId, bias: Option<TensorId>) -> TensorId {
         let out = self.result_like("normed", x);
         let parameter = |name, id| self.operand(name, id, &[Dim::Whole, Dim::COL]);
@@ -78,8 +78,8 @@ impl Op for Norm {
         Cost::Bytes
     }
 
-    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader.with("CENTERED", self.centered)
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        shader.with("CENTERED", self.centered).with("BIAS", node.find("bias").is_some())
     }
 
     fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {

@@ -4,13 +4,14 @@ mod reference;
 
 use std::sync::LazyLock;
 
+use super::embed::Embed;
 use super::stream;
 use crate::graph::{
     Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Shader, Tile, Variant};
 use crate::reference::{Expected, Inputs};
-use crate::tensor::{Loop, Region, TensorId};
+use crate::tensor::{Lookup, Loop, Region, TensorId};
 
 pub static DEFINITION: Definition = Definition {
     folder: "sum",
@@ -28,6 +29,8 @@ fn case(graph: &mut Graph) {
     let (rows, groups) = (graph.noise("x", &[2141, 37]), graph.noise("x", &[2, 2, 3, 27, 10]));
     graph.sum_rows(rows);
     graph.sum_groups(groups);
+    let tokens = graph.noise("x", &[3, 27, 37]);
+    graph.sum_tokens(tokens);
 }
 
 #[derive(Debug)]
@@ -43,6 +46,17 @@ impl Graph {
         ];
         self.push(Sum, operands);
         self.allow_split();
+        out
+    }
+
+    /// Turns `[batch, seq, cols]` into `[batch, cols]`.
+    pub fn sum_tokens(&mut self, x: TensorId) -> TensorId {
+        let out = self.result("token_sum", &[self[x].shape[0], self[x].cols()]);
+        let operands = vec![
+            self.operand("out", out, &[Dim::BATCH, Dim::COL]).accumulated(),
+            self.operand("x", x, &[Dim::BATCH, Dim::DEPTH, Dim::COL]),
+        ];
+        self.push(Sum, operands);
         out
     }
 
@@ -91,8 +105,11 @@ impl Op for Sum {
         stream::minor_class()
     }
 
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {
+        // Only `sum_tokens` occurs in a forward pass. Each token gets the gradient of its sequence.
+        let tokens = [Loop::Batch, Loop::Depth].map(|axis| node.space[axis].len());
+        let repeat = Embed::plain(Lookup::Repeated(tokens[1]));
+        backward.give(node.tensor("x"), |backward| backward.graph.embed(repeat, d_out, None, &tokens));
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

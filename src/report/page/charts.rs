@@ -26,7 +26,8 @@ pub fn of(card: &Card, name: &str) -> Vec<Chart> {
 
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     for cell in card.grown() {
-        if let Some(line) = series(cell, &labels, |probe| bytes(probe).zip(probe.finding.rate())) {
+        let rate = |probe: &Probe| Some(words::rating(&cell.capacity.shape, &probe.finding)?.0);
+        if let Some(line) = series(cell, &labels, |probe| bytes(probe).zip(rate(probe))) {
             groups.entry(group(cell)).or_default().push(line);
         }
     }
@@ -56,8 +57,9 @@ pub fn of(card: &Card, name: &str) -> Vec<Chart> {
 /// Returns the title and the unit of the chart that this cell belongs in.
 fn group(Cell { capacity, .. }: &Cell) -> (&'static str, &'static str) {
     match (capacity.gflops, &capacity.shape.family, capacity.shape.pass.as_str()) {
+        (_, _, "decode") => ("Speed of decoding", "tokens/s"),
+        (_, Some(_), _) => ("Throughput of models", "tokens/s"),
         (None, ..) => ("Bandwidth against memory", "GB/s"),
-        (_, Some(_), _) => ("Throughput of models", "GFLOP/s"),
         (_, None, "train") => ("Throughput in training", "GFLOP/s"),
         (_, None, _) => ("Throughput in inference", "GFLOP/s"),
     }

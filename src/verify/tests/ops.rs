@@ -6,11 +6,12 @@ use clap::ValueEnum;
 
 use super::sessions;
 use crate::graph::Graph;
+use crate::ops::cache::CacheRows;
 use crate::ops::matmul::{Factors, Matmul};
 use crate::ops::norm::Norm;
 use crate::ops::{self, MAX_LLVMPIPE_COLS};
 use crate::status::Status;
-use crate::tensor::{Contents, Dtype};
+use crate::tensor::{Contents, Dtype, Span};
 use crate::verify::Coverage;
 use crate::verify::cases::{self, load_with};
 use crate::workload::{Attention, Block, Optimizer, Pass, Workload};
@@ -30,17 +31,24 @@ macro_rules! a_test_for_each {
 a_test_for_each![
     attention,
     attention_backward,
+    attention_decode,
     attention_terms,
+    blend,
+    cache,
+    combine,
     cross_entropy,
     embed,
     embed_backward,
     heads,
+    linear,
     map,
     matmul,
     norm,
     norm_backward,
+    route,
     softmax,
     softmax_backward,
+    sort,
     sum,
 ];
 
@@ -88,9 +96,11 @@ fn every_form_of_op_that_a_workload_uses_has_a_case() {
         cases::all().iter().flat_map(|case| case.nodes()).map(|node| node.op.name()).collect();
     for (preset, _) in crate::model::PRESETS {
         for (&attention, &optimizer) in Attention::value_variants().iter().zip(Optimizer::value_variants()) {
-            let base = Workload::named(preset).unwrap();
-            for node in
-                (Workload { pass: Pass::Train, layers: 1, attention, optimizer, ..base }).graph().nodes
+            let base = Workload { layers: 1, attention, optimizer, ..Workload::named(preset).unwrap() };
+            let passes = Pass::value_variants().iter().map(|&pass| Workload { pass, ..base.clone() });
+            for node in passes
+                .filter(|workload| workload.validate().is_ok())
+                .flat_map(|workload| workload.graph().nodes)
             {
                 assert!(tried.contains(node.op.name()), "{} has no case", node.op.name());
             }
@@ -103,15 +113,21 @@ fn a_node_that_writes_part_of_a_tensor_leaves_the_rest_alone() {
     let session = sessions().next().unwrap();
     for (dtype, shard_bytes) in [(Dtype::F32, None), (Dtype::Bf16, Some(64))] {
         let mut graph = Graph::new(dtype);
-        let cache = graph.input("cache", &[1, 2, 1, 20, 3], Contents::Constant(1.0));
-        for (position, tokens, value) in [(5, 6, 2.0), (11, 1, 3.0)] {
-            let x = graph.input("x", &[1, tokens, 6], Contents::Constant(value));
-            graph.split_heads_into(cache, position, x, None);
+        let tensors =
+            ["keys", "values"].map(|name| graph.input(name, &[1, 2, 1, 20, 4], Contents::Constant(1.0)));
+        // The last tokens go round the end.
+        for (positions, value) in [(Span::new(5, 11), 2.0), (Span::single(11), 3.0), (Span::new(39, 42), 4.0)]
+        {
+            let x = graph.input("x", &[1, positions.len(), 8], Contents::Constant(value));
+            graph.append(CacheRows { tensors, sequences: Span::single(0), positions }, [x; 3], None, None);
         }
         let runner = load_with(&session, graph, &[], shard_bytes).unwrap();
         runner.train_once().unwrap();
-        let head = [[1.0].repeat(5 * 3), [2.0].repeat(6 * 3), [3.0].repeat(3), [1.0].repeat(8 * 3)].concat();
-        assert_eq!(runner.read_whole(cache).unwrap().values, head.repeat(2));
+        let runs = [(4.0, 2), (1.0, 3), (2.0, 6), (3.0, 1), (1.0, 7), (4.0, 1)];
+        let head = runs.map(|(value, rows)| [value].repeat(4 * rows)).concat();
+        for tensor in tensors {
+            assert_eq!(runner.read_whole(tensor).unwrap().values, head.repeat(2));
+        }
     }
 }
 

@@ -1,0 +1,17 @@
+// Q5_1 has an f16 scale and an f16 minimum for 32 quants of 5 bits.
+// dtype/blocks.wgsl explains the parts of this codec.
+
+alias Wide_q5_1 = Chunk;
+
+fn header_words_q5_1(number: u32) -> vec2<u32> {
+    return vec2(number);
+}
+
+fn decode_wide_q5_1(chunk: Chunk, which: u32) -> vec4<f32> {
+    let factors = unpack2x16float(chunk.header.x);
+    return fma(vec4<f32>(quants_of(chunk, which, 5u)), vec4(factors.x), vec4(factors.y));
+}
+
+fn seeded_q5_1(bits: vec4<u32>, words: vec4<u32>, exponent: u32) -> vec4<u32> {
+    return seeded_halves(bits, exponent, vec2(5u, 1u));
+}

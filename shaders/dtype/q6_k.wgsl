@@ -1,0 +1,21 @@
+// Q6_K has nine halves of words for 256 quants of 6 bits: two signed scales for each chunk, and then an f16.
+// dtype/blocks.wgsl explains the parts of this codec.
+
+alias Wide_q6_k = Chunk;
+
+fn header_words_q6_k(number: u32) -> vec2<u32> {
+    return (number / 8u * 9u + vec2(number % 8u, 8u)) / 2u;
+}
+
+fn decode_wide_q6_k(chunk: Chunk, which: u32) -> vec4<f32> {
+    let block = chunk.number / 8u;
+    let scale = extractBits(bitcast<i32>(chunk.header.x), (block + chunk.number) % 2u * 16u + which / 4u * 8u, 8u);
+    return centered(quants_of(chunk, which, 6u), half_of(chunk.header.y, block) * f32(scale), 32.0);
+}
+
+fn seeded_q6_k(bits: vec4<u32>, words: vec4<u32>, exponent: u32) -> vec4<u32> {
+    // Every ninth half is an f16, and the scales are kept below 8.
+    let low = select(vec4(0u), vec4(0xffffu), words % 9u == vec4(4u));
+    let halves = select(low, vec4(0xffff0000u), words % 9u == vec4(8u));
+    return (seeded_halves(bits, exponent, vec2(7u)) & halves) | (bits & vec4(0x07070707u) & ~halves);
+}

@@ -1,0 +1,174 @@
+//! Decoding and prefill, which work against a cache that lasts from step to step.
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Pass, Workload};
+use crate::graph::Graph;
+use crate::model::{CacheShape, Model, Network, Tokens};
+use crate::tensor::{Dtype, Span};
+
+/// llama.cpp's ubatch.
+pub const DEFAULT_CHUNK: u64 = 512;
+
+/// How a KV cache is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum KvDtype {
+    /// 32 bits a value
+    #[value(alias = "float32")]
+    F32,
+    /// 16 bits a value, on any adapter
+    #[value(alias = "float16", alias = "fp16")]
+    F16,
+    /// 16 bits a value, with the range of f32
+    #[value(alias = "bfloat16")]
+    Bf16,
+    /// 8.5 bits a value
+    #[serde(rename = "q8_0")]
+    #[value(name = "q8_0")]
+    Q8_0,
+    /// 4.5 bits a value
+    #[serde(rename = "q4_0")]
+    #[value(name = "q4_0")]
+    Q4_0,
+}
+
+impl KvDtype {
+    pub(crate) fn dtype(self) -> Dtype {
+        match self {
+            Self::F32 => Dtype::F32,
+            Self::F16 => Dtype::F16,
+            Self::Bf16 => Dtype::Bf16,
+            Self::Q8_0 => Dtype::Q8_0,
+            Self::Q4_0 => Dtype::Q4_0,
+        }
+    }
+}
+
+impl Workload {
+    pub(crate) fn serves(&self) -> bool {
+        matches!(self.pass, Pass::Decode | Pass::Prefill)
+    }
+
+    pub(super) fn cache_shape(&self) -> CacheShape {
+        CacheShape { dtype: self.kv_dtype.dtype(), chunk: self.chunk.min(self.seq) }
+    }
+
+    /// Builds both kinds of step on the same weights and cache, so that both plan the same buffers. Only the one
+    /// that the workload asks for runs.
+    pub(super) fn serving_graph(&self, model: &Model) -> Graph {
+        let mut network = Network::new(model, self.step_shape());
+        let [prefill, decode] = [(1, self.cache_shape().chunk), (self.batch, 1)].map(|(sequences, count)| {
+            let positions = Span::new(self.seq - count, self.seq);
+            self.serve(&mut network, model, Tokens { sequences: Span::new(0, sequences), positions });
+            std::mem::take(&mut network.graph.nodes)
+        });
+        let is_serial = self.pass == Pass::Decode;
+        let (nodes, reserved) = if is_serial { (decode, prefill) } else { (prefill, decode) };
+        Graph { nodes, reserved, is_serial, ..network.graph }
+    }
+
+    fn serve(&self, network: &mut Network, model: &Model, tokens: Tokens) {
+        network.turn_to(tokens);
+        let mut input = |name, width| network.graph.noise(name, &[&tokens.shape()[..], &[width]].concat());
+        match self.block {
+            Block::Attention => {
+                let heads = [("q", model.heads), ("k", model.kv_head_count()), ("v", model.kv_head_count())];
+                let projected = heads.map(|(name, heads)| input(name, heads * model.head_size()));
+                network.attend_to_cache(model.layer(0), self.cache_shape(), projected)
+            }
+            Block::Layer => {
+                let x = input("x", model.hidden);
+                network.stack(x)
+            }
+            _ => network.logits(),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Weights;
+    use crate::plan::{Layout, PlanLimits};
+
+    fn decoding(preset: &str, seq: u64) -> Workload {
+        Workload { pass: Pass::Decode, weights: Some(Weights::Q4KM), seq, ..Workload::named(preset).unwrap() }
+    }
+
+    fn layout(workload: &Workload) -> Layout {
+        Layout::new(&workload.graph(), PlanLimits::LARGEST).unwrap()
+    }
+
+    fn cache_bytes(workload: &Workload) -> u64 {
+        workload.graph().footprint().kv_cache_bytes.unwrap()
+    }
+
+    #[test]
+    fn decoding_and_prefill_plan_the_same_buffers() {
+        for preset in ["llama-3.1-8b", "gemma-3-1b", "gpt-oss-20b", "gpt2"] {
+            let decode = Workload { batch: 3, ..decoding(preset, 1000) };
+            assert_eq!(layout(&decode), layout(&Workload { pass: Pass::Prefill, ..decode }), "{preset}");
+        }
+    }
+
+    #[test]
+    fn only_the_cache_grows_with_the_context() {
+        let [short, long] = [8192, 81_920].map(|seq| decoding("llama-3.1-8b", seq));
+        assert_eq!(cache_bytes(&short), 8192 * 32 * 2 * 8 * 128 * 2);
+        let rest = |workload| layout(workload).planned_bytes() - cache_bytes(workload);
+        assert_eq!(rest(&short), rest(&long));
+        assert_eq!(
+            cache_bytes(&Workload { kv_dtype: KvDtype::Q8_0, ..short.clone() }),
+            cache_bytes(&short) / 64 * 34
+        );
+    }
+
+    #[test]
+    fn a_layer_with_a_window_keeps_that_and_one_chunk() {
+        let position_bytes = 2 * 256 * 2;
+        assert_eq!(
+            cache_bytes(&decoding("gemma-3-1b", 32_768)) / position_bytes,
+            4 * 32_768 + 22 * (511 + 512)
+        );
+    }
+
+    #[test]
+    fn a_step_reads_the_cache_and_all_weights_but_the_table_and_the_idle_experts() {
+        let dense = decoding("llama-3.1-8b", 8192);
+        let table_bytes = 128_256 * 4096 / 256 * 144;
+        assert_eq!(dense.moved_bytes(), Some(4_912_898_048 - table_bytes + cache_bytes(&dense)));
+        let block = Workload { pass: Pass::Decode, seq: 1, ..Workload::new(Block::Layer) };
+        let read = |active| {
+            Workload { experts: Some(8), active_experts: Some(active), ..block.clone() }
+                .moved_bytes()
+                .unwrap()
+        };
+        assert_eq!(read(3) - read(2), 4 * (2 * 768 * 3072 + 3072 + 768));
+    }
+
+    #[test]
+    fn what_cannot_be_served_or_trained_is_refused_by_name() {
+        let (layer, llama) =
+            (Workload { pass: Pass::Decode, ..Workload::new(Block::Layer) }, decoding("llama-3.1-8b", 1));
+        for (workload, named) in [
+            (decoding("bert-base", 8), "is an encoder"),
+            (Workload { block: Block::Ffn, ..layer.clone() }, "has no attention"),
+            (Workload { hidden: 60, ..layer.clone() }, "try --hidden 96"),
+            (Workload { hidden: 240, kv_dtype: KvDtype::Q4_0, ..layer.clone() }, "try --kv-dtype f16"),
+            (Workload { experts: Some(2), active_experts: Some(3), ..layer.clone() }, "3 of 2 experts"),
+            (Workload { active_experts: Some(3), ..layer.clone() }, "add --experts"),
+            (Workload { chunk: 0, ..layer }, "--chunk 0"),
+            (Workload { pass: Pass::Train, ..llama }, "not in q4_k_m"),
+            (
+                Workload { pass: Pass::Train, ..Workload::named("mixtral-8x7b").unwrap() },
+                "mixture of experts",
+            ),
+        ] {
+            let error = workload.validate().unwrap_err().to_string();
+            assert!(error.contains(named), "{error}");
+        }
+    }
+}
