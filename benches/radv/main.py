@@ -105,7 +105,14 @@ def stand_in_radeon(mesa: Path) -> dict[str, str]:
 
 def count(kernel: Kernel, build: Path, mesa: Path) -> Row | None:
     """Gives None for a kernel that needs more workgroup memory than the card has."""
-    flags = [kernel.name, *kernel.workload.split(), "--op", kernel.op, kernel.type_flag, kernel.dtype]
+    flags = [
+        kernel.name,
+        *kernel.workload.split(),
+        "--op",
+        kernel.op,
+        kernel.type_flag,
+        kernel.dtype,
+    ]
     source = subprocess.check_output([build / "vramceil", "shader", *flags], text=True)
     stated = re.search(r"at most (\d+) bytes of workgroup memory", source)
     if stated and int(stated[1]) > LDS_BYTES:
