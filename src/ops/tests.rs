@@ -85,8 +85,7 @@ fn every_shader_keeps_to_its_limits_and_translates_for_every_backend() {
         let cooperates = cooperates(&source);
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&source)));
-        // Block formats unpack their scales with `unpack2x16float`.
-        let mut capabilities = Capabilities::SHADER_FLOAT16_IN_FLOAT32;
+        let mut capabilities = Capabilities::empty();
         capabilities.set(
             Capabilities::SUBGROUP,
             cooperates || needs(variant, |need| matches!(need, Need::Subgroups | Need::OneSubgroup)),

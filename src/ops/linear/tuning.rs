@@ -28,8 +28,8 @@ pub fn class(node: &Node) -> TuningClass {
         1 if depth <= SHALLOW_DEPTH => Tokens::OneShallow,
         1 => Tokens::One,
         rows if block.is_some() => Tokens::InBlocks(rows),
-        ..=FEW_ROWS => Tokens::Few,
-        ..=SHORT_CHUNK => Tokens::ShortChunk,
+        rows if rows <= FEW_ROWS => Tokens::Few,
+        rows if rows <= SHORT_CHUNK => Tokens::ShortChunk,
         _ => Tokens::Many,
     };
     let [x_dtype, weight_dtype] = [1, 2].map(|at| node.operands[at].dtype);
