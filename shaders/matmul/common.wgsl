@@ -17,7 +17,7 @@ struct Options {
 }
 
 // Which of the piece's matrices of `b` a workgroup takes. With ROUTED that is the expert of its rows. If the
-// expert is in another piece, this is past the last matrix, and the workgroup must return at once.
+// expert is in another piece, this is past the last matrix, and the workgroup must do nothing.
 fn layer_of_b(group: vec3<u32>) -> u32 {
 {% if ROUTED %}
     return u32(abs(load_experts(row_start(piece.experts, 0u, group.y * {{ ROWS }}u)).x)) - piece.options.first_expert;

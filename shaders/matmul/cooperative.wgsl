@@ -76,15 +76,16 @@ fn main(
     @builtin(subgroup_id) subgroup: u32,
     @builtin(subgroup_size) subgroup_size: u32,
 ) {
-{% if ROUTED %}
-    if layer_of_b(group) >= piece.outer.y {
-        return;
-    }
-{% endif %}
     let subgroups = LANES / subgroup_size;
     let addresses = addresses_of(group, lane, 0u);
     var first = 0u;
     loop {
+{% if ROUTED %}
+        // naga refuses a cooperative operation after any `return`, even a uniform one.
+        if layer_of_b(group) >= piece.outer.y {
+            break;
+        }
+{% endif %}
         let quarter = (first + subgroup) % 4u;
         let corner = corner_of(quarter);
 {% for i in range(16) %}
