@@ -1,6 +1,6 @@
 //! Every variant of each op against its f64 reference.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use clap::ValueEnum;
 
@@ -13,7 +13,7 @@ use crate::ops::{self, MAX_LLVMPIPE_COLS};
 use crate::status::Status;
 use crate::tensor::{Contents, Dtype, Span};
 use crate::verify::Coverage;
-use crate::verify::cases::{self, load_with};
+use crate::verify::cases::{self, BuiltCase, load_with};
 use crate::workload::{Attention, Block, Optimizer, Pass, Workload};
 
 macro_rules! a_test_for_each {
@@ -53,30 +53,39 @@ a_test_for_each![
 ];
 
 /// A software driver takes seconds to compile some variants for each case. So on every adapter the portable
-/// variant gets all cases, and each other variant gets the op's first. The adapters that can run a variant
-/// share its remaining cases between them, unless the run is brief.
+/// variant gets all cases, and each other variant gets the op's first. Unless the run is brief, a variant also
+/// gets every other case and every dtype at least once, and the adapters and the dtypes take turns at that.
 fn check(op: &str) {
     let (mut cases, sessions) = (cases::all(), sessions().collect::<Vec<_>>());
     cases.retain(|case| case.op.folder == op);
     let (variants, is_brief) = (&cases[0].op.variants, std::env::var_os("VRAMCEIL_TEST_BRIEF").is_some());
-    for (case_number, case) in cases.iter().enumerate() {
-        for session in &sessions {
-            let is_served = variants.iter().any(|variant| case.exercises(&variant.name, &session.adapter));
-            assert_eq!(is_served, session.adapter.stores(case.graph.dtype));
-        }
-        for (variant_number, name) in variants.iter().map(|variant| &variant.name).enumerate() {
-            let able: Vec<_> =
-                sessions.iter().filter(|session| case.exercises(name, &session.adapter)).collect();
-            for (number, session) in able.iter().enumerate() {
-                let adapter = &session.adapter;
-                let is_portable =
-                    !variants[..variant_number].iter().any(|v| case.exercises(&v.name, adapter));
-                let is_first = !cases[..case_number].iter().any(|earlier| earlier.exercises(name, adapter));
-                let has_turn = !is_brief && number == (case_number + variant_number) % able.len();
-                if (is_portable || is_first || has_turn)
-                    && let Err(fault) = case.run(session, name)
-                {
-                    panic!("{name} on {}, case {}: {fault}", adapter.label(), case.name);
+    for (case, session) in cases.iter().flat_map(|case| sessions.iter().map(move |session| (case, session))) {
+        let is_served = variants.iter().any(|variant| case.exercises(&variant.name, &session.adapter));
+        assert_eq!(is_served, session.adapter.stores(case.graph.dtype));
+    }
+    for (variant_number, name) in variants.iter().map(|variant| &variant.name).enumerate() {
+        let able_at = |case: &BuiltCase| -> Vec<_> {
+            sessions.iter().filter(|session| case.exercises(name, &session.adapter)).collect()
+        };
+        let (mut tried_adapters, mut tried_dtypes) = (HashSet::new(), HashSet::new());
+        // Each case comes in f32, and may then come in the types that round.
+        for (case_number, forms) in cases.chunk_by(|_, next| next.graph.dtype.rounds()).enumerate() {
+            let forms: Vec<_> = forms.iter().filter(|case| !able_at(case).is_empty()).collect();
+            let turn = case_number + variant_number;
+            for (form_number, case) in forms.iter().enumerate() {
+                let is_due = tried_dtypes.insert(case.graph.dtype) || form_number == turn % forms.len();
+                let able = able_at(case);
+                for (number, session) in able.iter().enumerate() {
+                    let adapter = &session.adapter;
+                    let is_portable =
+                        !variants[..variant_number].iter().any(|v| case.exercises(&v.name, adapter));
+                    let is_first = tried_adapters.insert(adapter.index);
+                    let has_turn = !is_brief && is_due && number == turn % able.len();
+                    if (is_portable || is_first || has_turn)
+                        && let Err(fault) = case.run(session, name)
+                    {
+                        panic!("{name} on {}, case {}: {fault}", adapter.label(), case.name);
+                    }
                 }
             }
         }
