@@ -14,8 +14,11 @@ var<workgroup> best: array<f32, {{ MAX_EXPERTS }}>;
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let count = piece.options.count;
+    let logits = matrix_start(piece.logits, group.z);
+    let chosen = matrix_start(piece.chosen, group.z);
+    let shares = matrix_start(piece.shares, group.z);
     for (var at = lane; at < vec4s(piece.cols); at += LANES) {
-        staged[at] = select(vec4(FLOOR), load_logits(matrix_start(piece.logits, group.z) + at), before(4u * at, piece.cols));
+        staged[at] = select(vec4(FLOOR), load_logits(logits + at), before(4u * at, piece.cols));
     }
     workgroupBarrier();
 
@@ -28,7 +31,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
         if rank < count {
             best[rank] = own.x;
-            store_chosen(row_start(piece.chosen, group.z, rank), vec4(f32(expert)));
+            store_chosen(chosen + rank * piece.chosen.row_stride, vec4(f32(expert)));
         }
     }
     workgroupBarrier();
@@ -44,6 +47,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             sum += sum_of(exp(staged[at] - best[0]));
         }
 {% endif %}
-        store_shares(row_start(piece.shares, group.z, rank), vec4(exp(best[rank] - best[0]) / sum));
+        store_shares(shares + rank * piece.shares.row_stride, vec4(exp(best[rank] - best[0]) / sum));
     }
 }
