@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::{MemoryBudget, Runtime, Setup};
-use crate::model::Family;
+use crate::model::{Family, Weights};
 use crate::stats::largest;
 use crate::tensor::Dtype;
-use crate::workload::{Attention, Optimizer};
+use crate::workload::{Attention, KvDtype, Optimizer};
 
 const MOST_ADVICE: usize = 5;
 /// Shorter sequences are advised in multiples of this.
@@ -38,6 +38,8 @@ enum Remedy {
     ShorterSeq = 12,
     HalfPrecision = 13,
     Lora = 14,
+    QuantisedCache = 15,
+    QuantisedWeights = 16,
 }
 
 impl Remedy {
@@ -45,6 +47,8 @@ impl Remedy {
     fn open_to(setup: &Setup) -> Vec<Self> {
         let (workload, is_f32) = (&setup.workload, !setup.workload.dtype.rounds());
         let trains_in_pytorch = setup.trains() && setup.runtime == Runtime::Pytorch;
+        let peak_bytes = |setup: &Setup| setup.estimate().map_or(u64::MAX, |estimate| estimate.peak_bytes);
+        let saves = |change| peak_bytes(&changed(setup, &[change])) < peak_bytes(setup);
         let changes = [
             (Self::FusedAttention, workload.attends() && workload.attention == Attention::Naive),
             (
@@ -57,6 +61,8 @@ impl Remedy {
             (Self::ShorterSeq, workload.seq > SEQ_STEP),
             (Self::HalfPrecision, is_f32),
             (Self::Lora, trains_in_pytorch && setup.lora.is_none()),
+            (Self::QuantisedCache, workload.serves() && saves(Self::QuantisedCache)),
+            (Self::QuantisedWeights, workload.storage().is_some() && saves(Self::QuantisedWeights)),
         ];
         changes.into_iter().filter_map(|(change, is_open)| is_open.then_some(change)).collect()
     }
@@ -72,6 +78,8 @@ impl Remedy {
             Self::ShorterSeq => setup.workload.seq = SEQ_STEP,
             Self::HalfPrecision => setup.workload.dtype = Dtype::Bf16,
             Self::Lora => setup.lora = Some(LORA_RANK),
+            Self::QuantisedCache => setup.workload.kv_dtype = KvDtype::Q8_0,
+            Self::QuantisedWeights => setup.workload.weights = Some(Weights::Q4KM),
         }
     }
 
@@ -97,6 +105,8 @@ impl Remedy {
                 format!("--lora {LORA_RANK}"),
                 format!("LoraConfig(r={LORA_RANK}, target_modules={:?})", adapted(setup)),
             ),
+            Self::QuantisedCache => plain("--kv-dtype q8_0", ""),
+            Self::QuantisedWeights => plain("--weights q4_k_m", ""),
         }
     }
 }

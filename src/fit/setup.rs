@@ -119,6 +119,8 @@ impl Setup {
             Some(workload.dtype.to_string()),
             workload.storage().map(|storage| format!("{} weights", storage.name())),
             workload.serves().then(|| format!("{} cache", word(&workload.kv_dtype))),
+            workload.window.map(|window| format!("a window of {window}")),
+            workload.experts.map(|experts| format!("{experts} experts")),
             workload.attends().then(|| format!("{} attention", word(&workload.attention))),
             workload.checkpoint.then(|| "checkpointing".into()),
             self.amp.then(|| "mixed precision".into()),

@@ -1,6 +1,7 @@
 //! Verdicts, limits and advice.
 
 use super::*;
+use crate::model::Weights;
 use crate::plan::PlanLimits;
 use crate::units::{GIB, MIB};
 use crate::workload::{Attention, Pass, Workload};
@@ -79,6 +80,17 @@ fn if_nothing_fits_the_memory_that_would_is_named() {
     let setup = training("llama-3-8b", 4, 2048);
     let least = fit_in(&setup, 8 * GIB).least_bytes.unwrap();
     assert!(fit_in(&setup, least - 1).advice.is_empty() && !fit_in(&setup, least).advice.is_empty());
+}
+
+#[test]
+fn serving_is_advised_to_quantise_where_that_saves_memory() {
+    let advice = |model, weights, seq, gib| {
+        let workload = Workload { pass: Pass::Decode, weights, seq, ..Workload::named(model).unwrap() };
+        let found = fit_in(&Setup { runtime: Runtime::Wgpu, ..Setup::new(workload) }, gib * GIB);
+        found.advice.into_iter().map(|advice| advice.flags).collect::<Vec<_>>()
+    };
+    assert_eq!(advice("phi-4", None, 8192, 16), ["--weights q4_k_m"]);
+    assert_eq!(advice("llama-3.1-8b", Some(Weights::Q4_0), 40_000, 8)[1..], ["--kv-dtype q8_0"]);
 }
 
 #[test]

@@ -223,6 +223,8 @@ impl std::fmt::Display for Need {
             }
             Self::Dtype(dtype) => write!(f, "{dtype}"),
             Self::ColsUpTo(most) => write!(f, "rows of at most {most} values"),
+            Self::RowsUpTo(1) => write!(f, "one token"),
+            Self::RowsPast(1) => write!(f, "several tokens"),
             Self::RowsUpTo(most) => write!(f, "at most {most} tokens"),
             Self::RowsPast(least) => write!(f, "more than {least} tokens"),
         }

@@ -24,7 +24,7 @@ pub fn config(id: &str) -> Result<Vec<u8>, Error> {
             format_args!(
                 "{id} is no workload, preset or file, is not in the Hugging Face cache, and {offline} is set"
             ),
-            format_args!("unset that, or {}", choices(id)),
+            format_args!("if it is a hub id, unset {offline}; otherwise {}", choices(id)),
         ));
     }
     download(id)

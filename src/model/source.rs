@@ -130,8 +130,12 @@ pub(super) fn choices(name: &str) -> String {
 }
 
 pub fn from_path(path: &Path) -> Result<Model, Error> {
-    let refuse =
-        |cause| Error::input(format_args!("{}: {cause}", path.display()), "give the model's config.json");
+    let refuse = |cause| {
+        Error::input(
+            format_args!("{}: {cause}", path.display()),
+            "give the model's config.json, or its .gguf file",
+        )
+    };
     let mut file = path.to_path_buf();
     if path.is_dir() {
         file = config_in(path)

@@ -122,7 +122,7 @@ impl<'a> CardTable<'a> {
         sheet.notes.push(
             "Beside each is its share of the speed of an FMA shader, or of a copy, on that adapter.".into(),
         );
-        let searches = || self.cards.iter().flat_map(|card| card.cells.values().map(|cell| &cell.capacity));
+        let searches = || self.cards.iter().flat_map(|card| card.grown().map(|cell| &cell.capacity));
         if searches().filter_map(at_full_speed).any(|found| found.matrix_units == Some(true)) {
             sheet.notes.push("Where matrix units ran in f16, the share is of their speed.".into());
         }

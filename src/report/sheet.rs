@@ -59,8 +59,8 @@ impl Sheet {
         for (column, &index) in table.column_iter_mut().zip(columns) {
             let gap = if column.index == 0 { 0 } else { 2 };
             column.set_padding((gap, 0));
-            // Words and headings may wrap, but a figure may not.
-            if self.figures.contains(&index) {
+            // Words and headings may wrap, but a figure may not, and nor may a kernel's name.
+            if self.figures.contains(&index) || self.header[index] == "kernel" {
                 let words = self.header[index].split(' ').map(|word| word.chars().count().min(14));
                 let widest = self.rows.iter().map(|row| row[index].chars().count()).chain(words).max();
                 let width = Width::Fixed(gap + widest.unwrap_or(0).min(WIDTH) as u16);

@@ -155,16 +155,15 @@ pub fn roofline(roofline: &Roofline) -> Option<String> {
     let units = roofline
         .matrix_gflops
         .map(|gflops| format!(", of the matrix units' {} where they ran", rate(Some(gflops), None)));
-    let copy = roofline.copy_gbps.map(|gbps| format!(", or of a copy's {}", rate(None, Some(gbps))));
+    let copy = match roofline.copy_gbps {
+        Some(gbps) => format!(", or of a copy's {}", rate(None, Some(gbps))),
+        None => ". There was too little memory to time a copy, so a speed in bytes has no share".into(),
+    };
     let fma = rate(Some(roofline.fma_gflops?), None);
-    Some(format!(
-        "peak: the speed as a share of an FMA shader's {fma}{}{}.",
-        units.unwrap_or_default(),
-        copy.unwrap_or_default()
-    ))
+    Some(format!("peak: the speed as a share of an FMA shader's {fma}{}{copy}.", units.unwrap_or_default(),))
 }
 
-pub const WITHOUT_MATRIX_UNITS: &str = "† It ran in 16 bits or fewer without matrix units: wgpu offers none for its type here, or they were not the fastest.";
+pub const WITHOUT_MATRIX_UNITS: &str = "† It ran in 16 bits or fewer without matrix units: wgpu offers none for its type here, or another kernel was chosen.";
 
 /// Whether a reader might expect matrix units behind a speed that came from ordinary shader cores.
 pub fn lacks_matrix_units(shape: &Shape, finding: &Finding) -> bool {

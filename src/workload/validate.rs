@@ -146,7 +146,7 @@ impl Workload {
             _ => return Ok(()),
         };
         Err(Error::input(
-            format_args!("{} {cause}, and so no KV cache for --pass {}", self.name(), word(&self.pass)),
+            format_args!("{} {cause}, and so has no KV cache for --pass {}", self.name(), word(&self.pass)),
             fix,
         ))
     }

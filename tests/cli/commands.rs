@@ -115,7 +115,7 @@ fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
     assert!(std::fs::read_to_string(&files[1]).unwrap().contains("Naive against fused attention"));
     let probes = read_csv(&files[0]);
     let unsupported = probes.iter().filter(|row| row["status"] == "unsupported").count();
-    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 16);
+    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 19);
     assert!(probes.iter().all(|row| row["tuned"] == tunes.to_string() && !row["kernel"].contains("plain")));
 }
 
@@ -138,7 +138,7 @@ fn a_damaged_tuning_cache_is_rebuilt() {
 fn verify_reports_each_case() {
     let verdicts = rows(&mut vramceil("verify --kernel stream-256x16"));
     let has_f16 = rows(&mut vramceil("adapters"))[0]["f16"] == true;
-    assert_eq!(verdicts.len(), if has_f16 { 29 } else { 20 });
+    assert_eq!(verdicts.len(), if has_f16 { 37 } else { 26 });
     assert!(
         verdicts
             .iter()

@@ -83,7 +83,7 @@ fn a_refusal_gives_the_hubs_own_reason_and_the_nearest_presets() {
         rejected.contains("rejected the token from HF_TOKEN (HTTP 401: Invalid credentials)"),
         "{rejected}"
     );
-    let mistyped = said("llama-3.1-8b", "", 2);
+    let mistyped = said("llama3-8b", "", 2);
     assert!(mistyped.contains("try llama-3-8b") && !mistyped.contains("HF_TOKEN"), "{mistyped}");
 }
 

@@ -46,7 +46,7 @@ fn the_commands_of_the_readme_run() {
         let (flags, code) = match words.split(' ').next().unwrap() {
             "run" => ("--max-memory 1MiB --no-tune", 0),
             "ceiling" if words.contains("--pass decode") => (
-                "--layers 1 --hidden 256 --ffn 256 --vocab 256 --max-memory 16MiB --step-limit 0.000001 --no-tune",
+                "--layers 1 --hidden 256 --ffn 256 --chunk 8 --max-memory 56MiB --step-limit 0.000001 --no-tune",
                 0,
             ),
             "ceiling" => (

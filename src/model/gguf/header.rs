@@ -43,7 +43,7 @@ pub struct Header {
 pub fn read(file: impl Read) -> Result<Header, String> {
     let mut reader = Reader(file.take(MAX_HEADER_BYTES));
     if reader.bytes(4)? != MAGIC {
-        return Err("does not start as a GGUF file does".into());
+        return Err("does not start as a GGUF file does, and may be a web page or a Git LFS pointer".into());
     }
     match reader.unsigned(4)? {
         2 | 3 => {}
@@ -142,7 +142,7 @@ impl<R: Read> Reader<R> {
         let (name, rank) = (self.name()?, self.count(4, "dimensions in a tensor", MAX_DIMENSIONS)?);
         let shape: Vec<u64> = (0..rank).map(|_| self.unsigned(8)).collect::<Result<_, _>>()?;
         if shape.is_empty() || shape.iter().any(|&length| !(1..=u32::MAX.into()).contains(&length)) {
-            return Err(format!("is damaged: its tensor {} has the shape {shape:?}", abridged(name)));
+            return Err(format!("is damaged: its tensor `{}` has the shape {shape:?}", abridged(name)));
         }
         let (ggml_type, _offset) = (self.unsigned(4)?, self.unsigned(8)?);
         Ok(TensorInfo { name, shape, ggml_type })

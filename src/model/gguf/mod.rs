@@ -140,7 +140,7 @@ impl Header {
         let unmodelled = |what: String| {
             let known = ARCHITECTURES.map(|(name, _)| name).join(", ");
             let cause = format!("{} has {what}, which is not modelled", path.display());
-            Error::input(cause, format_args!("the architectures of GGUF files that are: {known}"))
+            Error::input(cause, format_args!("give a GGUF file of one of these architectures: {known}"))
         };
         let known = ARCHITECTURES.iter().find(|(name, _)| name == architecture);
         let &(_, model_type) =
@@ -158,7 +158,9 @@ impl Header {
             config[in_config] = match self.values.get(&key) {
                 Some(&Value::Number(number)) if number != 0.0 => json!(number),
                 Some(Value::Skipped) => return Err(unmodelled(format!("a list for {key}"))),
-                _ if position < 5 => return Err(damaged(path, format_args!("has no number for {key}"))),
+                _ if position < 5 => {
+                    return Err(damaged(path, format_args!("has no positive number for {key}")));
+                }
                 _ => json!(null),
             };
         }

@@ -59,7 +59,7 @@ fn a_damaged_header_is_refused_by_its_fault() {
         (patched("general.architecture", 4, &huge), "claims to be over"),
         (patched("general.architecture", 12, b"mamba"), "architecture mamba"),
         (patched("tokenizer.ggml.tokens", 8, &huge), "claims to be over"),
-        (patched("qwen2.block_count", 4, &[0]), "no number for qwen2.block_count"),
+        (patched("qwen2.block_count", 4, &[0]), "no positive number for qwen2.block_count"),
         (patched("qwen2.block_count", 4, &[99]), "does not match"),
         (patched("token_embd.weight", 4, &huge), "has the shape"),
         (patched("token_embd.weight", 20, &[11]), "q3_k"),
