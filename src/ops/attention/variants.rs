@@ -19,8 +19,9 @@ pub fn all() -> Vec<Variant> {
         by_rows("broadcast", 64, 4).needing([Need::ColsUpTo(64)]),
         by_rows("shuffled", 4, 2).needing([Need::OneSubgroup]),
         by_rows("shuffled", 8, 8).needing([Need::OneSubgroup]),
-        // It loops over the head twice for each key, so fewer keys reach llvmpipe's limit on loops.
-        Variant { llvmpipe_depth: 256, ..plain },
+        // It loops over the head twice for each key, so fewer keys reach llvmpipe's limit on loops. The sums
+        // of a wider head would not fit in a lane's registers.
+        Variant { llvmpipe_depth: 256, ..plain }.needing([Need::ColsUpTo(128)]),
     ];
     variants.extend(cooperative("attention", 1));
     variants
