@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use super::args::MemoryFlags;
+use super::estimate_flags::SetupFlags;
 use super::lengths::at_most_one;
-use super::shape::{SetupFlags, named};
+use super::shape::with_notes;
 use super::{Answer, files, print, setup};
 use crate::explain::{Explanation, Facts, Given, Known};
-use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup};
+use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup, Use};
 use crate::guard::Guard;
 use crate::plan::PlanLimits;
 use crate::report::{self, Format};
 use crate::survey::Halt;
+use crate::workload::Workload;
 use crate::{Error, results};
 
 /// The bytes that are available, where that figure comes from, and the limits on wgpu's buffers on that card.
@@ -19,37 +21,59 @@ type Available = (u64, Option<String>, PlanLimits);
 
 pub fn fit(
     model: &str,
-    runtime: Runtime,
+    runtime: Option<Runtime>,
     table: bool,
     card: &MemoryFlags,
     settings: &SetupFlags,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let asked = settings.over(Setup { runtime, ..Setup::new(named(model)?) })?;
-    let (bytes, source, limits) = match (card.memory, &card.results[..], card.adapter.as_deref()) {
-        (Some(bytes), ..) => (bytes, None, PlanLimits::LARGEST),
-        (_, paths @ [_, ..], selector) => measured(paths, selector)?,
-        (_, _, Some(selector)) => of_adapter(selector, &asked)?,
-        _ => {
-            return Err(Error::input(
-                "fit needs to know how much memory there is",
-                "add --memory 8GiB, --adapter 0 or --results FILE",
-            )
-            .into());
-        }
+    let model = named(model)?;
+    let asked = settings.over(Setup::in_runtime(runtime.unwrap_or(settings.usual_runtime(&model)), model))?;
+    let cards = match (&card.memory, &card.results[..], card.adapter.as_deref()) {
+        (Some(sizes), ..) => sizes.0.iter().map(|&bytes| (bytes, None, PlanLimits::LARGEST)).collect(),
+        (_, paths @ [_, ..], selector) => vec![measured(paths, selector)?],
+        (_, _, Some(selector)) => vec![of_adapter(selector, &asked)?],
+        _ => return overview(asked, runtime.is_some() || settings.describe_a_run(), settings, format),
     };
-    let asked = Setup { limits: limits.with_shards(card.shard_size), ..asked };
-    let is_measured = runtime == Runtime::Wgpu && !card.results.is_empty();
+    let is_measured = asked.runtime == Runtime::Wgpu && !card.results.is_empty();
     let overhead =
-        settings.overhead.unwrap_or(if is_measured { Overhead::MEASURED } else { Overhead::of(runtime) });
+        settings.overhead.unwrap_or(if is_measured { Overhead::MEASURED } else { Overhead::of(&asked) });
     let seqs = match settings.dimensions.seqs() {
         listed @ [_, _, ..] => listed.to_vec(),
         _ if table => Fit::usual_seqs(&asked),
         _ => Vec::new(),
     };
-    let fit = Fit::new(asked, MemoryBudget { bytes, source, overhead }, &seqs)?;
-    print(&report::render_one(format, &fit, &report::advice::fit(&fit)))?;
-    Ok(Answer::of(fit.fits))
+    let fit_in = |(bytes, source, limits): Available| {
+        let setup = Setup { limits: limits.with_shards(card.shard_size), ..asked.clone() };
+        Fit::new(setup, MemoryBudget { bytes, source, overhead }, &seqs)
+    };
+    let fits = cards.into_iter().map(fit_in).collect::<Result<Vec<_>, _>>()?;
+    print(&match &fits[..] {
+        [fit] => report::render_one(format, fit, &report::advice::fit(fit)),
+        _ => report::render_some(format, &fits, &report::advice::cards(&fits)),
+    })?;
+    Ok(Answer::of(fits.iter().any(|fit| fit.fits)))
+}
+
+fn named(name: &str) -> Result<Workload, Error> {
+    Workload::named_for_estimates(name).map(with_notes)
+}
+
+/// The answer when no memory is given.
+fn overview(
+    mut asked: Setup,
+    is_one_run: bool,
+    settings: &SetupFlags,
+    format: Format,
+) -> Result<Answer, Halt> {
+    let uses = if is_one_run || asked.model().is_none() {
+        vec![Use::as_given(&asked, settings.overhead)?]
+    } else {
+        asked.workload.seq = settings.dimensions.seqs().first().copied().unwrap_or(Use::usual_seq(&asked));
+        Use::usual(&asked, settings.overhead)?
+    };
+    print(&report::render_some(format, &uses, &report::advice::uses(&uses)))?;
+    Ok(Answer::of(true))
 }
 
 fn of_adapter(selector: &str, asked: &Setup) -> Result<Available, Halt> {
@@ -102,6 +126,7 @@ pub fn explain(
     log: &Path,
     model: Option<&str>,
     memory_bytes: Option<u64>,
+    runtime: Option<Runtime>,
     settings: &SetupFlags,
     format: Format,
 ) -> Result<Answer, Halt> {
@@ -120,10 +145,15 @@ pub fn explain(
         )
     })?;
     let known = Known { model: model.as_ref(), batch: batches.first().copied(), seq: seqs.first().copied() };
-    let given =
-        Given { known, memory_bytes, overhead: settings.overhead, flags: &|base| settings.over(base) };
+    let given = Given {
+        known,
+        memory_bytes,
+        runtime,
+        overhead: settings.overhead,
+        flags: &|base| settings.over(base),
+    };
     let explanation =
         facts.as_ref().map_or(Ok(Explanation::no_failure()), |facts| Explanation::new(facts, &given))?;
-    print(&report::render_one(format, &explanation, &report::advice::explanation(&explanation)))?;
-    Ok(Answer::of(facts.is_some()))
+    print(&report::render_one(format, &explanation, &report::explanation(&explanation)))?;
+    Ok(Answer::of(facts.is_some_and(|facts| facts.is_of_memory())))
 }

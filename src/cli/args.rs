@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::shape::{SetupFlags, ShapeFlags, WorkloadFlags};
+use super::estimate_flags::SetupFlags;
+use super::lengths::{Lengths, parse_sizes};
+use super::shape::{ShapeFlags, WorkloadFlags};
 use crate::fit::Runtime;
 use crate::report::Format;
 use crate::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
@@ -119,13 +121,15 @@ pub enum CliCommand {
         svg: Option<PathBuf>,
     },
     /// Say whether a model fits, and what to change if not; needs no GPU
-    #[command(after_help = "Example:\n  vramceil fit gpt2-medium --pass train --seq 1024 --memory 8GiB")]
+    #[command(after_help = "Examples:\n  vramceil fit qwen3-8b\n  \
+                            vramceil fit qwen3-8b --runtime llama.cpp --weights q4_k_m --seq 32k --memory 8GiB,12GiB\n  \
+                            vramceil fit gpt2-medium --pass train --seq 1024 --memory 8GiB")]
     Fit {
-        /// A preset such as bert-base, a config.json or its folder, or a hub id; for wgpu, also a block
+        /// A preset such as bert-base, a config.json or its folder, a .gguf file, or a hub id; for wgpu, also a block
         model: String,
-        /// Whose memory to work out
-        #[arg(long, value_enum, default_value = "pytorch")]
-        runtime: Runtime,
+        /// Whose memory to work out [default: pytorch; llama.cpp for a .gguf file or one of its mixes]
+        #[arg(long, value_enum, ignore_case = true)]
+        runtime: Option<Runtime>,
         /// Add the largest batch at each usual sequence length, or at those that --seq lists
         #[arg(long)]
         table: bool,
@@ -148,6 +152,9 @@ pub enum CliCommand {
         /// The card's memory, such as 8GiB [default: what the log says]
         #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Memory")]
         memory: Option<u64>,
+        /// Whose memory to work out [default: that of the tool in the log, or else pytorch]
+        #[arg(long, value_enum, ignore_case = true)]
+        runtime: Option<Runtime>,
         #[command(flatten)]
         settings: SetupFlags,
     },
@@ -230,9 +237,9 @@ pub struct Kernels {
 #[derive(Args)]
 #[command(next_help_heading = "Memory")]
 pub struct MemoryFlags {
-    /// The card's memory, such as 8GiB
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with_all = ["adapter", "results"])]
-    pub memory: Option<u64>,
+    /// The card's memory, such as 8GiB, or a list such as 8GiB,12GiB,24GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_sizes, conflicts_with_all = ["adapter", "results"])]
+    pub memory: Option<Lengths>,
     /// Use this machine's adapter: an index, or part of a name. With --results, a card in that file
     #[arg(long)]
     pub adapter: Option<String>,

@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::Error;
+use crate::units::parse_size;
 use crate::workload::MAX_LENGTH;
 
 /// A list of sequence lengths hardly ever starts below this.
@@ -27,6 +28,17 @@ pub fn parse_batches(text: &str) -> Result<Lengths, String> {
 
 pub fn parse_seqs(text: &str) -> Result<Lengths, String> {
     parse_list(text, SHORT_SEQ)
+}
+
+/// Parses one size, or a list in which each size has its unit. Without that rule, 7,5GiB could be a list.
+pub fn parse_sizes(text: &str) -> Result<Lengths, String> {
+    let words = text.trim().trim_end_matches(',').split(',');
+    if text.contains(',') && !words.clone().all(|word| word.trim().ends_with(char::is_alphabetic)) {
+        return Err(
+            "give each size of a list its unit, as in 8GiB,12GiB, and write a fraction as 7.5GiB".into()
+        );
+    }
+    words.map(parse_size).collect::<Result<_, _>>().map(Lengths)
 }
 
 /// `usual_least` is the smallest number that a list for this flag usually has.

@@ -3,6 +3,7 @@
 mod advise;
 mod args;
 mod commands;
+mod estimate_flags;
 mod files;
 mod lengths;
 mod progress;
@@ -66,8 +67,8 @@ pub fn main() -> ExitCode {
         CliCommand::Fit { model, runtime, table, card, settings } => {
             advise::fit(model, *runtime, *table, card, settings, format)
         }
-        CliCommand::Explain { log, model, memory, settings } => {
-            advise::explain(log, model.as_deref(), *memory, settings, format)
+        CliCommand::Explain { log, model, memory, runtime, settings } => {
+            advise::explain(log, model.as_deref(), *memory, *runtime, settings, format)
         }
         CliCommand::Shader { kernel: None, .. } => shader::list(format),
         CliCommand::Shader { kernel: Some(kernel), workload, op, shape } => {

@@ -1,11 +1,10 @@
 //! The flags that describe a workload.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::lengths::{Lengths, at_most_one, parse_batches, parse_length, parse_seqs};
+use super::lengths::{Lengths, parse_batches, parse_length, parse_seqs};
 use super::progress::say;
 use crate::Error;
-use crate::fit::{Overhead, Setup};
 use crate::model::{Storage, Weights};
 use crate::tensor::Dtype;
 use crate::units::parse_size;
@@ -49,20 +48,13 @@ pub struct Dimensions {
     causal: bool,
     /// What a step does [default: infer]
     #[arg(long, value_enum)]
-    pass: Option<Pass>,
+    pub pass: Option<Pass>,
     /// In training, save only each layer's input and compute the rest again
     #[arg(long)]
-    checkpoint: bool,
-    /// How the matrices are stored in inference, as one type or a mix of llama.cpp's [default: as --dtype, or in
-    /// decoding and prefill as the model is published]
-    #[arg(long, value_name = "TYPE", value_enum, ignore_case = true)]
-    weights: Option<Weights>,
-    /// How the cache is stored in decoding and prefill [default: f16]
-    #[arg(long, value_name = "TYPE", value_enum, ignore_case = true)]
-    kv_dtype: Option<KvDtype>,
+    pub checkpoint: bool,
     /// Tokens in a step of prefill, for which decoding keeps room too [default: 512]
     #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
-    chunk: Option<u64>,
+    pub chunk: Option<u64>,
     /// Let each token see only those that are fewer than N positions away
     #[arg(long, value_name = "N", value_parser = parse_length, allow_negative_numbers = true)]
     window: Option<u64>,
@@ -95,39 +87,16 @@ pub struct ShapeFlags {
     /// How the tensors are stored [default: f32]
     #[arg(long, value_enum)]
     dtype: Option<Dtype>,
+    /// How the matrices are stored in inference, as one type or a mix of llama.cpp's [default: as --dtype, or in
+    /// decoding and prefill as the model is published]
+    #[arg(long, value_name = "TYPE", value_enum, ignore_case = true)]
+    weights: Option<Weights>,
+    /// How the cache is stored in decoding and prefill [default: f16]
+    #[arg(long, value_name = "TYPE", value_enum, ignore_case = true)]
+    kv_dtype: Option<KvDtype>,
     /// The optimizer, in training
     #[arg(long, value_enum, default_value = "adamw")]
     optimizer: Optimizer,
-}
-
-/// The settings of a workload whose memory is estimated.
-#[derive(Args)]
-#[command(next_help_heading = "Shape")]
-pub struct SetupFlags {
-    #[command(flatten)]
-    pub dimensions: Dimensions,
-    /// How the weights, gradients and optimizer state are stored [default: f32]
-    #[arg(long, value_enum)]
-    dtype: Option<Dtype>,
-    /// Train with this optimizer [default: adamw]
-    #[arg(long, value_enum)]
-    optimizer: Option<OptimizerFlag>,
-    /// Train in mixed precision, under autocast
-    #[arg(long)]
-    amp: bool,
-    /// Train only LoRA adapters of this rank, on the queries and values
-    #[arg(long, value_name = "RANK", value_parser = parse_length, allow_negative_numbers = true)]
-    lora: Option<u64>,
-    /// The runtime's margin besides the tensors, such as 500MiB+5% or 0 [default: 1GiB+15% for PyTorch]
-    #[arg(long, value_name = "MARGIN", help_heading = "Memory")]
-    pub overhead: Option<Overhead>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum OptimizerFlag {
-    Sgd,
-    Adamw,
-    AdamwFused,
 }
 
 impl Dimensions {
@@ -141,7 +110,13 @@ impl Dimensions {
 
     /// Returns `base` with the settings that the flags override. If a flag has a list, its first value is
     /// used.
-    fn over(&self, base: Workload, dtype: Option<Dtype>) -> Result<Workload, Error> {
+    pub fn over(
+        &self,
+        base: Workload,
+        dtype: Option<Dtype>,
+        weights: Option<Weights>,
+        kv_dtype: Option<KvDtype>,
+    ) -> Result<Workload, Error> {
         let workload = Workload {
             batch: self.batches().first().copied().unwrap_or(base.batch),
             seq: self.seqs().first().copied().unwrap_or(base.seq),
@@ -157,14 +132,14 @@ impl Dimensions {
             pass: self.pass.unwrap_or(base.pass),
             checkpoint: self.checkpoint,
             dtype: dtype.unwrap_or(base.dtype),
-            kv_dtype: self.kv_dtype.unwrap_or(base.kv_dtype),
+            kv_dtype: kv_dtype.unwrap_or(base.kv_dtype),
             chunk: self.chunk.unwrap_or(base.chunk),
             window: self.window,
             experts: self.experts.or(base.experts),
             active_experts: self.active_experts.or(base.active_experts),
             ..base
         };
-        if !workload.serves() && (self.kv_dtype.is_some() || self.chunk.is_some()) {
+        if !workload.serves() && (kv_dtype.is_some() || self.chunk.is_some()) {
             return Err(Error::input(
                 "--kv-dtype and --chunk apply to serving",
                 "add --pass decode or --pass prefill",
@@ -172,21 +147,29 @@ impl Dimensions {
         }
         // In serving, even `--dtype f32` replaces the type that an unquantised model is published in.
         let is_plain = workload.serves() && matches!(workload.storage(), Some(Storage::Mix(_)));
-        Ok(Workload { weights: self.weights.or(dtype.filter(|_| is_plain).map(Weights::from)), ..workload })
+        Ok(Workload { weights: weights.or(dtype.filter(|_| is_plain).map(Weights::from)), ..workload })
     }
 }
 
 /// Loads the block or model of that name, and prints any assumptions about it to standard error.
 pub fn named(name: &str) -> Result<Workload, Error> {
-    let workload = Workload::named(name)?;
+    Workload::named(name).map(with_notes)
+}
+
+pub fn with_notes(workload: Workload) -> Workload {
     workload.model.iter().flat_map(|model| &model.notes).for_each(|note| say(&format!("note: {note}")));
-    Ok(workload)
+    workload
 }
 
 impl ShapeFlags {
     /// Returns `base` with the settings that the flags override.
     pub fn over(&self, base: Workload) -> Result<Workload, Error> {
-        self.dimensions.over(Workload { optimizer: self.optimizer, ..base }, self.dtype)
+        self.dimensions.over(
+            Workload { optimizer: self.optimizer, ..base },
+            self.dtype,
+            self.weights,
+            self.kv_dtype,
+        )
     }
 }
 
@@ -198,33 +181,5 @@ impl WorkloadFlags {
         let (batches, seqs) = (or_own(dimensions.batches(), base.batch), or_own(dimensions.seqs(), base.seq));
         let pairs = batches.iter().flat_map(|&batch| seqs.iter().map(move |&seq| (batch, seq)));
         Ok(pairs.map(|(batch, seq)| Workload { batch, seq, ..base.clone() }).collect())
-    }
-}
-
-impl SetupFlags {
-    /// Returns `base` with the settings that the flags override. A flag that applies only to training implies
-    /// `--pass train`.
-    pub fn over(&self, base: Setup) -> Result<Setup, Error> {
-        at_most_one("batch", self.dimensions.batches())?;
-        let mut workload = self.dimensions.over(base.workload, self.dtype)?;
-        let needs_training = self.amp || self.lora.is_some() || workload.checkpoint;
-        if self.dimensions.pass.is_none() && (needs_training || self.optimizer.is_some()) {
-            workload.pass = Pass::Train;
-        }
-        if needs_training && workload.pass != Pass::Train {
-            return Err(Error::input(
-                "--amp, --lora and --checkpoint apply to training",
-                "use --pass train, or leave them out",
-            ));
-        }
-        workload.optimizer =
-            if self.optimizer == Some(OptimizerFlag::Sgd) { Optimizer::Sgd } else { Optimizer::Adamw };
-        Ok(Setup {
-            workload,
-            amp: self.amp,
-            lora: self.lora,
-            fused_adamw: self.optimizer == Some(OptimizerFlag::AdamwFused),
-            ..base
-        })
     }
 }

@@ -1,4 +1,4 @@
-//! Why the memory ran out, and what helps with that.
+//! Why the memory ran out.
 
 use serde::Serialize;
 
@@ -21,6 +21,7 @@ pub enum Cause {
     Fragmentation,
     Weights,
     HostRam,
+    KvCache,
     #[default]
     Unknown,
 }
@@ -48,9 +49,16 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
                 .into(),
         );
     }
+    if let Some((wanted, ram)) = wanted.zip(facts.bytes("ram")) {
+        let [wanted, ram] = [wanted, ram].map(format_bytes);
+        return (
+            Cause::HostRam,
+            format!("This needs {wanted} of the host's RAM, and only {ram} is available."),
+        );
+    }
     if facts.memory == Some(Memory::Host) {
         let why = match facts.evidence {
-            FailureSign::Failure => "The host's RAM ran out, not the GPU's memory.",
+            FailureSign::Failure | FailureSign::LookAlike => "The host's RAM ran out, not the GPU's memory.",
             FailureSign::Kill => {
                 "The process was killed. That is most often for want of host RAM, not GPU memory, but the log does not prove it."
             }
@@ -59,6 +67,9 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
             }
         };
         return (Cause::HostRam, why.into());
+    }
+    if let Some(stated) = stated_by_the_log(facts) {
+        return stated;
     }
     if facts.has("limit") || facts.has("over_limit") {
         return (
@@ -70,6 +81,19 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
     // llama.cpp puts all weights in one buffer.
     if facts.has("loading") && facts.framework == Framework::Ggml {
         return loading;
+    }
+    if facts.has("cache") {
+        let figure =
+            |bytes: Option<u64>, words: &str| bytes.map(|bytes| words.replace("{}", &format_bytes(bytes)));
+        let figures =
+            [figure(wanted, " It needs {}."), figure(facts.bytes("room"), " There is room for {}.")];
+        return (
+            Cause::KvCache,
+            format!(
+                "The KV cache does not fit beside the weights.{}",
+                String::from_iter(figures.into_iter().flatten())
+            ),
+        );
     }
     if let Some(size) = is_over(wanted) {
         return (Cause::TensorTooLarge, format!("One tensor of {size} is larger than the whole card."));
@@ -114,6 +138,11 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
         Some(_) if wanted.or(capacity).is_none() => {
             (Cause::Unknown, "The GPU's memory ran out, and the log gives no figures.".into())
         }
+        // TensorFlow's pool is the whole card, and it fails only when that has no room.
+        Some(_) if capacity.is_none() && facts.framework != Framework::Tensorflow => (
+            Cause::Unknown,
+            "An allocation on the GPU failed. The log does not say how large the card is, or how full it was.".into(),
+        ),
         Some(_) => (
             Cause::PoolFull,
             "The GPU's memory was already full, and this tensor was only the last straw.".into(),
@@ -122,6 +151,40 @@ pub fn diagnose(facts: &Facts, context: &Context) -> (Cause, String) {
             Cause::Unknown,
             "An allocation failed, and the log does not say in which memory, or how full it was.".into(),
         ),
+    }
+}
+
+/// The diagnosis of a message that names its own cause.
+fn stated_by_the_log(facts: &Facts) -> Option<(Cause, String)> {
+    let [wanted, capacity] =
+        [facts.requested_bytes(), facts.capacity_bytes()].map(|bytes| bytes.map(format_bytes));
+    Some(match () {
+        () if facts.has("program") => (
+            Cause::Unknown,
+            format!("The compiled step needs {} in all, and the device has {}.", wanted?, capacity?),
+        ),
+        () if facts.has("over_limit") && facts.has("loading") && facts.framework == Framework::Pytorch => {
+            (Cause::Weights, format!("The loader asked for one buffer of {} for all the weights.", wanted?))
+        }
+        () if facts.has("static_share") => {
+            (Cause::Unknown, "SGLang's share of the card is too small for the weights and a cache.".into())
+        }
+        () if facts.has("share_is_taken") => {
+            (Cause::HeldElsewhere, "Less of the card is free than the share that vLLM asks for.".into())
+        }
+        () => return None,
+    })
+}
+
+/// What an error means that only looks like a lack of memory.
+pub fn look_alike(facts: &Facts) -> &'static str {
+    if facts.framework == Framework::Triton {
+        "This is no lack of GPU memory, and freeing some will not help. A kernel wants more on-chip shared memory \
+         than this GPU has. Use smaller block sizes, or fewer num_stages."
+    } else {
+        "This is no memory failure. A kernel's assertion failed, and any later CUDA error only echoes that. Most \
+         often an index is out of range: a token past the vocabulary, a text past the model's last position, or a \
+         label past the last class. Run it on the CPU, or with CUDA_LAUNCH_BLOCKING=1, to see which."
     }
 }
 
@@ -136,47 +199,13 @@ fn unallocated(facts: &Facts) -> Option<u64> {
 fn held_elsewhere(facts: &Facts) -> Option<u64> {
     let capacity = facts.capacity_bytes()?;
     let in_use = capacity.checked_sub(facts.bytes("free")?)?;
-    let (ours, least) = match facts.bytes("process") {
-        Some(process) => (process, capacity / 10),
-        None => (
-            facts.bytes("allocated")?.saturating_add(unallocated(facts).unwrap_or(0)),
-            (capacity / 8).max(CONTEXT_BYTES.min(capacity / 2)),
-        ),
-    };
+    let (ours, least) =
+        match facts.bytes("process").filter(|&process| Some(process) >= facts.bytes("allocated")) {
+            Some(process) => (process, capacity / 10),
+            None => (
+                facts.bytes("allocated")?.saturating_add(unallocated(facts).unwrap_or(0)),
+                (capacity / 8).max(CONTEXT_BYTES.min(capacity / 2)),
+            ),
+        };
     in_use.checked_sub(ours).filter(|&held| held > least)
-}
-
-/// Returns the remedy for `cause`, if there is one that does not depend on knowing the model.
-pub fn remedy(cause: Cause, facts: &Facts) -> Option<&'static str> {
-    Some(match (cause, facts.framework) {
-        (Cause::HostRam, _) if facts.evidence != FailureSign::Failure => {
-            "Look for `Out of memory` in `dmesg` or the container's status. If it is there, use more RAM, or load the weights in 16 bits."
-        }
-        (Cause::HostRam, _) => {
-            "Use a machine with more RAM, or hold less in it: fewer data workers, or weights in 16 bits. A larger GPU will not help."
-        }
-        (Cause::BufferLimit, Framework::Wgpu) => {
-            "Request the adapter's own limits instead of the defaults, and split a tensor that is still too large."
-        }
-        (Cause::BufferLimit | Cause::PoolFull | Cause::TensorTooLarge, Framework::Ggml) => {
-            "Lower --ctx-size or --ubatch-size, turn on --flash-attn, or offload fewer layers with -ngl."
-        }
-        (Cause::Weights, Framework::Ggml) => "Offload fewer layers with -ngl, or use a smaller quantisation.",
-        (Cause::BufferLimit | Cause::TensorTooLarge, _) => {
-            "Make that tensor smaller; freeing other memory cannot help. Attention scores go away with fused attention."
-        }
-        (Cause::HeldElsewhere, _) => {
-            "Find it with nvidia-smi or rocm-smi and stop it, or pick another card. Your own settings may be fine."
-        }
-        (Cause::Fragmentation, Framework::Pytorch) => {
-            "Set PYTORCH_ALLOC_CONF=expandable_segments:True (PYTORCH_CUDA_ALLOC_CONF in older releases), or pad batches to a few fixed lengths."
-        }
-        (Cause::Fragmentation, _) => {
-            "Set TF_GPU_ALLOCATOR=cuda_malloc_async, or pad batches to a few fixed lengths."
-        }
-        (Cause::Weights, _) => {
-            "No batch size helps. Load the weights in fewer bits, split them over several cards, or use a smaller model."
-        }
-        (Cause::PoolFull | Cause::Unknown, _) => return None,
-    })
 }

@@ -28,6 +28,8 @@ pub enum FailureSign {
     Kill,
     /// The log has only warnings of large allocations on the host.
     Warnings,
+    /// The error is not about memory at all.
+    LookAlike,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,7 +53,9 @@ impl Facts {
                 scan(&reading, number)
             };
             // A piece can be read in several ways. The reading that yields the most facts is used.
-            let told = |matches: &Matches| Reverse(Self::of(matches).map(|facts| facts.found.len()));
+            let told = |matches: &Matches| {
+                Reverse(Self::of(matches).map(|facts| (facts.has("requested"), facts.found.len())))
+            };
             let best = readings(&String::from_utf8_lossy(&piece)).map(scan_one).min_by_key(told);
             matches.extend(best.unwrap_or_default());
             if is_last {
@@ -67,6 +71,7 @@ impl Facts {
         let (memory, evidence) = match last.meaning {
             Meaning::Failure(memory) | Meaning::Echo(memory) => (memory, FailureSign::Failure),
             Meaning::Kill => (Some(Memory::Host), FailureSign::Kill),
+            Meaning::LookAlike => (None, FailureSign::LookAlike),
             Meaning::Warning | Meaning::Detail => (Some(Memory::Host), FailureSign::Warnings),
         };
         let mut facts =
@@ -75,6 +80,9 @@ impl Facts {
             Framework::Tensorflow | Framework::Unknown if facts.has("jax") => {
                 facts.framework = Framework::Jax
             }
+            Framework::Unknown if memory == Some(Memory::Device) && facts.has("candle") => {
+                facts.framework = Framework::Candle
+            }
             Framework::Unknown if evidence == FailureSign::Failure && facts.has("torch") => {
                 facts.framework = Framework::Pytorch
             }
@@ -82,6 +90,25 @@ impl Facts {
             _ => {}
         }
         Some(facts)
+    }
+
+    pub fn is_of_memory(&self) -> bool {
+        self.evidence != FailureSign::LookAlike
+    }
+
+    /// The program that the user ran, which may be built on the framework that failed.
+    pub fn tool(&self) -> Framework {
+        match self.framework {
+            Framework::Pytorch | Framework::Unknown if self.has("sglang") => Framework::Sglang,
+            Framework::Pytorch | Framework::Unknown if self.has("vllm") => Framework::Vllm,
+            Framework::Ggml | Framework::Unknown if self.has("ollama") => Framework::Ollama,
+            own => own,
+        }
+    }
+
+    /// The context that a server was started with.
+    pub fn context(&self) -> Option<u64> {
+        self.text("context")?.parse().ok().filter(|&tokens| tokens > 0)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -111,7 +138,9 @@ impl Facts {
     }
 
     pub fn capacity_bytes(&self) -> Option<u64> {
-        self.bytes("capacity").filter(|&bytes| bytes > 0 && self.memory != Some(Memory::Host))
+        self.bytes("capacity")
+            .filter(|&bytes| bytes > 0 && self.memory != Some(Memory::Host))
+            .or(self.bytes("ram"))
     }
 
     pub fn shape(&self) -> Option<Vec<u64>> {
@@ -141,13 +170,20 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
     let is_warned = matches.values().any(|found| found.groups.contains_key("warned"));
     let rank = |found: &Match| match found.meaning {
         Meaning::Failure(_) => Some(4),
-        Meaning::Echo(_) => Some(2 + u8::from(found.framework != Framework::Unknown)),
+        Meaning::Echo(_) => Some(2 + i8::from(found.framework != Framework::Unknown)),
         Meaning::Kill => Some(1),
         Meaning::Warning => is_warned.then_some(0),
+        Meaning::LookAlike => Some(-1),
         Meaning::Detail => None,
     };
     let ranked = matches.values().filter_map(|found| Some((rank(found)?, found)));
     let (_, best) = ranked.max_by_key(|&(rank, found)| (rank, found.start))?;
+    // After a kernel's assertion, every CUDA call fails, and making a library's handle fails as if memory were full.
+    let is_its_cause =
+        |found: &&Match| found.groups.contains_key("assert") && best.groups.contains_key("handle");
+    if let Some(assert) = matches.values().find(is_its_cause) {
+        return Some(assert);
+    }
     let (Meaning::Failure(Some(memory)) | Meaning::Echo(Some(memory))) = best.meaning else {
         return Some(best);
     };
@@ -175,7 +211,7 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
         // PyTorch puts all its figures in one message, so any earlier match belongs to another failure.
         _ if found.framework == Framework::Pytorch => is_same_framework(found) && found.start >= last.start,
         Meaning::Failure(its) | Meaning::Echo(its) => is_same_framework(found) && its == memory,
-        Meaning::Kill | Meaning::Warning | Meaning::Detail => {
+        Meaning::Kill | Meaning::Warning | Meaning::LookAlike | Meaning::Detail => {
             is_same_framework(found) || found.framework == Framework::Unknown
         }
     };

@@ -3,10 +3,14 @@
 mod cause;
 mod facts;
 mod matches;
+mod remedy;
+mod run;
 mod squash;
 mod tensor;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tool_tests;
 mod wordings;
 
 use serde::Serialize;
@@ -19,9 +23,10 @@ pub use wordings::{Framework, Memory};
 use self::cause::Context;
 use self::tensor::{Guess, TensorKind};
 use crate::Error;
-use crate::fit::{Advice, Fit, MemoryBudget, Overhead, Setup};
-use crate::tensor::{Dtype, Role};
-use crate::workload::{Attention, Pass, Workload};
+use crate::fit::{Advice, Fit, MemoryBudget, Overhead, Runtime, Setup};
+use crate::tensor::Role;
+use crate::units::format_bytes;
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Explanation {
@@ -42,12 +47,15 @@ pub struct Explanation {
     pub notes: Vec<String>,
     pub advice: Vec<Advice>,
     pub fit: Option<Fit>,
+    /// Whether the estimate says that the setting which failed fits.
+    pub contradicted: bool,
 }
 
 /// What the flags say about the run that failed.
 pub struct Given<'a> {
     pub known: Known<'a>,
     pub memory_bytes: Option<u64>,
+    pub runtime: Option<Runtime>,
     pub overhead: Option<Overhead>,
     /// Overrides the setup that the log suggests with the user's flags.
     pub flags: &'a dyn Fn(Setup) -> Result<Setup, Error>,
@@ -59,18 +67,22 @@ impl Explanation {
     }
 
     pub fn new(facts: &Facts, given: &Given) -> Result<Self, Error> {
+        if !facts.is_of_memory() {
+            return Ok(Self {
+                framework: facts.framework,
+                summary: cause::look_alike(facts).into(),
+                ..Self::default()
+            });
+        }
         let guess = Guess::of(facts, given.known);
         let model = given.known.model.or(guess.as_ref().and_then(|guess| guess.models.first()));
         let is_weight = guess.as_ref().is_some_and(Guess::is_weight);
         let mismatch = guess.as_ref().and_then(|guess| guess.mismatch(given.known));
-        let with_flags = |suggested: Setup| -> Result<Setup, Error> {
-            let (batch, seq) = (suggested.workload.batch, suggested.workload.seq);
-            let setup = (given.flags)(suggested)?;
-            // If the flags contradict the log, the log's batch and length win, because it shows what ran.
-            Ok(if mismatch.is_some() { setup.resized(batch, seq) } else { setup })
-        };
-        let suggested = model.map(|model| suggested(model, facts, guess.as_ref(), given.known));
-        let setup = suggested.map(with_flags).transpose()?;
+        let setup = model.map(|model| run::failed_run(model, facts, guess.as_ref(), given)).transpose()?;
+        let by_place =
+            [("cache", "the KV cache"), ("in_cache", "the KV cache"), ("in_loss", "the logits, in the loss")];
+        let by_place =
+            by_place.into_iter().find(|(place, _)| facts.has(place)).map(|(_, tensor)| tensor.into());
         let context = Context {
             capacity_bytes: given.memory_bytes.or(facts.bytes("allowed")).or(facts.capacity_bytes()),
             tensor_bytes: facts.requested_bytes().max(facts.shape_bytes()),
@@ -89,7 +101,7 @@ impl Explanation {
             buffer_limit_bytes: facts.bytes("limit"),
             shape: facts.shape(),
             dtype: facts.text("dtype").map(String::from),
-            tensor: guess.as_ref().map(Guess::describe),
+            tensor: guess.as_ref().map(Guess::describe).or(by_place),
             model: model.map(Workload::name),
             cause,
             summary,
@@ -101,13 +113,15 @@ impl Explanation {
             )
         }));
         explanation.note_guess(facts, guess.as_ref(), given.known);
-        explanation.notes.extend(cause::remedy(cause, facts).map(String::from));
+        explanation.notes.extend(remedy::remedies(cause, facts));
+        let on_host = context.weight_bytes.filter(|_| cause == Cause::HostRam).zip(setup.as_ref());
+        explanation.notes.extend(on_host.map(|(bytes, setup)| host_need(bytes, setup)));
         // The excluded causes do not mean that the card is too small for the workload.
         let is_about_room = !matches!(cause, Cause::HostRam | Cause::BufferLimit | Cause::HeldElsewhere);
         if (is_about_room && !is_weight)
             || (given.known.model.is_some() && context.capacity_bytes.is_some() && cause != Cause::HostRam)
         {
-            explanation.add_advice(setup, guess.as_ref(), context.capacity_bytes, given)?;
+            explanation.add_advice(facts, setup, guess.as_ref(), context.capacity_bytes, given)?;
         }
         Ok(explanation)
     }
@@ -138,11 +152,19 @@ impl Explanation {
                 "Such a tensor is the same at every batch size, so no batch size helps with it.".into(),
             );
         }
+        let is_gradient =
+            guess.kind == TensorKind::Embeddings && facts.width() == Some(4) && facts.has("running");
+        if is_gradient && self.framework == Framework::Pytorch {
+            let freeze = "In training, that is the table's gradient. Freeze the embeddings and the head: with LoRA, \
+                          leave embed_tokens and lm_head out of target_modules and modules_to_save.";
+            self.notes.push(freeze.into());
+        }
     }
 
     /// Adds the estimate that `fit` would give, or a note on the flags that are still needed for it.
     fn add_advice(
         &mut self,
+        facts: &Facts,
         setup: Option<Setup>,
         guess: Option<&Guess>,
         capacity: Option<u64>,
@@ -152,14 +174,24 @@ impl Explanation {
         let has_tokens = guess.is_some_and(|guess| guess.tokens.is_some());
         let needs_seq = has_tokens && guess.and_then(|guess| guess.seq).or(seq).or(batch).is_none();
         let missing = [
-            (setup.is_none(), "--model, --batch and --seq"),
+            (
+                setup.is_none(),
+                if facts.tool().serves() { "--model and --seq" } else { "--model, --batch and --seq" },
+            ),
             (needs_seq, "--seq, which parts those tokens into a batch"),
             (capacity.is_none(), "--memory, the size of the card"),
         ];
         let missing: Vec<_> =
             missing.into_iter().filter_map(|(lacks, flags)| lacks.then_some(flags)).collect();
         let (Some(setup), Some(bytes), []) = (setup, capacity, &missing[..]) else {
-            let lead = if self.model.is_some() {
+            if self.model.is_none()
+                && self.cause != Cause::Weights
+                && facts.tool() == Framework::Pytorch
+                && self.notes.is_empty()
+            {
+                self.notes.push("The usual cure is a smaller batch, or shorter texts.".into());
+            }
+            let lead = if self.model.is_some() || facts.tool().serves() {
                 "For settings that fit"
             } else {
                 "If this is a transformer, then for settings that fit"
@@ -168,8 +200,7 @@ impl Explanation {
             return Ok(());
         };
         let source = given.memory_bytes.is_none().then(|| "as the log says".into());
-        let budget =
-            MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(setup.runtime)) };
+        let budget = MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(&setup)) };
         let fit = match Fit::new(setup.clone(), budget, &Fit::usual_seqs(&setup)) {
             Ok(fit) => fit,
             // The shape came from the log and not from the user, so an invalid one is no input error.
@@ -184,38 +215,38 @@ impl Explanation {
         };
         self.notes
             .push("What the log and the flags leave open is assumed below; add flags to correct it.".into());
-        if self.framework != Framework::Pytorch {
-            self.notes.push(
-                "The estimate is PyTorch's, and this log is from another framework, which may need more."
-                    .into(),
-            );
+        if run::own_runtime(facts) != Some(setup.runtime) {
+            let runtime = setup.runtime.title();
+            self.notes.push(format!(
+                "The estimate is {runtime}'s, and this log is from another framework, which may need more."
+            ));
         }
-        if fit.fits && !has_tokens && batch.is_none() {
+        let is_sized =
+            has_tokens || batch.is_some() || (setup.runtime.is_server() && seq.or(facts.context()).is_some());
+        // If something else holds the card, the failure says nothing against the estimate.
+        self.contradicted = fit.fits && is_sized && self.cause != Cause::HeldElsewhere;
+        if self.contradicted {
+            let doubt = "The log contradicts the estimate, so believe the log. Something else may hold memory, such as \
+                         an earlier model or trial, or some batches may be longer.";
+            self.notes.push(doubt.into());
+        } else if fit.fits && !is_sized {
             self.notes.push("The log does not tell the batch, so add --batch and --seq.".into());
-        } else if fit.fits {
-            self.notes.push("In PyTorch this shape would fit. Look for what else holds memory: an earlier model or trial, or longer batches.".into());
         }
+        let fit = if self.contradicted { fit.contradicted()? } else { fit };
         (self.advice, self.fit) = (fit.advice.clone(), Some(fit));
         Ok(())
     }
 }
 
-/// Returns the setup of the failed run, as far as the log suggests it.
-fn suggested(model: &Workload, facts: &Facts, guess: Option<&Guess>, known: Known) -> Setup {
-    let tokens = guess.and_then(|guess| guess.tokens);
-    let other_side = |side: Option<u64>| Some(tokens?.div_ceil(side?));
-    let stores_scores = facts.framework == Framework::Tensorflow
-        || guess.is_some_and(|guess| guess.kind == TensorKind::Scores);
-    let is_serving =
-        facts.has("generating") || matches!(facts.framework, Framework::Ggml | Framework::Onnxruntime);
-    let workload = Workload {
-        batch: guess.and_then(|guess| guess.batch).or(other_side(known.seq)).unwrap_or(1),
-        seq: guess.and_then(|guess| guess.seq).or(known.seq).or(other_side(known.batch)).unwrap_or(model.seq),
-        pass: if is_serving { Pass::Infer } else { Pass::Train },
-        attention: if stores_scores { Attention::Naive } else { Attention::Fused },
-        ..model.clone()
-    };
-    let is_half_matrix = facts.requested_bytes() == Some(2 * model.hidden * model.ffn);
-    let dtype = if facts.width() == Some(2) || is_half_matrix { Dtype::F16 } else { Dtype::F32 };
-    Setup::new(Workload { dtype, ..workload })
+/// About how much RAM a model needs whose weights take `bytes`.
+fn host_need(bytes: u64, setup: &Setup) -> String {
+    let [once, twice, with_state] = [1, 2, 4].map(|copies| format_bytes(bytes.saturating_mul(copies)));
+    let weights = format!("The weights of {} take {once}.", setup.workload.name());
+    match setup.trains() {
+        true => format!(
+            "{weights} Loading them can hold two copies in RAM, {twice}. With their gradients and AdamW's state, \
+             they take {with_state}, before any batch."
+        ),
+        false => weights,
+    }
 }

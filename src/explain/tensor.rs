@@ -2,7 +2,6 @@
 
 use super::facts::Facts;
 use super::wordings::Memory;
-use crate::fit::Setup;
 use crate::model::PRESETS;
 use crate::units::{MIB, format_count};
 use crate::workload::Workload;
@@ -11,6 +10,14 @@ use crate::workload::Workload;
 const DISTINCTIVE_BYTES: u64 = 64 * MIB;
 /// PyTorch rounds a large request up to a multiple of this.
 const ROUNDING_BYTES: u64 = 2 * MIB;
+/// A table of embeddings may have this many more rows than its vocabulary.
+const VOCABULARY_PADDING: u64 = 256;
+/// The models that logs are most often about. Many later ones share a width or a number of heads with these.
+#[rustfmt::skip]
+const LIKELIEST: [&str; 16] = [
+    "bert-base", "bert-large", "ctrl", "distilbert", "gemma-2b", "gpt2", "gpt2-medium", "gpt2-xl", "llama-2-7b",
+    "llama-3-8b", "mistral-7b", "opt-350m", "pythia-410m", "qwen2.5-0.5b", "roberta-base", "smollm2-135m",
+];
 
 type Width = fn(&Workload) -> u64;
 
@@ -22,6 +29,7 @@ pub enum TensorKind {
     HiddenStates,
     Embeddings,
     Matrix,
+    Cache,
 }
 
 #[derive(Clone, Debug)]
@@ -52,23 +60,40 @@ fn positions(model: &Workload) -> u64 {
 
 impl Guess {
     pub fn of(facts: &Facts, known: Known) -> Option<Self> {
-        let is_estimated = |preset: &Workload| Setup::new(preset.clone()).beyond_pytorch().is_none();
-        let presets = || {
-            PRESETS.iter().filter_map(|(name, _)| Workload::named(name).ok()).filter(is_estimated).collect()
-        };
-        let models: Vec<Workload> = known.model.map_or_else(presets, |model| vec![model.clone()]);
+        if let Some(model) = known.model {
+            return Self::in_one_of(std::slice::from_ref(model), facts, known);
+        }
+        let presets: Vec<_> = PRESETS.iter().filter_map(|(name, _)| Workload::named(name).ok()).collect();
+        let likeliest: Vec<_> =
+            presets.iter().filter(|preset| LIKELIEST.contains(&&preset.name()[..])).cloned().collect();
+        let among = |models| Self::in_one_of(models, facts, known);
+        match among(&likeliest) {
+            Some(guess) if !guess.models.is_empty() => Some(guess),
+            // Without its shape, a tensor matches one of so many models too easily.
+            vague if !facts.has("shape") => vague,
+            _ => among(&presets),
+        }
+    }
+
+    fn in_one_of(models: &[Workload], facts: &Facts, known: Known) -> Option<Self> {
         let mut guess = match facts.shape() {
             Some(shape) => {
                 let is_values = facts
                     .text("dtype")
                     .is_none_or(|name| !name.contains("int") && !name.starts_with(['s', 'u']));
-                Self::of_shape(&shape, &models).filter(|_| is_values)
+                Self::of_shape(&shape, models).filter(|_| is_values)
             }
             None => {
                 let sizes = facts.requested_bytes().into_iter().chain(facts.bytes("warned"));
                 let weight = sizes
                     .filter(|&bytes| bytes >= DISTINCTIVE_BYTES)
-                    .find_map(|bytes| Self::of_weight(bytes, &models));
+                    .find_map(|bytes| Self::of_weight(bytes, models))
+                    // Many an activation has the size of a matrix, and without the card's size nothing tells them apart.
+                    .filter(|guess| {
+                        guess.kind != TensorKind::Matrix
+                            || known.model.is_some()
+                            || facts.capacity_bytes().is_some()
+                    });
                 let of_batch = facts
                     .requested_bytes()
                     .filter(|_| facts.memory != Some(Memory::Host))
@@ -90,7 +115,7 @@ impl Guess {
         // only if the log names it.
         let odd_part = |length: u64| length >> length.trailing_zeros();
         let is_doubtful = match (guess.kind, guess.seq, guess.tokens) {
-            (TensorKind::HiddenStates, ..) => true,
+            (TensorKind::HiddenStates | TensorKind::Cache, ..) => true,
             (TensorKind::Scores, Some(seq), _) => odd_part(seq) == 7,
             (TensorKind::Activation, None, Some(rows)) => odd_part(rows) > 25,
             _ => false,
@@ -129,6 +154,13 @@ impl Guess {
                 })
                 .map(sized(batch, seq))
             }
+            [batch, heads, seq, head] => Self::among(TensorKind::Cache, models, |model| {
+                model.causal
+                    && model.kv_head_count() == heads
+                    && model.head_dim() == head
+                    && seq <= positions(model)
+            })
+            .map(sized(batch, seq)),
             [batch, seq, width] => by_width(width, seq).map(sized(batch, seq)),
             // A vocabulary size is distinctive enough to identify an embedding table, but not its model. The
             // exception is 32,000, which could be a count of tokens.
@@ -138,7 +170,9 @@ impl Guess {
                 Some(guess)
             }
             [rows, cols] => Self::among(TensorKind::Embeddings, models, |model| {
-                [vocab(model), model.hidden] == [rows, cols]
+                // A round number of rows is more likely a count of tokens.
+                let is_padded = !rows.is_power_of_two() && rows.abs_diff(vocab(model)) < VOCABULARY_PADDING;
+                model.hidden == cols && (is_padded || rows == vocab(model))
             })
             .or_else(|| {
                 Self::among(TensorKind::Matrix, models, |model| {
@@ -214,6 +248,7 @@ impl Guess {
             (TensorKind::Scores, _) => "attention scores".into(),
             (TensorKind::Activation, _) => "the FFN activation".into(),
             (TensorKind::Logits, _) => "the logits".into(),
+            (TensorKind::Cache, _) => "a layer's keys or values".into(),
             (TensorKind::HiddenStates, _) => "the hidden states".into(),
             (TensorKind::Embeddings, Some(model)) => {
                 format!("the embedding table ({} x {})", vocab(model), model.hidden)

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::*;
 
 fn explain(log: impl Read) -> Option<Value> {
-    let given = Given { known: Known::default(), memory_bytes: None, overhead: None, flags: &Ok };
+    let given =
+        Given { known: Known::default(), memory_bytes: None, runtime: None, overhead: None, flags: &Ok };
     Facts::read(log).unwrap().map(|facts| serde_json::json!(Explanation::new(&facts, &given).unwrap()))
 }
 
@@ -98,17 +99,17 @@ fn other_wordings_give_their_causes() {
         (format!("{cuda} 20.00 MiB. GPU 0 has a total capacity of 23.64 GiB of which 9.00 MiB is free. Including non-PyTorch memory, this process has 2.10 GiB memory in use."), "held_elsewhere"),
         (format!("{cuda} more than 1EB memory."), "tensor_too_large"),
         (format!("File \"module.py\", line 810, in _apply\n{cuda} 20.00 MiB"), "weights"),
-        (format!("{cuda} 20.00 MiB (GPU 0)\n").repeat(5), "pool_full"),
+        (format!("{cuda} 20.00 MiB (GPU 0)\n").repeat(5), "unknown"),
         ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 99999999999999999999999 bytes.".into(), "tensor_too_large"),
         ("RuntimeError: Invalid buffer size: 18.00 GB".into(), "buffer_limit"),
         ("Buffer binding 1 range 268435456 exceeds `max_*_buffer_binding_size` limit 134217728".into(), "buffer_limit"),
-        ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4294967296 bytes.".into(), "pool_full"),
+        ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4294967296 bytes.".into(), "unknown"),
         ("allocating 4096.00 MiB on device 0: cudaMalloc failed: out of memory\nllama_model_load: error loading model".into(), "weights"),
         ("Process finished with exit code 137".into(), "host_ram"),
         ("run.sh: line 3: 1234 Killed    python train.py".into(), "host_ram"),
         ("  x = load()\nMemoryError".into(), "host_ram"),
         ("RuntimeError: cuda runtime error (2) : out of memory at THCStorage.cu:58".into(), "unknown"),
-        (format!("File \"m.py\", line 8, in _apply_rotary_emb\n{cuda} 20.00 MiB"), "pool_full"),
+        (format!("File \"m.py\", line 8, in _apply_rotary_emb\n{cuda} 20.00 MiB"), "unknown"),
         (format!("{cuda} 1.00 GiB (GPU 0; 4.00 GiB total capacity; 3.50 GiB already allocated)\n{cuda} 6.00 GiB. GPU 0 has a total capacity of 23.65 GiB"), "pool_full"),
         (format!("{cuda} 1.00 GiB\nDefaultCPUAllocator: can't allocate memory: you tried to allocate 64 bytes."), "host_ram"),
         ("Killed\nuser@box:~$".into(), "host_ram"),
@@ -183,7 +184,7 @@ fn the_last_failure_counts_and_takes_no_figure_from_an_earlier_one() {
     );
     let ggml = "Device memory allocation of size 9000000000 failed\nRequested buffer size exceeds device buffer size limit\n\
                 allocating 16.00 MiB on device 0: cudaMalloc failed";
-    assert_has(ggml, json!({"cause": "pool_full", "requested_bytes": 16 << 20}));
+    assert_has(ggml, json!({"cause": "unknown", "requested_bytes": 16 << 20}));
 }
 
 #[test]

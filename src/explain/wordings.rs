@@ -14,8 +14,41 @@ pub enum Framework {
     Onnxruntime,
     Ggml,
     Wgpu,
+    Vllm,
+    Sglang,
+    Ollama,
+    Mlx,
+    Tensorrt,
+    Candle,
+    Triton,
     #[default]
     Unknown,
+}
+
+impl Framework {
+    pub fn title(self) -> Option<&'static str> {
+        Some(match self {
+            Pytorch => "PyTorch",
+            Tensorflow => "TensorFlow",
+            Jax => "JAX",
+            Onnxruntime => "ONNX Runtime",
+            Ggml => "llama.cpp (ggml)",
+            Wgpu => "wgpu",
+            Vllm => "vLLM",
+            Sglang => "SGLang",
+            Ollama => "Ollama",
+            Mlx => "MLX",
+            Tensorrt => "TensorRT",
+            Candle => "candle",
+            Triton => "Triton",
+            Unknown => return None,
+        })
+    }
+
+    /// Whether it is mostly used to run models, and not to train them.
+    pub fn serves(self) -> bool {
+        matches!(self, Ggml | Vllm | Sglang | Ollama | Mlx | Tensorrt | Candle)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -36,6 +69,8 @@ pub enum Meaning {
     /// A large allocation on the host succeeded. That suggests a failure only if the log also warns of a
     /// large allocation.
     Warning,
+    /// An error that is easily mistaken for a lack of memory.
+    LookAlike,
     /// An extra fact. It is used only with a failure of the same framework, or with any failure if its own
     /// framework is `Unknown`.
     Detail,
@@ -59,6 +94,10 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Pytorch, DEVICE, r"(?<over_limit>)can NOT allocate memory block with size larger than (?:<limit>)? (?:[!.]? Tried to allocate <requested>)?"),
     (Pytorch, DEVICE, r"Could not allocate tensor with {requested} bytes\. There is not enough GPU video memory"),
     (Pytorch, DEVICE, r"Allocation on device \d+ would exceed allowed memory\. \(out of memory\) Currently allocated : <allocated> Requested : <requested> Device limit : <capacity>"),
+    (Pytorch, DEVICE, r"(?<dispatched>)(?<loading>)Some modules are dispatched on the CPU or the disk"),
+    (Pytorch, ECHO, r"No executable batch size found, reached zero"),
+    (Pytorch, Meaning::LookAlike, r"(?<assert>)(?:Assertion `[^`]{1,200}` failed|device-side assert triggered)"),
+    (Triton, Meaning::LookAlike, r"out of resource: (?:shared memory|registers|threads|tensor memory), Required"),
     (Pytorch, HOST, r"DefaultCPUAllocator: (?:can't allocate memory|not enough memory): you tried to allocate {requested} bytes"),
     (Pytorch, HOST, r"not enough memory: you tried to allocate <requested>\. Buy new RAM"),
     (Pytorch, DETAIL, r"\(GPU \d+; <capacity> total capacity ;? (?:<allocated> already allocated ;?)? (?:<free> free;)? (?:<allowed> allowed;)? (?:<reserved> reserved|<unallocated> cached)?"),
@@ -80,6 +119,7 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Tensorflow, ECHO, r"OOM when allocating tensor (?:with|of) shape \[(?<shape>[\d,]*)\]"),
     (Tensorflow, HOST, r"could not allocate pinned host memory of size: {requested}"),
     (Tensorflow, HOST, r"failed to alloc {requested} bytes on host"),
+    (Tensorflow, DEVICE, r"(?<program>)unlikely to have enough memory\. Requires <requested!>, has <capacity!> available"),
     (Tensorflow, ECHO, r"Limit: {capacity} InUse: {allocated} MaxInUse"),
     (Tensorflow, ECHO, r"Sum Total of in-use chunks: <allocated>"),
     (Tensorflow, ECHO, r"ResourceExhaustedError .{0,400}? (?:failed to allocate memory|Out of memory while trying to allocate {requested} bytes)"),
@@ -97,7 +137,30 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Ggml, HOST, r"insufficient memory \(attempted to allocate <requested>\)"),
     (Ggml, ECHO, r"CUDA error \d+ at [^:]*ggml[^:]*:\d+: out of memory|ggml_metal\w*: error: failed to allocate buffer, size = <requested>|kIOGPUCommandBufferCallbackErrorOutOfMemory"),
     (Ggml, DETAIL, r"(?<over_limit>)Requested buffer size exceeds device (?:memory allocation|buffer size) limit"),
+    (Ggml, DETAIL, r"(?<cache>)(?:failed to allocate buffer for (?:kv|rs) cache|failed for self-attention cache)"),
+    (Ggml, DETAIL, r"n_ctx = {context}"),
     (Ggml, DETAIL, r"using device [A-Za-z]+ (?<device>\d{1,2})? \(.{0,120}?\) - <capacity> free"),
+
+    (Ollama, HOST, r"model requires more system memory \(<requested>\) than is available \(<ram>\)"),
+    (Ollama, ECHO, r"llama runner process has terminated: cudaMalloc failed|memory layout cannot be allocated"),
+
+    (Vllm, DEVICE, r"(?<cache>)No available memory for the cache blocks"),
+    (Vllm, DEVICE, r"(?<cache>)max seq len \({context}\), [(]* <requested> KV cache is needed, which is larger than the available KV cache memory \(<room>\)"),
+    (Vllm, DEVICE, r"(?<cache>)max seq len \({context}\) is larger than the maximum number of tokens that can be stored in KV cache \({longest}\)"),
+    (Vllm, DEVICE, r"(?<share_is_taken>)Free memory on device [\w:]* \([\d.]+ / <capacity>\) on startup is less than"),
+    (Vllm, DETAIL, r"estimated maximum model length is {longest}"),
+
+    (Sglang, DEVICE, r"(?<static_share>)Not enough memory\. Please try to increase --mem-fraction-static"),
+    (Sglang, DEVICE, r"(?<cache>)(?:[Oo]ut of memory\. Try to lower your batch size|Out of memory even after retracting|alloc_req_slots runs out of memory)"),
+    (Sglang, HOST, r"Not enough host memory [^.]{0,80} \. Requesting <requested> but only have <ram> free"),
+
+    (Mlx, DEVICE, r"Attempting to allocate {requested} bytes which is greater than the maximum allowed buffer size of {limit} bytes"),
+    (Mlx, DEVICE, r"malloc(?:_or_wait)?\] Unable to allocate {requested} bytes"),
+    (Mlx, DEVICE, r"(?<handles>)Resource limit \(\d+\) exceeded"),
+    (Mlx, DEVICE, r"Command buffer execution failed: Insufficient Memory"),
+
+    (Tensorrt, DEVICE, r"Requested amount of GPU memory \({requested} bytes\) could not be allocated"),
+    (Tensorrt, ECHO, r"Error Code \d+: (?:OutOfMemory|Cuda Runtime \(out of memory)"),
 
     (Wgpu, DEVICE, r"Buffer size {requested} is greater than the maximum buffer size \({limit}\)"),
     (Wgpu, DEVICE, r"Buffer binding \d+ range {requested} exceeds `max_[*\w]*_binding_size` limit {limit}"),
@@ -107,19 +170,35 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Unknown, HOST, r"Unable to allocate <requested> for an array with shape \((?<shape>[\d,]+)\) and data type (?<dtype>(?:float|int|uint)(?:8|16|32|64)|bool)"),
     (Unknown, HOST, r"memory allocation of {requested} bytes failed"),
     (Unknown, ECHO, r"(?:(?:CUDA|HIP) (?:driver)? error:|cuda runtime error \(2\) :|\[CUDA\]:|(?:CUDA|Cuda) failure 2 [:']|Error: (?:CUDA|HIP|XPU)) out of memory"),
-    (Unknown, ECHO, r"OutOfMemoryError: Allocation on device|CUDA_ERROR_OUT_OF_MEMORY|CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|ERROR_OUT_OF_DEVICE_MEMORY"),
+    (Unknown, ECHO, r"OutOfMemoryError: Allocation on device|CUDA_ERROR_OUT_OF_MEMORY|(?<handle>CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED)|Error out of memory at line \d+|ErrorOutOfDeviceMemory|ERROR_OUT_OF_DEVICE_MEMORY"),
     (Unknown, HOST_ECHO, r#"[Oo]ut of memory: Kill(?:ed)? process|OOMKilled(?:[^":]|"?:true)|oom[-_]kill(?:er|event|:)|crashed after using all available RAM"#),
-    (Unknown, HOST_ECHO, r"std::bad_alloc|Cannot allocate memory|WinError 1455|;MemoryError"),
-    (Unknown, Meaning::Kill, r"Killed[^a-z\x22]|\dKilled|zsh:killed|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|\^C\W{0,3}\x04"),
+    (Unknown, HOST_ECHO, r"std::bad_alloc|Cannot allocate memory|WinError 1455|The paging file is too small|;MemoryError"),
+    (Unknown, HOST_ECHO, r"killed due to the node running low on memory|The node was low on resource: memory"),
+    (Unknown, HOST_ECHO, r"Exceeded (?:job|step) memory limit|exceeded memory limit \(|task \d+: Out Of Memory"),
+    (Unknown, Meaning::Kill, r"Killed[^a-z\x22]|\dKilled|zsh:killed|SIGKILL|(?i:exit(?:ed)?(?:with)?(?:code|status)[:=]?)(?:137|-9)(?:\D|$)|exitswithreturncode=-9|\^C\W{0,3}\x04"),
     (Unknown, Meaning::Warning, r"tcmalloc: large alloc \d+ bytes"),
 
     (Unknown, DETAIL, r"Allocation of {warned} exceeds 10% of (?:free)? system memory"),
-    (Unknown, DETAIL, r"(?<loading>)(?:in _apply[^_]|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model)"),
+    (Unknown, DETAIL, r"(?<loading>)(?:in _apply[^_]|in load_state_dict|in _load_pretrained_model|in set_module_tensor_to_device|error loading model|[Ss]afetensors::load|Failed to load model - not enough)"),
+    (Unknown, DETAIL, r"(?<cache>)in (?:_allocate_kv_cache|initialize_kv_cache|_initialize_cache|_create_buffers)"),
+    (Unknown, DETAIL, r"(?<in_loss>)in (?:cross_entropy|fixed_cross_entropy|ForCausalLMLoss|log_softmax)"),
+    (Unknown, DETAIL, r"(?<in_cache>)cache_utils\.py"),
+    (Unknown, DETAIL, r"--> \d+ buf\d+ = empty_strided_cuda\(\((?<shape>[\d,]+)\), \([\d,]+\), torch\.(?<dtype>b?float(?:16|32))"),
     (Unknown, DETAIL, r"(?<generating>)(?:, in generate)"),
-    (Unknown, DETAIL, r"(?<running>)(?:, in forward|, in backward|, in generate)"),
+    (Unknown, DETAIL, r"(?<running>)(?:, in forward|, in backward|, in generate|torchinductor|Execution of replica)"),
     (Unknown, DETAIL, r"(?<convolution>)(?:Conv[123][Dd]|conv[123]d|conv_ops|BatchNorm|MaxPool)"),
     (Unknown, DETAIL, r"(?<named>[Dd]istil[Bb]ert|distilbert|[Rr]oberta|[Bb]ert|BERT|gpt-?2|GPT-?2|[Ll]lama[^-_.]|[Mm]istral|[Qq]wen|[Gg]emma|[Pp]ythia|modeling_opt|modeling_ctrl)"),
     (Unknown, DETAIL, r"(?<jax>)(?:jaxlib|jax\._src|jax/_src|XlaRuntimeError|JaxRuntimeError)"),
     (Unknown, DETAIL, r"(?<on_gpu>)(?:CUDAExecutionProvider|DmlExecutionProvider|providers/cuda)"),
+    (Unknown, DETAIL, r"(?<vllm>)(?:vllm[/\\.]|VllmWorker|EngineCore|multiproc_executor)"),
+    (Unknown, DETAIL, r"(?<sglang>)sglang[/\\.]"),
+    (Unknown, DETAIL, r"(?<ollama>)(?:[Oo]llama|llama runner)"),
+    (Unknown, DETAIL, r"(?<candle>)candle[_-](?:core|nn|transformers)"),
+    (Unknown, DETAIL, r"(?<deepspeed>)(?:deepspeed[/\\.]|DeepSpeed|exits with return code)"),
+    (Unknown, DETAIL, r"(?<slurm>)(?:slurmstepd|srun: error|StepId=|Exceeded (?:job|step) memory)"),
+    (Unknown, DETAIL, r"(?<ray>)node running low on memory"),
+    (Unknown, DETAIL, r"(?<evicted>)low on resource: memory"),
+    (Unknown, DETAIL, r"(?<pod>)OOMKilled"),
+    (Unknown, DETAIL, r"(?<paging_file>)(?:WinError 1455|The paging file is too small)"),
     (Unknown, DETAIL, r"(?<torch>)(?:torch[/\\.])"),
 ];

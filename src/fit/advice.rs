@@ -2,167 +2,150 @@
 
 use serde::Serialize;
 
+use super::remedy::{Remedy, SEQ_STEP, changed};
 use super::{MemoryBudget, Runtime, Setup};
-use crate::model::{Family, Weights};
 use crate::stats::largest;
-use crate::tensor::Dtype;
-use crate::workload::{Attention, KvDtype, Optimizer};
+use crate::workload::Attention;
 
 const MOST_ADVICE: usize = 5;
-/// Shorter sequences are advised in multiples of this.
-const SEQ_STEP: u64 = 16;
 /// A sequence is cut to less than its length divided by this only as a last resort.
 const DEEPEST_CUT: u64 = 4;
-const LORA_RANK: u64 = 8;
+/// In serving, a context may always be cut to this.
+const USEFUL_CONTEXT: u64 = 4096;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Advice {
     /// The flags to use, which replace the user's own.
     pub flags: String,
     pub peak_bytes: u64,
-    /// The same changes as settings of transformers. The list is empty for wgpu.
+    /// The same changes in the runtime's own words. The list is empty for wgpu.
     pub settings: Vec<String>,
     /// If the advice is a smaller batch, how many steps it takes to make up the batch that was asked for.
     pub accumulation_steps: Option<u64>,
+    #[serde(skip)]
+    is_harmless: bool,
 }
 
-/// A change that saves memory. Its number is a cost: how much it disturbs the work. Changes below 10 do not
-/// alter the results, and all of them together cost less than any one of the others.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Remedy {
-    FusedAttention = 1,
-    FusedAdamw = 2,
-    Checkpoint = 3,
-    SmallerBatch = 4,
-    Amp = 11,
-    ShorterSeq = 12,
-    HalfPrecision = 13,
-    Lora = 14,
-    QuantisedCache = 15,
-    QuantisedWeights = 16,
+/// Returns the least memory that any changes bring the setup down to, overhead included.
+pub fn least_bytes(setup: &Setup, budget: &MemoryBudget) -> Option<u64> {
+    let all = Remedy::open_to(setup);
+    // Accumulating gradients can take more than a few short sequences do.
+    let at_own_batch = all.iter().copied().filter(|&change| change != Remedy::SmallerBatch).collect();
+    let estimates =
+        [all, at_own_batch].into_iter().filter_map(|changes| with_all(setup, &changes).estimate().ok());
+    estimates.map(|estimate| budget.needed_bytes(&estimate)).min()
 }
 
-impl Remedy {
-    /// Returns the remedies that apply to `setup` and that it does not use yet.
-    fn open_to(setup: &Setup) -> Vec<Self> {
-        let (workload, is_f32) = (&setup.workload, !setup.workload.dtype.rounds());
-        let trains_in_pytorch = setup.trains() && setup.runtime == Runtime::Pytorch;
-        let peak_bytes = |setup: &Setup| setup.estimate().map_or(u64::MAX, |estimate| estimate.peak_bytes);
-        let saves = |change| peak_bytes(&changed(setup, &[change])) < peak_bytes(setup);
-        let changes = [
-            (Self::FusedAttention, workload.attends() && workload.attention == Attention::Naive),
-            (
-                Self::FusedAdamw,
-                trains_in_pytorch && workload.optimizer == Optimizer::Adamw && !setup.fused_adamw,
-            ),
-            (Self::Checkpoint, setup.trains() && !workload.checkpoint && setup.can_checkpoint()),
-            (Self::SmallerBatch, workload.batch > 1),
-            (Self::Amp, trains_in_pytorch && is_f32 && !setup.amp),
-            (Self::ShorterSeq, workload.seq > SEQ_STEP),
-            (Self::HalfPrecision, is_f32),
-            (Self::Lora, trains_in_pytorch && setup.lora.is_none()),
-            (Self::QuantisedCache, workload.serves() && saves(Self::QuantisedCache)),
-            (Self::QuantisedWeights, workload.storage().is_some() && saves(Self::QuantisedWeights)),
-        ];
-        changes.into_iter().filter_map(|(change, is_open)| is_open.then_some(change)).collect()
-    }
-
-    /// Applies the change at its most extreme, such as a batch of 1.
-    fn apply(self, setup: &mut Setup) {
-        match self {
-            Self::FusedAttention => setup.workload.attention = Attention::Fused,
-            Self::FusedAdamw => setup.fused_adamw = true,
-            Self::Checkpoint => setup.workload.checkpoint = true,
-            Self::SmallerBatch => setup.workload.batch = 1,
-            Self::Amp => setup.amp = true,
-            Self::ShorterSeq => setup.workload.seq = SEQ_STEP,
-            Self::HalfPrecision => setup.workload.dtype = Dtype::Bf16,
-            Self::Lora => setup.lora = Some(LORA_RANK),
-            Self::QuantisedCache => setup.workload.kv_dtype = KvDtype::Q8_0,
-            Self::QuantisedWeights => setup.workload.weights = Some(Weights::Q4KM),
-        }
-    }
-
-    /// Describes the change as vramceil's flags and as transformers' settings.
-    fn words(self, setup: &Setup, steps: u64) -> (String, String) {
-        let (batch, seq) = (setup.workload.batch, setup.workload.seq);
-        let plain = |flags: &str, setting: &str| (flags.into(), setting.into());
-        match self {
-            Self::FusedAttention => plain("--attention fused", "attn_implementation=\"sdpa\""),
-            Self::FusedAdamw => plain("--optimizer adamw-fused", "optim=\"adamw_torch_fused\""),
-            Self::Checkpoint => plain("--checkpoint", "gradient_checkpointing=True"),
-            Self::SmallerBatch if setup.trains() => (
-                format!("--batch {batch}"),
-                format!("per_device_train_batch_size={batch}, gradient_accumulation_steps={steps}"),
-            ),
-            Self::SmallerBatch => (format!("--batch {batch}"), format!("per_device_eval_batch_size={batch}")),
-            Self::Amp => plain("--amp", "bf16=True"),
-            Self::ShorterSeq => (format!("--seq {seq}"), format!("truncation=True, max_length={seq}")),
-            Self::HalfPrecision => {
-                (format!("--dtype {}", setup.workload.dtype), "dtype=torch.bfloat16".into())
-            }
-            Self::Lora => (
-                format!("--lora {LORA_RANK}"),
-                format!("LoraConfig(r={LORA_RANK}, target_modules={:?})", adapted(setup)),
-            ),
-            Self::QuantisedCache => plain("--kv-dtype q8_0", ""),
-            Self::QuantisedWeights => plain("--weights q4_k_m", ""),
-        }
-    }
+fn with_all(setup: &Setup, open: &[Remedy]) -> Setup {
+    let is_needed = |change: &&Remedy| !open.iter().any(|&other| change.gives_way_to(other));
+    let changes: Vec<_> = open.iter().filter(is_needed).copied().collect();
+    let mut all = Setup {
+        accumulates: setup.trains() && changes.contains(&Remedy::SmallerBatch),
+        ..changed(setup, &changes)
+    };
+    // Quantised weights can only be trained through adapters.
+    all.quantised = all.quantised.filter(|_| !all.trains() || all.lora.is_some());
+    all
 }
 
-/// The modules that LoRA is assumed to adapt.
-fn adapted(setup: &Setup) -> Vec<&'static str> {
-    let family = setup.workload.model.as_ref().and_then(|model| Family::named(&model.family));
-    let mut names: Vec<_> =
-        ["q", "v"].iter().filter_map(|&module| family?.tensors[module].rsplit('.').next()).collect();
-    names.dedup();
-    names
-}
-
-fn changed(setup: &Setup, changes: &[Remedy]) -> Setup {
-    let mut setup = setup.clone();
-    changes.iter().for_each(|change| change.apply(&mut setup));
-    setup
-}
-
-/// Returns the setup with every memory-saving change applied.
-pub fn smallest(setup: &Setup) -> Setup {
-    let mut changes = Remedy::open_to(setup);
-    changes.retain(|&change| change != Remedy::Amp);
-    Setup { accumulates: setup.trains() && setup.workload.batch > 1, ..changed(setup, &changes) }
-}
-
-/// Returns suggestions that fit, least disruptive first. Each suggestion is minimal: without any one of its
-/// changes, the step no longer fits. A suggestion that alters the results has more than two changes, or cuts
-/// most of each sequence, only if nothing else is enough.
+/// Returns suggestions that fit, least disruptive first. Those for the same cards come before one for more cards
+/// or another runtime, which is given only if no harmless change is enough.
 pub fn advise(setup: &Setup, budget: &MemoryBudget) -> Vec<Advice> {
-    if budget.holds(&smallest(setup)).is_none() {
+    let all = Remedy::open_to(setup);
+    let on_own_cards: Vec<_> = all.iter().copied().filter(|&change| change != Remedy::MoreCards).collect();
+    let mut advice = ranked(setup, budget, &on_own_cards, None, MOST_ADVICE);
+    if !advice.iter().any(|advice| advice.is_harmless) && all.contains(&Remedy::MoreCards) {
+        let on_more = ranked(setup, budget, &all, Some(Remedy::MoreCards), 1);
+        advice.extend(on_more);
+    }
+    if setup.runtime == Runtime::Tensorflow {
+        advice.extend(in_pytorch(setup, budget));
+    }
+    advice
+}
+
+/// The same step in PyTorch, whose fused operators keep far less.
+fn in_pytorch(setup: &Setup, budget: &MemoryBudget) -> Option<Advice> {
+    let mut ported = Setup { runtime: Runtime::Pytorch, ..setup.clone() };
+    ported.workload.attention = Attention::Fused;
+    Some(Advice {
+        flags: "--runtime pytorch --pass train --attention fused".into(),
+        peak_bytes: budget.holds(&ported)?.peak_bytes,
+        settings: vec!["the same step in PyTorch, with sdpa".into()],
+        accumulation_steps: None,
+        is_harmless: true,
+    })
+}
+
+/// Each suggestion is minimal: without any one of its changes, the step no longer fits. A suggestion that alters
+/// the results has more than two changes, or cuts most of each sequence, only if nothing else is enough.
+fn ranked(
+    setup: &Setup,
+    budget: &MemoryBudget,
+    open: &[Remedy],
+    forced: Option<Remedy>,
+    most: usize,
+) -> Vec<Advice> {
+    let seq = setup.workload.seq;
+    let mild = (seq / DEEPEST_CUT).min(if setup.workload.serves() { USEFUL_CONTEXT } else { seq });
+    let found = [mild, 0].into_iter().find_map(|least_seq| {
+        let least_seq = least_seq.next_multiple_of(SEQ_STEP).min(seq);
+        let mut sets = candidates(setup, budget, open, least_seq);
+        sets.retain(|set| forced.is_none_or(|forced| set.contains(&forced)));
+        let is_simple = |set: &Vec<Remedy>| least_seq == 0 || set.len() <= 2 || cost(set) < Remedy::HARMLESS;
+        // More cards should spare the other changes, so there the cost alone decides.
+        let (simple, rest): (Vec<_>, Vec<_>) =
+            sets.into_iter().partition(|set| forced.is_some() || is_simple(set));
+        let tiers = [simple, rest].into_iter();
+        tiers.map(|sets| search(setup, budget, &sets, least_seq, most)).find(|found| !found.is_empty())
+    });
+    found.unwrap_or_default()
+}
+
+fn cost(changes: &[Remedy]) -> u32 {
+    changes.iter().map(|change| change.cost()).sum()
+}
+
+/// The sets of changes that may be enough, cheapest first.
+fn candidates(setup: &Setup, budget: &MemoryBudget, open: &[Remedy], least_seq: u64) -> Vec<Vec<Remedy>> {
+    let is_enough = |changes: &[Remedy]| {
+        let all = Setup { accumulates: false, ..with_all(setup, changes) };
+        budget.holds(&at_least(all, setup, least_seq)).is_some()
+    };
+    if !is_enough(open) {
         return Vec::new();
     }
-    let open = Remedy::open_to(setup);
+    // If all the other changes together are not enough, no set is without this one.
+    let without = |change: Remedy| Vec::from_iter(open.iter().copied().filter(|&other| other != change));
+    let required: Vec<_> = open.iter().filter(|&&change| !is_enough(&without(change))).collect();
     let subset = |bits: u32| (0..open.len()).filter(|at| bits >> at & 1 == 1).map(|at| open[at]).collect();
     let mut sets: Vec<Vec<Remedy>> = (1..1 << open.len()).map(subset).collect();
-    sets.retain(|set| !(set.contains(&Remedy::Amp) && set.contains(&Remedy::HalfPrecision)));
-    let cost = |set: &[Remedy]| set.iter().map(|&change| change as u32).sum::<u32>();
+    sets.retain(|set| {
+        let has_alternatives = set.iter().any(|one| set.iter().any(|&other| one.gives_way_to(other)));
+        required.iter().all(|change| set.contains(change)) && !has_alternatives
+    });
     sets.sort_by_key(|set| cost(set));
-    let (first, rest): (Vec<_>, Vec<_>) =
-        sets.iter().partition(|set| set.len() <= 2 || cost(set) < Remedy::Amp as u32);
-    let (mild, all) = (setup.workload.seq / DEEPEST_CUT, sets.iter().collect());
-    let mut tries = [(first, mild), (rest, mild), (all, 0)].into_iter();
-    tries
-        .find_map(|(sets, least_seq)| {
-            Some(search(setup, budget, &sets, least_seq)).filter(|found| !found.is_empty())
-        })
-        .unwrap_or_default()
+    sets
 }
 
-fn search(setup: &Setup, budget: &MemoryBudget, sets: &[&Vec<Remedy>], least_seq: u64) -> Vec<Advice> {
+/// Returns `setup` with sequences of at least `seq` tokens.
+fn at_least(setup: Setup, asked: &Setup, seq: u64) -> Setup {
+    let (batch, seq) = (setup.workload.batch, setup.workload.seq.max(seq));
+    Setup { prompt: asked.prompt, ..setup }.resized(batch, seq)
+}
+
+fn search(
+    setup: &Setup,
+    budget: &MemoryBudget,
+    sets: &[Vec<Remedy>],
+    least_seq: u64,
+    most: usize,
+) -> Vec<Advice> {
     let (mut enough, mut found): (Vec<&Vec<Remedy>>, _) = (Vec::new(), Vec::new());
-    for &set in sets {
+    for set in sets {
         let is_needless = enough.iter().any(|fewer| fewer.iter().all(|change| set.contains(change)));
         if !is_needless
-            && found.len() < MOST_ADVICE
+            && found.len() < most
             && let Some(advice) = try_changes(setup, set, budget, least_seq)
         {
             enough.push(set);
@@ -173,33 +156,58 @@ fn search(setup: &Setup, budget: &MemoryBudget, sets: &[&Vec<Remedy>], least_seq
 }
 
 fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_seq: u64) -> Option<Advice> {
-    let (mut setup, whole) = (changed(asked, changes), asked.workload.batch);
-    setup.workload.seq = setup.workload.seq.max(least_seq.next_multiple_of(SEQ_STEP).min(asked.workload.seq));
-    budget.holds(&setup)?;
-    let fits = |setup: &Setup, batch, seq| budget.holds(&setup.resized(batch, seq)).is_some();
-    if changes.contains(&Remedy::ShorterSeq) {
-        let most = (asked.workload.seq - 1) / SEQ_STEP;
-        setup.workload.seq =
-            SEQ_STEP * largest(most, |steps| fits(&setup, setup.workload.batch, SEQ_STEP * steps));
-    }
+    let (mut setup, whole) = (at_least(changed(asked, changes), asked, least_seq), asked.workload.batch);
     let accumulates = changes.contains(&Remedy::SmallerBatch) && setup.trains();
+    let fits = |setup: &Setup| budget.holds(setup).is_some();
+    budget.holds(&Setup { accumulates, ..setup.clone() })?;
+    // The most disturbing change is the first to be made milder.
+    for change in changes.iter().rev() {
+        let in_form = |form| {
+            let mut milder = setup.clone();
+            change.apply(&mut milder, form);
+            milder
+        };
+        if let form @ 1.. =
+            largest(change.milder_forms(&setup), |form| fits(&Setup { accumulates, ..in_form(form) }))
+        {
+            setup = in_form(form);
+        }
+    }
+    if changes.contains(&Remedy::ShorterSeq) {
+        let with_steps = |steps| {
+            Setup { prompt: asked.prompt, ..setup.clone() }.resized(setup.workload.batch, SEQ_STEP * steps)
+        };
+        setup = with_steps(largest((asked.workload.seq - 1) / SEQ_STEP, |steps| {
+            fits(&Setup { accumulates, ..with_steps(steps) })
+        }));
+    }
     if changes.contains(&Remedy::SmallerBatch) {
         // Gradient accumulation keeps every gradient from one step to the next, so it holds memory that a
         // single step does not.
         let with_batch = |batch| Setup { accumulates, ..setup.resized(batch, setup.workload.seq) };
-        let most = largest(whole - 1, |batch| budget.holds(&with_batch(batch)).is_some());
+        let most = largest(whole - 1, |batch| fits(&with_batch(batch)));
         setup.workload.batch =
             if accumulates { share_of(whole, Some(most).filter(|&most| most > 0)?) } else { most };
     }
-    let steps = whole.div_ceil(setup.workload.batch);
-    let (flags, settings): (Vec<_>, Vec<_>) =
-        changes.iter().map(|change| change.words(&setup, steps)).unzip();
+    if changes.contains(&Remedy::ShorterSeq) && gains_little(asked, changes, &setup, budget) {
+        return None;
+    }
+    let steps = whole.div_ceil(setup.workload.batch.max(1));
     Some(Advice {
-        flags: flags.join(" "),
+        flags: Vec::from_iter(changes.iter().map(|change| change.flags(&setup))).join(" "),
         peak_bytes: budget.holds(&setup)?.peak_bytes,
-        settings: if setup.runtime == Runtime::Pytorch { settings } else { Vec::new() },
+        settings: changes.iter().filter_map(|change| change.setting(&setup, steps)).collect(),
         accumulation_steps: accumulates.then_some(steps),
+        is_harmless: cost(changes) < Remedy::HARMLESS,
     })
+}
+
+/// Whether a drastic change only lets the shortened sequences be a little longer.
+fn gains_little(asked: &Setup, changes: &[Remedy], found: &Setup, budget: &MemoryBudget) -> bool {
+    let mild: Vec<_> =
+        changes.iter().copied().filter(|change| change.cost() < Remedy::QuantisedCache.cost()).collect();
+    let nearly = at_least(changed(asked, &mild), asked, found.workload.seq * 3 / 4);
+    mild.len() < changes.len() && budget.holds(&nearly).is_some()
 }
 
 /// Returns a batch of at most `most` that divides `whole`. If only a far smaller batch divides it, it returns

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Estimate, Runtime, Setup};
+use super::{Estimate, Runtime, Setup, vllm};
 use crate::plan::BLOCK_BYTES;
 use crate::stats::largest;
 use crate::units::{GIB, MIB, format_bytes, parse_percent, parse_size};
@@ -22,10 +22,18 @@ impl Overhead {
     /// harness's own buffers.
     pub const MEASURED: Self = Self { fixed_bytes: BLOCK_BYTES, share: 0.0, counts_waste: true };
 
-    /// Returns the default overhead of `runtime`. docs/fit.md has the measurements behind these figures.
-    pub fn of(runtime: Runtime) -> Self {
-        match runtime {
-            Runtime::Pytorch => Self { fixed_bytes: GIB, share: 0.15, counts_waste: false },
+    /// Returns the default overhead of the setup's runtime. docs/runtimes.md has the reasons for these figures.
+    pub fn of(setup: &Setup) -> Self {
+        let of = |fixed_bytes, share| Self { fixed_bytes, share, counts_waste: false };
+        match setup.runtime {
+            Runtime::Pytorch => of(GIB, 0.15),
+            Runtime::Tensorflow => of(GIB, 0.05),
+            Runtime::LlamaCpp => of(512 * MIB, 0.0),
+            // The tensors, the context and the CUDA graphs must all fit in vLLM's share of the card.
+            Runtime::Vllm => {
+                let card_share = setup.card_share.unwrap_or(vllm::CARD_SHARE);
+                of((GIB as f64 / card_share) as u64, card_share.recip() - 1.0)
+            }
             Runtime::Wgpu => Self { fixed_bytes: 28 * MIB, ..Self::MEASURED },
         }
     }
@@ -35,6 +43,10 @@ impl Overhead {
         self.fixed_bytes
             .saturating_add((estimate.peak_bytes as f64 * self.share) as u64)
             .saturating_add(waste_bytes)
+    }
+
+    pub fn with_tensors(self, estimate: &Estimate) -> u64 {
+        estimate.peak_bytes.saturating_add(self.bytes(estimate))
     }
 }
 
@@ -59,6 +71,9 @@ impl fmt::Display for Overhead {
                 format_bytes(self.fixed_bytes)
             );
         }
+        if self.share == 0.0 {
+            return f.write_str(&format_bytes(self.fixed_bytes));
+        }
         write!(f, "{} + {}%", format_bytes(self.fixed_bytes), (1e4 * self.share).round() / 100.0)
     }
 }
@@ -74,7 +89,12 @@ pub struct MemoryBudget {
 impl MemoryBudget {
     /// The estimate's peak plus the overhead.
     pub fn needed_bytes(&self, estimate: &Estimate) -> u64 {
-        estimate.peak_bytes.saturating_add(self.overhead.bytes(estimate))
+        self.overhead.with_tensors(estimate)
+    }
+
+    /// The most that the tensors may take.
+    pub fn room_bytes(&self) -> u64 {
+        (self.bytes.saturating_sub(self.overhead.fixed_bytes) as f64 / (1.0 + self.overhead.share)) as u64
     }
 
     /// The estimate, if the setup fits with its overhead.

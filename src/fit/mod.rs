@@ -2,23 +2,35 @@
 
 mod advice;
 mod budget;
+mod llama_cpp;
+mod notes;
+mod options;
+mod overview;
 mod pytorch;
+mod remedy;
 mod setup;
+mod tensorflow;
 #[cfg(test)]
 mod tests;
+mod validate;
+mod vllm;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use advice::Advice;
 pub use budget::{MemoryBudget, Overhead};
-pub use setup::{Estimate, Runtime, Setup};
+pub use options::{Adamw, LoraTargets, Quantisation, Runtime};
+pub use overview::Use;
+pub use setup::{Estimate, LeftOpen, Setup};
 
 use crate::Error;
 use crate::graph::ROLE_NAMES;
 
 /// The shortest and the longest sequence in the table of batch limits, when the user lists no lengths.
 const TABLE_SEQS: (u64, u64) = (32, 32_768);
+/// After a failure that the estimate did not predict, advice keeps to about this share of the tensors that failed.
+const CONTRADICTED_SHARE: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +66,13 @@ pub struct Fit {
     pub batch_limit: Option<String>,
     /// Like `batch_limit`, for `max_seq`. Here the limit may also be the model's.
     pub seq_limit: Option<String>,
+    pub host_bytes: Option<u64>,
+    /// For vLLM, how many tokens its cache has room for.
+    pub kv_tokens: Option<u64>,
+    pub notes: Vec<String>,
+    /// Whether the setup is known to have failed, though it fits by the estimate.
+    #[serde(skip)]
+    pub is_contradicted: bool,
     #[serde(skip)]
     pub setup: Setup,
     #[serde(skip)]
@@ -71,7 +90,11 @@ pub struct BatchLimit {
 
 impl Fit {
     /// Estimates `setup` against `budget`, and builds a table of the largest batch for each of `seqs`.
-    pub fn new(setup: Setup, budget: MemoryBudget, seqs: &[u64]) -> Result<Self, Error> {
+    pub fn new(mut setup: Setup, budget: MemoryBudget, seqs: &[u64]) -> Result<Self, Error> {
+        let is_vllm = setup.runtime == Runtime::Vllm;
+        if is_vllm && setup.open.chunk {
+            setup.workload.chunk = vllm::default_chunk(budget.bytes);
+        }
         let (estimate, batch, seq) = (setup.estimate()?, setup.workload.batch, setup.workload.seq);
         let verdict = match () {
             () if budget.needed_bytes(&estimate) <= budget.bytes => Verdict::Fits,
@@ -80,8 +103,8 @@ impl Fit {
         };
         let fits = verdict == Verdict::Fits;
         let advice = if fits { Vec::new() } else { advice::advise(&setup, &budget) };
-        let least =
-            (!fits && advice.is_empty()).then(|| advice::smallest(&setup).estimate().unwrap_or(estimate));
+        let least_bytes =
+            (!fits && advice.is_empty()).then(|| advice::least_bytes(&setup, &budget)).flatten();
         let largest_batch = |seq| {
             let max_batch = budget.max_batch(&setup, seq);
             BatchLimit { seq, max_batch, batch_limit: setup.limit_at(max_batch + 1, seq) }
@@ -99,10 +122,14 @@ impl Fit {
             overhead_bytes: budget.overhead.bytes(&estimate),
             peak_moment: estimate.moment,
             seq_limit: setup.limit_at(batch, max_seq + 1),
+            host_bytes: estimate.host_bytes,
+            kv_tokens: is_vllm.then(|| vllm::kv_tokens(&setup, &estimate, budget.room_bytes())),
+            is_contradicted: false,
+            notes: notes::notes(&setup, &budget),
             max_batch,
             max_seq,
             batch_limit,
-            least_bytes: least.map(|least| budget.needed_bytes(&least)),
+            least_bytes,
             breakdown: keys.into_iter().zip(estimate.by_role).collect(),
             table: seqs.iter().map(limit).collect::<Result<_, _>>()?,
             batch,
@@ -116,12 +143,21 @@ impl Fit {
         })
     }
 
+    /// Allows for a failure of this setup. The advice and the limits become those of a card that is too small for it.
+    pub fn contradicted(self) -> Result<Self, Error> {
+        let bytes = self.overhead_bytes + (CONTRADICTED_SHARE * self.peak_bytes as f64) as u64;
+        let seqs: Vec<_> = self.table.iter().map(|limit| limit.seq).collect();
+        let Self { advice, table, max_batch, max_seq, batch_limit, seq_limit, .. } =
+            Self::new(self.setup.clone(), MemoryBudget { bytes, ..self.budget.clone() }, &seqs)?;
+        Ok(Self { advice, table, max_batch, max_seq, batch_limit, seq_limit, is_contradicted: true, ..self })
+    }
+
     /// Returns the setup's own sequence length, and the powers of two around it that the model accepts.
     pub fn usual_seqs(setup: &Setup) -> Vec<u64> {
         let (own, most) = (setup.workload.seq, setup.max_seq());
+        let longest = if setup.workload.serves() { most } else { TABLE_SEQS.1 };
         let doubled = std::iter::successors(Some(TABLE_SEQS.0), |seq| Some(2 * seq));
-        let mut seqs: Vec<_> =
-            doubled.take_while(|&seq| seq <= most.min(TABLE_SEQS.1)).chain([own]).collect();
+        let mut seqs: Vec<_> = doubled.take_while(|&seq| seq <= most.min(longest)).chain([own]).collect();
         seqs.sort_unstable();
         seqs.dedup();
         seqs

@@ -3,6 +3,7 @@
 use super::*;
 use crate::model::Weights;
 use crate::plan::PlanLimits;
+use crate::tensor::Dtype;
 use crate::units::{GIB, MIB};
 use crate::workload::{Attention, Pass, Workload};
 
@@ -17,8 +18,7 @@ fn training(model: &str, batch: u64, seq: u64) -> Setup {
 }
 
 fn fit_in(setup: &Setup, bytes: u64) -> Fit {
-    Fit::new(setup.clone(), MemoryBudget { bytes, source: None, overhead: Overhead::of(setup.runtime) }, &[])
-        .unwrap()
+    Fit::new(setup.clone(), MemoryBudget { bytes, source: None, overhead: Overhead::of(setup) }, &[]).unwrap()
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn more_than_two_changes_are_advised_if_they_are_harmless_or_nothing_else_is_eno
 #[test]
 fn if_nothing_fits_the_memory_that_would_is_named() {
     let setup = training("llama-3-8b", 4, 2048);
-    let least = fit_in(&setup, 8 * GIB).least_bytes.unwrap();
+    let least = fit_in(&setup, 2 * GIB).least_bytes.unwrap();
     assert!(fit_in(&setup, least - 1).advice.is_empty() && !fit_in(&setup, least).advice.is_empty());
 }
 
@@ -89,8 +89,69 @@ fn serving_is_advised_to_quantise_where_that_saves_memory() {
         let found = fit_in(&Setup { runtime: Runtime::Wgpu, ..Setup::new(workload) }, gib * GIB);
         found.advice.into_iter().map(|advice| advice.flags).collect::<Vec<_>>()
     };
-    assert_eq!(advice("phi-4", None, 8192, 16), ["--weights q4_k_m"]);
+    assert_eq!(advice("phi-4", None, 8192, 16), ["--weights q6_k"]);
     assert_eq!(advice("llama-3.1-8b", Some(Weights::Q4_0), 40_000, 8)[1..], ["--kv-dtype q8_0"]);
+}
+
+fn flags(setup: &Setup, gib: u64) -> Vec<String> {
+    fit_in(setup, gib * GIB).advice.into_iter().map(|advice| advice.flags).collect()
+}
+
+fn serving(runtime: Runtime, model: &str, seq: u64) -> Setup {
+    Setup::in_runtime(runtime, Workload { dtype: Dtype::Bf16, ..Workload::named(model).unwrap() })
+        .resized(1, seq)
+}
+
+#[test]
+fn an_8b_model_is_tuned_on_12_gib_by_qlora_and_in_full_only_on_more_cards() {
+    let advice = flags(&training("llama-3.1-8b", 1, 1024), 12);
+    assert!(advice[0].contains("--lora 8 --weights nf4") && !advice[0].contains("--gpus"), "{advice:?}");
+    let advice = flags(&training("llama-3.1-8b", 1, 1024), 48);
+    assert!(
+        advice.last().unwrap().contains("--gpus") && !advice.last().unwrap().contains("--lora"),
+        "{advice:?}"
+    );
+}
+
+#[test]
+fn llama_cpp_is_advised_to_leave_on_the_host_only_what_must_be() {
+    let mut setup = serving(Runtime::LlamaCpp, "qwen3-30b-a3b", 4096);
+    setup.workload.weights = Some(Weights::Q4KM);
+    let advice = flags(&setup, 8);
+    let layers: u64 = advice[1].strip_prefix("--gpu-layers ").unwrap().parse().unwrap();
+    let fits = |layers| fit_in(&Setup { gpu_layers: Some(layers), ..setup.clone() }, 8 * GIB).fits;
+    assert!(advice[0] == "--cpu-moe" && fits(layers) && !fits(layers + 1), "{advice:?}");
+}
+
+#[test]
+fn vllms_cache_gets_its_share_of_the_card_less_everything_else() {
+    let setup = serving(Runtime::Vllm, "llama-3.1-8b", 8192);
+    let found = fit_in(&setup, 24 * GIB);
+    let (tokens, token_bytes) = (found.kv_tokens.unwrap(), 32 * 2 * 8 * 128 * 2);
+    let others = found.peak_bytes - found.breakdown["kv_cache"] + GIB;
+    assert!((others + tokens * token_bytes).abs_diff((0.92 * 24.0 * GIB as f64) as u64) < 64 * token_bytes);
+    assert_eq!((found.max_seq, found.max_batch), (tokens, tokens / 8192));
+    assert!(
+        fit_in(&Setup { fp8_cache: true, ..setup.clone() }, 24 * GIB).kv_tokens.unwrap().abs_diff(2 * tokens)
+            <= 64
+    );
+    assert_eq!(fit_in(&setup, 16 * GIB).kv_tokens, Some(0));
+}
+
+#[test]
+fn every_preset_has_the_same_parameters_in_every_runtime() {
+    for (name, _) in crate::model::PRESETS {
+        let workload = Workload::named(name).unwrap();
+        let params = workload.graph().params();
+        let in_pytorch = Setup::new(workload.clone()).estimate().unwrap().params;
+        assert_eq!(in_pytorch, params, "{name}");
+        if workload.causal {
+            assert!(
+                workload.resolved_model().inventory().params().abs_diff(params) <= params / 10_000,
+                "{name}"
+            );
+        }
+    }
 }
 
 #[test]

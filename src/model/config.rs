@@ -5,14 +5,16 @@ use std::fmt::Display;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
+use super::inventory::other_decoder;
 use super::{Family, Model, Storage, Weights};
 use crate::Error;
+use crate::tensor::Dtype;
 use crate::text::{abridged, decoded, printable};
 use crate::units::{MIB, format_bytes};
 
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
 /// The largest count that a config may give. Ids are stored as f32, which is exact up to this value.
-const MAX_COUNT: u64 = 1 << 24;
+pub const MAX_COUNT: u64 = 1 << 24;
 /// The fields that set a model's size, and what to call them when a config leaves one out.
 const SIZES: [(&str, &str); 5] = [
     ("hidden", "width"),
@@ -21,7 +23,8 @@ const SIZES: [(&str, &str); 5] = [
     ("ffn", "FFN width"),
     ("vocab", "vocabulary"),
 ];
-const EXPERT_KEYS: [&str; 4] = ["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"];
+pub const EXPERT_KEYS: [&str; 4] =
+    ["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"];
 
 /// `name` is what the model is called in messages and results.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
@@ -55,9 +58,25 @@ pub fn interpret(name: &str, config: &Value) -> Result<Model, Error> {
             format_args!("add one of: {}", Family::names()),
         )
     })?;
-    let family = modelled_family(config, model_type)
-        .map_err(|what| Error::input(format_args!("{name} {what}, which is not modelled"), supported()))?;
+    let model = match modelled_family(config, model_type) {
+        Ok(family) => of_family(name, config, model_type, family)?,
+        Err(what) => {
+            let refusal = Error::input(format_args!("{name} {what}, which is not modelled"), supported());
+            let Some(model) = other_decoder(name, config, model_type) else { return Err(refusal) };
+            Model { refusal: Some(refusal.to_string()), ..model }
+        }
+    };
+    let dtype = config["dtype"].as_str().or(config["torch_dtype"].as_str());
+    let published_dtype = dtype.and_then(|name| Dtype::from_str(name, true).ok());
+    let stored = quantisation(&config["quantization_config"]);
+    Ok(Model {
+        stored: stored.or(published_dtype.map(|dtype| Storage::Mix(Weights::from(dtype)))),
+        published_dtype,
+        ..model
+    })
+}
 
+fn of_family(name: &str, config: &Value, model_type: &str, family: &Family) -> Result<Model, Error> {
     let mut fields = family.fixed.clone();
     for (field, (keys, default)) in &family.reads {
         // If a field has several possible keys, one whose value is null gives way to the next.
@@ -99,7 +118,6 @@ pub fn interpret(name: &str, config: &Value) -> Result<Model, Error> {
         name: name.into(),
         family: model_type.into(),
         notes: assumed_sizes(name, config, family).into_iter().collect(),
-        stored: storage(config),
         scales_rotary: scaling.is_some(),
         scaled_positions: scaling
             .filter(|_| !family.counts_scaled_positions)
@@ -130,16 +148,24 @@ fn scaled_positions(rope: &Value, model: &Model) -> u64 {
     ((unscaled * rope["factor"].as_f64().unwrap_or(1.0)) as u64).min(MAX_COUNT)
 }
 
-fn storage(config: &Value) -> Option<Storage> {
-    let quantisation = &config["quantization_config"];
-    match quantisation["quant_method"].as_str() {
-        Some("mxfp4") => Some(Storage::Mxfp4Experts),
-        Some(method) => Some(Storage::Unmodelled(printable(&abridged(method)))),
-        None if quantisation.is_object() => Some(Storage::Unmodelled("an unnamed format".into())),
-        None => Weights::from_str(config["dtype"].as_str().or(config["torch_dtype"].as_str())?, true)
-            .ok()
-            .map(Storage::Mix),
-    }
+/// Reads a config's `quantization_config`. A method that `--weights` has a name for gets that name.
+fn quantisation(config: &Value) -> Option<Storage> {
+    let group = config["config_groups"].as_object().and_then(|groups| groups.values().next());
+    let compressed = group.map_or(&Value::Null, |group| &group["weights"]);
+    let bits = config["bits"].as_u64().or(compressed["num_bits"].as_u64());
+    let name = match (config["quant_method"].as_str(), bits) {
+        _ if !config.is_object() => return None,
+        (Some("mxfp4"), _) => return Some(Storage::Mxfp4Experts),
+        _ if config["load_in_4bit"] == true => "nf4".into(),
+        _ if config["load_in_8bit"] == true => "int8".into(),
+        (Some("compressed-tensors"), Some(8)) if compressed["type"] == "float" => "fp8".into(),
+        (Some("gptq" | "compressed-tensors"), Some(bits)) if compressed["type"] != "float" => {
+            format!("gptq-int{bits}")
+        }
+        (Some(method), _) => printable(&abridged(method)),
+        (None, _) => "an unnamed format".into(),
+    };
+    Some(Storage::Unmodelled(name))
 }
 
 /// Returns a note on the sizes that took the family's defaults. Without it, a config that has its sizes under

@@ -38,8 +38,6 @@ pub struct Family {
     pub stacks_experts: bool,
     /// Whether the config's last position already allows for its RoPE scaling.
     pub counts_scaled_positions: bool,
-    /// Whether `fit` lacks a simulation of this family in PyTorch.
-    pub not_simulated: bool,
     pub pytorch: Option<TorchBehaviour>,
 }
 
@@ -60,6 +58,12 @@ pub struct TorchBehaviour {
     /// Each sequence gets its own copy of the position embeddings.
     pub positions_by_sequence: bool,
     pub weights_norm_in_f32: bool,
+    /// RoPE is computed in f32, and its result is cast back.
+    pub rotates_in_f32: bool,
+    /// The experts' shares stay in f32.
+    pub routes_in_f32: bool,
+    /// Fused attention means FlashAttention, which needs no mask for a window.
+    pub lacks_sdpa: bool,
     pub cannot_checkpoint: bool,
 }
 
@@ -89,6 +93,15 @@ impl Family {
 
     pub fn fuses_qkv(&self) -> bool {
         self.tensors.get("q") == self.tensors.get("k")
+    }
+
+    pub fn fuses_gate(&self) -> bool {
+        self.tensors.get("gate") == self.tensors.get("up")
+    }
+
+    /// Whether the family always has layers without a window between those with one.
+    pub fn has_full_layers(&self) -> bool {
+        self.fixed.contains_key("full_every")
     }
 
     pub fn names() -> String {

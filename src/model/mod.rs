@@ -7,24 +7,28 @@ mod download;
 mod family;
 mod gguf;
 mod hub;
+mod inventory;
 mod network;
 mod source;
 mod storage;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 #[cfg(test)]
 pub use config::parse as parse_config;
 pub use family::{Family, SoftmaxPrecision, TorchBehaviour};
+pub use inventory::{Architecture, Inventory, LayerCache, StoredTensor};
 pub use network::{CacheShape, Network, StepShape, Tokens};
 pub use source::{BLOCKS, PRESETS, from_path, load};
 pub use storage::{Storage, Weights};
 
 use crate::ops::Function;
 use crate::ops::heads::Rotary;
-use crate::tensor::Mask;
+use crate::tensor::{Dtype, Mask};
 use crate::text::fingerprint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +63,19 @@ pub struct Model {
     pub stored: Option<Storage>,
     /// How many parameters a GGUF header lists.
     pub listed_params: Option<u64>,
+
+    // Only estimates use the next four fields, so neither a worker nor the hash sees them.
+    /// The tensors and caches that a GGUF header lists.
+    #[serde(skip)]
+    pub listed: Option<Arc<Inventory>>,
+    /// The config's own dtype.
+    #[serde(skip)]
+    pub published_dtype: Option<Dtype>,
+    /// Why the benchmark cannot run the model, if only its sizes are known.
+    #[serde(skip)]
+    pub refusal: Option<String>,
+    #[serde(skip)]
+    pub architecture: Architecture,
 
     pub hidden: u64,
     pub layers: u64,
@@ -177,6 +194,10 @@ impl Default for Model {
             notes: Vec::new(),
             stored: None,
             listed_params: None,
+            listed: None,
+            published_dtype: None,
+            refusal: None,
+            architecture: Architecture::default(),
             hidden: 768,
             layers: 1,
             heads: 12,

@@ -1,8 +1,7 @@
-//! What `fit` and `explain` print.
+//! What `fit` prints.
 
 use super::{Sheet, headers};
-use crate::explain::{Explanation, Framework};
-use crate::fit::{Advice, BatchLimit, Fit, Runtime, Verdict};
+use crate::fit::{Advice, BatchLimit, Fit, Runtime, Use, Verdict};
 use crate::graph::ROLE_NAMES;
 use crate::status::word;
 use crate::units::{format_bytes, format_count};
@@ -10,20 +9,24 @@ use crate::units::{format_bytes, format_count};
 const BAR_CELLS: f64 = 40.0;
 
 pub fn fit(fit: &Fit) -> Vec<Sheet> {
-    [Some(verdict(fit)), advice(fit), table(fit)].into_iter().flatten().collect()
-}
-
-fn verdict(fit: &Fit) -> Sheet {
-    let needed = fit.budget.needed_bytes(&fit.estimate);
     let said = match fit.verdict {
+        _ if fit.is_contradicted => "Contradicted by the log: by the estimate this fits, but it failed",
         Verdict::Fits => "Fits",
         Verdict::Tight => "Tight: the tensors fit, but perhaps not the overhead",
         Verdict::DoesNotFit => "Does not fit",
     };
-    let runtime = match fit.runtime {
-        Runtime::Pytorch => "PyTorch, estimated",
-        Runtime::Wgpu => "wgpu, as vramceil plans it",
-    };
+    let verdict =
+        Sheet { title: format!("{said}. {}", subject(fit)), notes: fit.notes.clone(), ..Sheet::default() };
+    [Some(verdict), Some(breakdown(fit)), advice(fit), table(fit)].into_iter().flatten().collect()
+}
+
+fn subject(fit: &Fit) -> String {
+    let how = if fit.runtime == Runtime::Wgpu { "as vramceil plans it" } else { "estimated" };
+    format!("{} in {}, {how}: {}.", fit.workload, fit.runtime.title(), fit.setup.settings().join(", "))
+}
+
+fn breakdown(fit: &Fit) -> Sheet {
+    let needed = fit.budget.needed_bytes(&fit.estimate);
     let row = |(name, bytes): (&str, u64)| {
         vec![name.into(), format_bytes(bytes), bar(bytes as f64 / needed.max(fit.capacity_bytes) as f64)]
     };
@@ -49,6 +52,11 @@ fn verdict(fit: &Fit) -> Sheet {
         format!("Longest sequence at batch {}: {longest}.", format_count(fit.batch)),
     ];
     notes.extend(
+        fit.kv_tokens.map(|tokens| format!("vLLM's cache has room for {} tokens.", format_count(tokens))),
+    );
+    notes
+        .extend(fit.host_bytes.map(|bytes| format!("{} more stays in the host's RAM.", format_bytes(bytes))));
+    notes.extend(
         fit.budget
             .source
             .as_ref()
@@ -62,7 +70,7 @@ fn verdict(fit: &Fit) -> Sheet {
         )
     }));
     Sheet {
-        title: format!("{said}. {} in {runtime}: {}.", fit.workload, fit.setup.settings().join(", ")),
+        title: String::new(),
         header: headers(&["memory", "size", ""]),
         figures: vec![1],
         by_card: false,
@@ -77,10 +85,14 @@ fn bar(share: f64) -> String {
 }
 
 fn advice(fit: &Fit) -> Option<Sheet> {
-    let is_pytorch = fit.runtime == Runtime::Pytorch;
+    let tool = match fit.runtime {
+        Runtime::Pytorch => "in transformers".into(),
+        Runtime::Wgpu => String::new(),
+        other => format!("in {}", other.title()),
+    };
     let row = |advice: &Advice| {
         let steps = advice.accumulation_steps.map(|steps| format!("{steps} steps make up the batch"));
-        let means = if is_pytorch { advice.settings.join(", ") } else { steps.unwrap_or_default() };
+        let means = if tool.is_empty() { steps.unwrap_or_default() } else { advice.settings.join(", ") };
         vec![advice.flags.clone(), format_bytes(advice.peak_bytes), means]
     };
     let has = |part: &str| {
@@ -89,10 +101,19 @@ fn advice(fit: &Fit) -> Option<Sheet> {
     let notes = [
         (has("accumulation"), "The smaller batch leaves room for the gradients that accumulation keeps."),
         (has("bf16") || has("bfloat16"), "On a card without bf16, use fp16: it takes the same memory."),
+        (
+            has("-ngl") || has("--cpu-moe"),
+            "What leaves the card takes the host's RAM, and runs more slowly there.",
+        ),
     ];
     (!fit.advice.is_empty()).then(|| Sheet {
-        title: "Each of these fits, gentlest first:".into(),
-        header: headers(&["change", "tensors", if is_pytorch { "in transformers" } else { "" }]),
+        title: if fit.is_contradicted {
+            "Each of these needs less, gentlest first:"
+        } else {
+            "Each of these fits, gentlest first:"
+        }
+        .into(),
+        header: headers(&["change", "tensors", &tool]),
         figures: vec![1],
         by_card: false,
         rows: fit.advice.iter().map(row).collect(),
@@ -107,7 +128,8 @@ fn table(fit: &Fit) -> Option<Sheet> {
         let mark = if limit.batch_limit.is_some() { "≥ " } else { "" };
         vec![format_count(limit.seq), format!("{mark}{}", format_count(limit.max_batch))]
     };
-    let mut notes = vec!["A batch is padded to its longest text, so go by that length.".into()];
+    let padding = "A batch is padded to its longest text, so go by that length.";
+    let mut notes = Vec::from_iter((!fit.runtime.is_server()).then(|| padding.into()));
     let own_limit = fit.table.iter().find_map(|limit| limit.batch_limit.as_ref());
     notes.extend(own_limit.map(|limit| format!("≥ More may fit. At one more, {limit}.")));
     Some(Sheet {
@@ -120,34 +142,46 @@ fn table(fit: &Fit) -> Option<Sheet> {
     })
 }
 
-pub fn explanation(explanation: &Explanation) -> Vec<Sheet> {
-    let framework = match explanation.framework {
-        Framework::Pytorch => Some("PyTorch"),
-        Framework::Tensorflow => Some("TensorFlow"),
-        Framework::Jax => Some("JAX"),
-        Framework::Onnxruntime => Some("ONNX Runtime"),
-        Framework::Ggml => Some("llama.cpp (ggml)"),
-        Framework::Wgpu => Some("wgpu"),
-        Framework::Unknown => None,
+/// One setup on cards of several sizes.
+pub fn cards(fits: &[Fit]) -> Vec<Sheet> {
+    let row = |fit: &Fit| {
+        vec![
+            format_bytes(fit.capacity_bytes),
+            word(&fit.verdict).replace('_', " "),
+            format_count(fit.max_batch),
+            format_count(fit.max_seq),
+            fit.advice.first().map(|advice| advice.flags.clone()).unwrap_or_default(),
+        ]
     };
-    let dtype = explanation.dtype.as_deref().unwrap_or_default();
-    let facts = [
-        ("framework", framework.map(String::from)),
-        ("memory", explanation.memory.map(|memory| word(&memory))),
-        ("requested", explanation.requested_bytes.map(format_bytes)),
-        ("capacity", explanation.capacity_bytes.map(format_bytes)),
-        ("buffer limit", explanation.buffer_limit_bytes.map(format_bytes)),
-        ("shape", explanation.shape.as_ref().map(|shape| format!("{shape:?} {dtype}"))),
-        ("tensor", explanation.tensor.as_ref().map(|tensor| format!("probably {tensor}"))),
-    ];
-    let rows: Vec<_> =
-        facts.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect();
-    let sheet = Sheet {
-        title: explanation.summary.clone(),
-        header: if rows.is_empty() { Vec::new() } else { headers(&["from the log", ""]) },
-        notes: explanation.notes.clone(),
-        rows,
+    let first = &fits[0];
+    let mut notes = vec![format!("It needs {}.", format_bytes(first.budget.needed_bytes(&first.estimate)))];
+    // A note's verdict would hold for only one of the cards.
+    notes.extend(
+        first
+            .notes
+            .iter()
+            .map(|note| note.split(", which").next().unwrap_or(note).trim_end_matches('.').to_owned() + "."),
+    );
+    let table = Sheet {
+        header: headers(&["memory", "verdict", "largest batch", "longest sequence", "gentlest change"]),
+        figures: vec![0, 2, 3],
+        rows: fits.iter().map(row).collect(),
         ..Sheet::default()
     };
-    [sheet].into_iter().chain(explanation.fit.iter().flat_map(fit)).collect()
+    vec![Sheet { title: subject(first), notes, ..Sheet::default() }, table]
+}
+
+pub fn uses(uses: &[Use]) -> Vec<Sheet> {
+    let row = |found: &Use| vec![found.purpose.into(), format_bytes(found.needed_bytes), found.flags.clone()];
+    let Use { workload, batch, seq, .. } = &uses[0];
+    vec![Sheet {
+        title: format!("What {workload} takes at batch {batch} and {} tokens, overhead included:", format_count(*seq)),
+        header: headers(&["to", "memory", "flags"]),
+        figures: vec![1],
+        by_card: false,
+        rows: uses.iter().map(row).collect(),
+        notes: vec![
+            "For a verdict and advice, add --memory 8GiB or a list such as 8GiB,24GiB, --adapter 0 or --results FILE.".into(),
+        ],
+    }]
 }

@@ -5,6 +5,7 @@ pub mod advice;
 mod bench;
 mod capacities;
 mod comparison;
+mod explanation;
 mod kernels;
 mod labels;
 mod matrix;
@@ -21,6 +22,7 @@ pub use adapters::AdapterRow;
 pub use bench::bench;
 pub use capacities::capacities;
 pub use comparison::comparison;
+pub use explanation::explanation;
 pub use kernels::{KernelRow, kernels};
 use labels::Labels;
 pub use matrix::matrix;
@@ -60,14 +62,22 @@ pub fn render<T: Serialize + Default>(format: Format, records: &[T], sheets: &[S
     }
 }
 
-/// Like [`render`], for a command whose answer is one object. In CSV, nested arrays and objects are written
-/// as JSON.
+/// Like [`render`], for at least one record. In CSV, nested arrays and objects are written as JSON.
+pub fn render_some(format: Format, records: &[impl Serialize], sheets: &[Sheet]) -> String {
+    match format {
+        Format::Json => format!("{:#}\n", serde_json::json!(records)),
+        Format::Csv => {
+            let lines = [csv_header(&records[0])].into_iter().chain(records.iter().map(csv_record));
+            String::from_utf8_lossy(&lines.flatten().collect::<Vec<_>>()).into_owned()
+        }
+        Format::Table | Format::Markdown => render::<()>(format, &[], sheets),
+    }
+}
+
+/// Like [`render_some`], for a command whose answer is one object.
 pub fn render_one(format: Format, record: &impl Serialize, sheets: &[Sheet]) -> String {
     match format {
         Format::Json => format!("{:#}\n", serde_json::json!(record)),
-        Format::Csv => {
-            String::from_utf8_lossy(&[csv_header(record), csv_record(record)].concat()).into_owned()
-        }
-        Format::Table | Format::Markdown => render::<()>(format, &[], sheets),
+        _ => render_some(format, &[record], sheets),
     }
 }

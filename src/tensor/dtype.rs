@@ -223,6 +223,10 @@ impl Dtype {
         u64::try_from(bytes / u128::from(self.storage().unit_len)).unwrap_or(u64::MAX)
     }
 
+    pub(crate) fn bytes_per_value(self) -> f64 {
+        self.storage().unit_bytes as f64 / self.storage().unit_len as f64
+    }
+
     /// The size of the whole units that `count` values take.
     pub(crate) fn padded_bytes_of(self, count: u64) -> u64 {
         count.div_ceil(self.storage().unit_len).saturating_mul(self.storage().unit_bytes)

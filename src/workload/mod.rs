@@ -202,7 +202,16 @@ impl Workload {
         }
     }
 
+    /// Like [`Self::named`], but it also takes a model of which only the sizes are known.
+    pub(crate) fn named_for_estimates(name: &str) -> Result<Self, Error> {
+        Block::from_str(name, true).map(Self::new).or_else(|_| Self::of_sizes(model::load(name)?))
+    }
+
     pub(crate) fn of_model(model: Model) -> Result<Self, Error> {
+        model.refusal.clone().map(Error::Input).map_or_else(|| Self::of_sizes(model), Err)
+    }
+
+    pub(crate) fn of_sizes(model: Model) -> Result<Self, Error> {
         let default = Self::new(Block::Model);
         let workload = Self {
             seq: default.seq.min(model.last_position()),

@@ -18,6 +18,10 @@ impl Workload {
         if let (Block::Model, Some(model)) = (self.block, &self.model) {
             self.validate_tokens(model)?;
         }
+        self.validate_fused_head()
+    }
+
+    pub(crate) fn validate_fused_head(&self) -> Result<(), Error> {
         if self.attends() && self.attention == Attention::Fused && self.head_dim() > MAX_FUSED_HEAD {
             let Self { hidden, heads, .. } = *self;
             return Err(Error::input(
@@ -32,8 +36,8 @@ impl Workload {
         Ok(())
     }
 
-    /// Checks only what a graph needs in order to be built.
-    pub(super) fn validate_structure(&self) -> Result<(), Error> {
+    /// Checks that the sizes make sense, whichever runtime has to run them.
+    pub(crate) fn validate_sizes(&self) -> Result<(), Error> {
         let lengths = [
             ("batch", self.batch),
             ("seq", self.seq),
@@ -58,7 +62,20 @@ impl Workload {
         }
         self.validate_experts()?;
         self.validate_serving()?;
+        if self.attends() { self.validate_heads() } else { Ok(()) }
+    }
+
+    /// Checks only what a graph needs in order to be built.
+    pub(super) fn validate_structure(&self) -> Result<(), Error> {
+        if let Some(refusal) = self.model.as_ref().and_then(|model| model.refusal.clone()) {
+            return Err(Error::Input(refusal));
+        }
+        self.validate_sizes()?;
         match self.block {
+            _ if self.pass == Pass::Train && self.expert_count().is_some() => Err(Error::input(
+                format_args!("{} is a mixture of experts, and training one is not modelled", self.name()),
+                "use --pass infer, decode or prefill",
+            )),
             Block::Memory if self.pass == Pass::Train => {
                 Err(Error::input("`memory` has nothing to train", "leave --pass out"))
             }
@@ -72,12 +89,12 @@ impl Workload {
             Block::Model if self.model.is_none() => {
                 Err(Error::input("the workload is a model, but has none", "make it with Workload::named"))
             }
-            Block::Attention | Block::Layer | Block::Model => self.validate_heads(),
+            _ if self.needs_vec4_heads() => self.validate_vec4_heads(),
             _ => Ok(()),
         }
     }
 
-    fn validate_tokens(&self, model: &Model) -> Result<(), Error> {
+    pub(crate) fn validate_tokens(&self, model: &Model) -> Result<(), Error> {
         let last = model.last_position();
         if self.seq > last {
             let cause = format!("--seq {} takes {} past its last position", self.seq, model.name);
@@ -106,9 +123,10 @@ impl Workload {
                 format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
             ));
         }
-        if !self.needs_vec4_heads() {
-            return Ok(());
-        }
+        Ok(())
+    }
+
+    fn validate_vec4_heads(&self) -> Result<(), Error> {
         if self.attention == Attention::Naive {
             return Err(Error::input(
                 "a KV cache and attention sinks need fused attention",
@@ -123,7 +141,7 @@ impl Workload {
             let fix = match self.own_head_dim() {
                 _ if is_quantised && head.is_multiple_of(4) => "try --kv-dtype f16".into(),
                 Some(_) => "change head_dim in a copy of the config".into(),
-                None => format!("try --hidden {}", head.next_multiple_of(unit) * heads),
+                None => format!("try --hidden {}", head.next_multiple_of(unit) * self.heads),
             };
             return Err(Error::input(
                 format_args!("the heads are {head} wide, and {needer} needs a multiple of {unit}"),
@@ -165,11 +183,6 @@ impl Workload {
                 format!("a token cannot go through {active} of {experts} experts"),
                 format!("give --active-experts from 1 to {experts}"),
             ),
-            Some(_) if self.pass == Pass::Train => {
-                let cause =
-                    format!("{} is a mixture of experts, and training one is not modelled", self.name());
-                (cause, "use --pass infer, decode or prefill".into())
-            }
             _ => return Ok(()),
         };
         Err(Error::input(cause, fix))
@@ -198,7 +211,8 @@ impl Workload {
 
     /// Checks that the model which a GGUF header describes is the one whose tensors it lists.
     pub(super) fn validate_listed_params(&self) -> Result<(), Error> {
-        let Some(listed) = self.model.as_ref().and_then(|model| model.listed_params) else { return Ok(()) };
+        let runnable = self.model.as_ref().filter(|model| model.refusal.is_none());
+        let Some(listed) = runnable.and_then(|model| model.listed_params) else { return Ok(()) };
         let params = self.validate_structure().ok().map(|()| self.graph().params());
         if params.is_some_and(|params| params.abs_diff(listed) <= listed / 100) {
             return Ok(());

@@ -20,26 +20,31 @@ fn gib(bytes: &Value) -> String {
 }
 
 #[test]
-fn gpt2_at_batch_1_needs_fused_attention_or_checkpointing_and_no_new_card() {
+fn gpt2_at_batch_1_needs_recomputation_shorter_samples_or_pytorch_and_no_new_card() {
     let (found, text) = explain("tf-gpt2-345m.log", "--optimizer sgd");
-    assert_eq!((&found["model"], gib(&found["fit"]["peak_bytes"])), (&json!("gpt2-medium"), "8.1".into()));
-    let advice = [0, 1]
-        .map(|at| &found["advice"][at])
-        .map(|advice| format!("{} {}", advice["flags"], gib(&advice["peak_bytes"])));
-    assert_eq!(advice, ["\"--attention fused\" 4.8", "\"--checkpoint\" 3.0"]);
+    assert_eq!([&found["model"], &found["fit"]["runtime"]], ["gpt2-medium", "tensorflow"]);
+    let advice = found["advice"].as_array().unwrap().iter().map(|advice| advice["flags"].as_str().unwrap());
+    assert_eq!(
+        Vec::from_iter(advice),
+        ["--checkpoint", "--seq 592", "--runtime pytorch --pass train --attention fused"]
+    );
     assert!(
-        !text.contains("--batch") && text.contains("The estimate is PyTorch's") && text.contains("guess"),
+        !text.contains("--batch") && text.contains("tf.recompute_grad") && text.contains("guess"),
         "{text}"
     );
+
+    let (found, text) = explain("tf-gpt2-345m.log", "--optimizer sgd --runtime pytorch");
+    assert_eq!(gib(&found["fit"]["peak_bytes"]), "8.1");
+    assert!(text.contains("The estimate is PyTorch's"), "{text}");
 }
 
 #[test]
 fn berts_ffn_activation_gives_away_a_batch_of_256() {
     let (_, text) = explain("tf-bert-ffn.log", "");
     assert!(text.contains("FFN activation of 32768 tokens") && text.contains("add --seq"), "{text}");
-    let (found, _) = explain("tf-bert-ffn.log", "--seq 128 --memory 12GiB");
+    let (found, text) = explain("tf-bert-ffn.log", "--seq 128 --memory 12GiB");
     assert_eq!((&found["model"], &found["fit"]["batch"]), (&json!("bert-base"), &json!(256)));
-    assert!(found["fit"]["max_batch"].as_u64() > Some(64), "{found}");
+    assert!(found["fit"]["max_batch"] == 31 && text.contains("train_batch_size=16"), "{text}");
 }
 
 #[test]
@@ -52,15 +57,33 @@ fn flags_that_contradict_the_logs_tensor_are_named_and_not_believed() {
 }
 
 #[test]
-fn berts_gelu_would_fit_in_pytorch_and_gets_a_table() {
-    let (found, text) = explain("tf-bert-gelu.log", "--memory 8GiB");
-    let fit = &found["fit"];
-    assert_eq!((&fit["batch"], &fit["seq"], &fit["fits"]), (&json!(32), &json!(128), &json!(true)));
-    assert_eq!(fit["table"].as_array().unwrap().len(), 5);
-    assert!(
-        text.contains("In PyTorch this shape would fit") && text.contains("padded to its longest"),
-        "{text}"
+fn berts_gelu_gets_a_table_below_the_setting_that_failed_even_where_the_estimate_says_that_it_fits() {
+    for (flags, contradicted) in [("--memory 8GiB", false), ("--memory 8GiB --runtime pytorch", true)] {
+        let (found, text) = explain("tf-bert-gelu.log", flags);
+        let fit = &found["fit"];
+        assert_eq!(
+            (&fit["batch"], &fit["seq"], &found["contradicted"]),
+            (&json!(32), &json!(128), &json!(contradicted))
+        );
+        assert!(
+            fit["table"][2]["seq"] == 128
+                && (1..32).contains(&fit["table"][2]["max_batch"].as_u64().unwrap())
+        );
+        assert!(text.contains("--batch 16") && text.contains("padded to its longest"), "{text}");
+        assert_eq!(text.contains("Contradicted by the log"), contradicted, "{text}");
+    }
+}
+
+#[test]
+fn a_servers_log_gets_that_servers_estimate() {
+    let (found, text) =
+        explain("recent/vllm-v1-kv-needed.log", "--model qwen3-4b --seq 40960 --memory 12GiB");
+    assert!(found["fit"]["runtime"] == "vllm" && text.contains("--kv-cache-dtype fp8"), "{text}");
+    let (found, text) = explain(
+        "recent/ggml-cuda-kv-cache.log",
+        "--model llama-3.1-8b --weights q4_k_m --seq 128k --memory 16GiB",
     );
+    assert!(found["fit"]["runtime"] == "llama.cpp" && text.contains("-ctk q8_0"), "{text}");
 }
 
 #[test]
@@ -68,7 +91,9 @@ fn ctrl_ran_out_of_host_ram_on_its_embedding_table() {
     let (found, text) = explain("tf-ctrl-host-ram.log", "");
     assert_eq!((&found["cause"], &found["advice"]), (&json!("host_ram"), &json!([])));
     assert!(
-        text.contains("embedding table (246534 x 1280)") && text.contains("no batch size helps"),
+        text.contains("embedding table (246534 x 1280)")
+            && text.contains("no batch size helps")
+            && text.contains("12.2 GiB"),
         "{text}"
     );
 }
@@ -93,5 +118,7 @@ fn with_the_model_a_size_alone_gives_the_batch() {
 #[test]
 fn a_log_with_no_failure_exits_with_1_and_a_missing_one_with_2() {
     assert!(run(vramceil("explain").arg(path("Cargo.toml")), 1).stdout.contains("no memory failure"));
+    let echo = path("tests/fixtures/oom-logs/recent/not-oom-cublas-after-assert.log");
+    assert!(run(vramceil("explain").arg(echo), 1).stdout.contains("assertion failed"));
     assert!(run(&mut vramceil("explain gone.log"), 2).stderr.contains("standard input"));
 }

@@ -18,7 +18,7 @@ fn the_output_that_the_manual_shows_is_real() {
     let blocks = ["README.md", "docs/fit.md", "docs/explain.md"].map(console_blocks);
     assert!(blocks.iter().all(|blocks| !blocks.is_empty()));
     for (words, shown) in blocks.iter().flatten() {
-        let code = i32::from(words.starts_with("fit") && !shown.starts_with("Fits"));
+        let code = i32::from(words.starts_with("fit") && shown.starts_with("Does not fit"));
         let printed = run(vramceil(words).current_dir(path("")), code).stdout;
         shown.split("...\n").fold(printed.as_str(), |rest, part| {
             rest.split_once(part)
@@ -53,8 +53,8 @@ fn the_commands_of_the_readme_run() {
                 "--layers 1 --hidden 12 --ffn 12 --attention naive --max-memory 16MiB --step-limit 0.000001 --no-tune",
                 0,
             ),
-            // The example is of a step that does not fit.
-            "fit" => ("", 1),
+            // The examples with a memory are of steps that do not fit.
+            "fit" => ("", i32::from(words.contains("--memory"))),
             // On a busy machine, two runs can differ by any speed.
             "compare" => ("--threshold 100%", 0),
             _ => ("", 0),

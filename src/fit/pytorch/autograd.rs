@@ -33,8 +33,20 @@ pub enum Rule {
     Elementwise,
     /// The node makes a gradient of each input's size, and holds this many bytes of temporaries meanwhile.
     Compute(f64),
-    /// The node is a checkpointed layer, which is run again on the input that it saved.
-    Recompute,
+    /// The node is a sum, whose gradient is a view that repeats the output's.
+    Broadcast,
+    /// The node hands its gradient to whoever runs the backward pass.
+    Pause(Pause),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
+    /// The layer of this number was checkpointed, and is run again on the input that its node saved.
+    Recompute(u64),
+    /// The gradient enters the layer of this number.
+    Enter(u64),
+    /// The gradient leaves the first layer.
+    Leave,
 }
 
 struct GradFn {
@@ -57,7 +69,8 @@ pub struct Tape {
     /// The label for the moment at which the backward pass reaches the nodes that are recorded from now on.
     pub moment: &'static str,
     nodes: Vec<GradFn>,
-    gradients: Vec<TorchTensor>,
+    /// The weights' finished gradients.
+    pub gradients: Vec<TorchTensor>,
 }
 
 impl TorchTensor {
@@ -103,6 +116,11 @@ impl Tape {
         if self.records { self.push(tensor, Rule::Keep, Vec::new(), Vec::new()) } else { tensor }
     }
 
+    /// Gives a tensor that needs a gradient a node of its own, which drops that gradient.
+    pub fn sink(&mut self, tensor: TorchTensor) -> TorchTensor {
+        if tensor.needs_gradient() { self.push(tensor, Rule::Pass, Vec::new(), Vec::new()) } else { tensor }
+    }
+
     /// Makes `output` the result of an operator on `inputs`, whose backward pass needs `saved`.
     pub fn record(
         &mut self,
@@ -111,7 +129,8 @@ impl Tape {
         inputs: &[&TorchTensor],
         saved: &[&TorchTensor],
     ) -> TorchTensor {
-        if !self.records || (rule != Rule::Recompute && !inputs.iter().any(|input| input.needs_gradient())) {
+        let is_checkpoint = matches!(rule, Rule::Pause(Pause::Recompute(_)));
+        if !self.records || (!is_checkpoint && !inputs.iter().any(|input| input.needs_gradient())) {
             return TorchTensor { node: None, ..output };
         }
         let wanted = inputs.iter().filter(|input| input.needs_gradient());
@@ -158,11 +177,10 @@ impl Tape {
         }
     }
 
-    /// Runs the nodes in reverse until none is left, or until it reaches a checkpointed layer. For such a
-    /// layer, it returns the saved input and the output's gradient, so that the caller can run the layer
-    /// again.
-    pub fn backward(&mut self) -> Option<(TorchTensor, TorchTensor)> {
-        while let Some(GradFn { rule, inputs, mut saved, gradient, moment, .. }) = self.nodes.pop() {
+    /// Runs the nodes in reverse until none is left, or until it reaches a pause. For a pause, it returns the
+    /// node's input and its output's gradient.
+    pub fn backward(&mut self) -> Option<(Pause, TorchTensor, TorchTensor)> {
+        while let Some(GradFn { rule, mut inputs, mut saved, gradient, moment, .. }) = self.nodes.pop() {
             let Some(gradient) = gradient else { continue };
             self.ledger.moment.set(moment);
             let temporaries = match rule {
@@ -170,12 +188,13 @@ impl Tape {
                     self.gradients.extend(Some(gradient).filter(|_| !self.accumulates));
                     continue;
                 }
-                Rule::Recompute => return Some((saved.remove(0), gradient)),
+                Rule::Pause(pause) => return Some((pause, saved.pop().or(inputs.pop())?, gradient)),
                 Rule::Compute(bytes) => self.allocate(Role::Scratch, bytes, 1.0),
-                Rule::Pass | Rule::Elementwise => gradient.clone(),
+                Rule::Pass | Rule::Elementwise | Rule::Broadcast => gradient.clone(),
             };
             let for_input = |input: &TorchTensor| match rule {
                 Rule::Pass => gradient.clone(),
+                Rule::Broadcast => TorchTensor { len: input.len, ..gradient.clone() },
                 Rule::Elementwise => self.allocate(Role::Scratch, gradient.len, gradient.width),
                 _ => self.allocate(self.role_of(input), input.len, input.width),
             };

@@ -1,7 +1,8 @@
 //! The modules that transformers builds its models from, with a setup's dtype, autocast and LoRA applied.
 
 use super::autograd::{F32, HALF, Rule, Tape, TorchTensor};
-use crate::fit::Setup;
+use super::fsdp::Fsdp;
+use crate::fit::{Quantisation, Setup};
 use crate::model::{Family, Model, TorchBehaviour};
 use crate::workload::{Pass, Workload};
 
@@ -15,17 +16,42 @@ pub struct TorchModel<'a> {
     pub weights: Weights,
     /// Whether new weights are added to `weights`. It is false while a checkpointed layer runs again.
     pub counts_weights: bool,
-    /// Tensors that live to the end of the forward pass: the KV cache, and autocast's copies of the weights.
+    /// The tokens of each sequence in this call, and those that its cache already has.
+    pub seq: u64,
+    pub past: u64,
+    /// Autocast's copies of the weights, which live to the end of the forward pass.
     pub held: Vec<TorchTensor>,
-    /// The rotary angles and the attention mask are shared by all layers.
+    /// Each layer's keys and values.
+    pub caches: Vec<[Option<TorchTensor>; 2]>,
+    /// The rotary angles are shared by all layers, and so are the masks without and with a window.
     pub angles: Option<TorchTensor>,
-    pub mask: Option<TorchTensor>,
+    pub masks: [Option<TorchTensor>; 2],
+    pub fsdp: Option<Fsdp>,
+}
+
+/// The weights of a linear module.
+#[derive(Clone, Copy)]
+pub struct Matrix {
+    /// A fused matrix has several.
+    pub modules: &'static [&'static str],
+    /// `[depth, cols]`
+    pub shape: [u64; 2],
+    pub has_bias: bool,
+    /// How many experts have such a matrix.
+    pub experts: Option<f64>,
+}
+
+impl Matrix {
+    pub fn new(modules: &'static [&'static str], shape: [u64; 2], has_bias: bool) -> Self {
+        Self { modules, shape, has_bias, experts: None }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Weights {
     pub count: f64,
     pub bytes: f64,
+    pub trained_count: f64,
     pub trained_bytes: f64,
 }
 
@@ -73,6 +99,23 @@ impl<'a> TorchModel<'a> {
             labels: _,
             tied: _,
             head_bias: _,
+            windowed_layers: _,
+            full_layers: _,
+            full_every: _,
+            first_is_full: _,
+            clamps_gate: _,
+            experts: _,
+            active_experts: _,
+            router_bias: _,
+            score_cap: _,
+            logit_cap: _,
+            sinks: _,
+            norm_bias: _,
+            branch_norms: _,
+            no_first_norm: _,
+            pooling: _,
+            pooler_bias: _,
+            pooler_norm: _,
             // These fields change no tensor's size or lifetime.
             name: _,
             config_hash: _,
@@ -86,27 +129,13 @@ impl<'a> TorchModel<'a> {
             local_rotary_base: _,
             query_scalar: _,
             listed_params: _,
-            // One mask is made for all layers with a window, whichever they are.
-            windowed_layers: _,
-            full_layers: _,
-            full_every: _,
-            first_is_full: _,
-            // `Setup::beyond_pytorch` refuses the models in which these fields would matter.
-            stored: _,
-            clamps_gate: _,
-            experts: _,
-            active_experts: _,
             normalises_routing: _,
-            router_bias: _,
-            score_cap: _,
-            logit_cap: _,
-            sinks: _,
-            norm_bias: _,
-            branch_norms: _,
-            no_first_norm: _,
-            pooling: _,
-            pooler_bias: _,
-            pooler_norm: _,
+            // Of these, the setup has read what matters.
+            stored: _,
+            listed: _,
+            published_dtype: _,
+            refusal: _,
+            architecture: _,
         } = model;
         let family = Family::named(family).expect("a model was read by its family's rules");
         Self {
@@ -115,9 +144,13 @@ impl<'a> TorchModel<'a> {
             behaviour: family.pytorch.unwrap_or_default(),
             weights: Weights::default(),
             counts_weights: true,
+            seq: setup.workload.seq,
+            past: 0,
             held: Vec::new(),
+            caches: vec![[None, None]; model.layers as usize],
             angles: None,
-            mask: None,
+            masks: [None, None],
+            fsdp: None,
             setup,
             model,
             family,
@@ -129,7 +162,7 @@ impl<'a> TorchModel<'a> {
     }
 
     pub fn tokens(&self) -> f64 {
-        self.workload.batch as f64 * self.workload.seq as f64
+        self.workload.batch as f64 * self.seq as f64
     }
 
     /// The size in bytes of one value of a weight.
@@ -143,6 +176,7 @@ impl<'a> TorchModel<'a> {
         if self.counts_weights {
             self.weights.count += len;
             self.weights.bytes += weight.bytes();
+            self.weights.trained_count += if is_trained { len } else { 0.0 };
             self.weights.trained_bytes += if is_trained { weight.bytes() } else { 0.0 };
         }
         if is_trained { self.tape.leaf(weight) } else { weight }
@@ -172,20 +206,37 @@ impl<'a> TorchModel<'a> {
         self.tape.matmul(&x, &cast, len)
     }
 
-    pub fn linear(&mut self, x: &TorchTensor, [depth, cols]: [u64; 2], bias: bool) -> TorchTensor {
-        let weight = self.weight((depth + u64::from(bias)) as f64 * cols as f64);
-        self.project(x, &weight, x.len / depth as f64 * cols as f64)
+    pub fn adapts(&self, module: &str) -> bool {
+        self.setup.lora.is_some() && self.setup.lora_targets.has(module)
     }
 
-    /// A linear layer to which LoRA adds an adapter. The adapter is in f32, whatever the model's dtype.
-    pub fn adapted(&mut self, x: &TorchTensor, shape @ [depth, cols]: [u64; 2], bias: bool) -> TorchTensor {
-        let base = self.linear(x, shape, bias);
-        let Some(rank) = self.setup.lora.map(|rank| rank as f64) else { return base };
-        let [down, up] = [depth, cols].map(|side| self.weight_as(side as f64 * rank, F32, true));
+    /// A linear module, with its adapter if LoRA gives it one. The adapter is in f32, whatever the model's dtype.
+    pub fn linear(&mut self, matrix: Matrix, x: &TorchTensor) -> TorchTensor {
+        let ([depth, cols], copies) =
+            (matrix.shape.map(|length| length as f64), matrix.experts.unwrap_or(1.0));
+        let (biases, rows, method) =
+            (f64::from(matrix.has_bias) * cols, x.len / depth, self.setup.quantisation());
+        let packed_bytes = method.and_then(|method| method.bytes([depth, cols], matrix.experts.is_some()));
+        let base = if let Some(bytes) = packed_bytes {
+            self.weight_as(copies * depth * cols, bytes / (depth * cols), false);
+            self.weight(copies * biases);
+            let x = self.autocast(x);
+            let unpacks = self.trains() || (method == Some(Quantisation::Nf4) && self.seq > 1);
+            self.tape.packed_matmul(&x, f64::from(unpacks) * depth * cols * x.width, rows * cols)
+        } else {
+            let weight = self.weight(copies * (depth * cols + biases));
+            self.project(x, &weight, rows * cols)
+        };
+        let is_adapted = matrix.modules.iter().any(|module| self.adapts(module));
+        let Some(rank) = self.setup.lora.filter(|_| is_adapted).map(|rank| rank as f64) else { return base };
+        let [down, up] = [depth, cols].map(|side| self.weight_as(copies * side * rank, F32, true));
         let x = self.tape.cast(x, F32);
-        let mut update = self.project(&x, &down, x.len / depth as f64 * rank);
+        let mut update = self.project(&x, &down, rows * rank);
         update = self.project(&update, &up, base.len);
         update = self.tape.scale(&update);
+        if packed_bytes.is_some() {
+            update = self.tape.cast(&update, base.width);
+        }
         update = self.tape.add(&base, &update);
         self.tape.cast(&update, base.width)
     }
@@ -203,7 +254,8 @@ impl<'a> TorchModel<'a> {
     pub fn norm(&mut self, x: &TorchTensor, cols: u64) -> TorchTensor {
         let (cols, rows) = (cols as f64, x.len / cols as f64);
         if !self.model.rms_norm {
-            let (parameters, x) = (self.weight(2.0 * cols), self.tape.cast(x, self.promoted(x)));
+            let vectors = 1.0 + f64::from(self.model.norm_bias);
+            let (parameters, x) = (self.weight(vectors * cols), self.tape.cast(x, self.promoted(x)));
             return self.tape.layer_norm(&x, &parameters, rows);
         }
         let (weight, mut normal) = (self.weight(cols), self.tape.rms_normalise(x, rows));

@@ -2,6 +2,7 @@
 
 use super::autograd::{F32, Rule, Tape, TorchTensor};
 use crate::ops::Function;
+use crate::tensor::Role;
 
 impl Tape {
     fn like(&self, x: &TorchTensor) -> TorchTensor {
@@ -39,6 +40,17 @@ impl Tape {
 
     pub fn matmul(&mut self, a: &TorchTensor, b: &TorchTensor, len: f64) -> TorchTensor {
         self.product(self.empty(len, a.width), Rule::Compute(0.0), a, b)
+    }
+
+    /// Like `matmul`, for a weight that each pass first unpacks into a temporary of `unpacked_bytes`.
+    pub fn packed_matmul(&mut self, x: &TorchTensor, unpacked_bytes: f64, len: f64) -> TorchTensor {
+        let _unpacked = self.ledger.allocate(Role::Scratch, unpacked_bytes);
+        self.record(self.empty(len, x.width), Rule::Compute(unpacked_bytes), &[x], &[])
+    }
+
+    /// Picks rows of `x` by their indices, giving `len` values.
+    pub fn gather(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
+        self.record(self.empty(len, x.width), Rule::Compute(0.0), &[x], &[])
     }
 
     /// Each factor is saved only if the other needs a gradient.
@@ -87,6 +99,24 @@ impl Tape {
         self.multiply(&half, &inner)
     }
 
+    /// gpt-oss's `(clamp(up) + 1) * gate * sigmoid(c * gate)`, where the gate is clamped too.
+    pub fn clamped_gate(&mut self, both: &TorchTensor) -> TorchTensor {
+        let halves = [(); 2].map(|()| self.slice(both, both.len / 2.0));
+        let [gate, up] = halves.map(|half| self.of_input(&half, 0.5));
+        let mut swish = self.scale(&gate);
+        swish = self.of_output(&swish, swish.width);
+        swish = self.multiply(&gate, &swish);
+        let shifted = self.copy(&up, up.len);
+        self.multiply(&shifted, &swish)
+    }
+
+    /// `cap * tanh(x / cap)`. Each step replaces the one before it.
+    pub fn soft_cap(&mut self, mut x: TorchTensor) -> TorchTensor {
+        x = self.scale(&x);
+        x = self.of_output(&x, x.width);
+        self.scale(&x)
+    }
+
     pub fn layer_norm(&mut self, x: &TorchTensor, parameters: &TorchTensor, rows: f64) -> TorchTensor {
         let (output, statistics) = (self.like(x), self.empty(2.0 * rows, F32));
         self.record(output, Rule::Compute(0.0), &[x, parameters], &[x, &statistics])
@@ -112,6 +142,18 @@ impl Tape {
     /// A view of part of `x`.
     pub fn slice(&mut self, x: &TorchTensor, len: f64) -> TorchTensor {
         self.record(TorchTensor { len, ..x.clone() }, Rule::Compute(0.0), &[x], &[])
+    }
+
+    /// `x.chunk(2)`. The first half's node stands for the one that joins both gradients, and its
+    /// temporaries stand for the second half's.
+    pub fn halves(&mut self, x: &TorchTensor) -> [TorchTensor; 2] {
+        let first = self.record(
+            TorchTensor { len: x.len / 2.0, ..x.clone() },
+            Rule::Compute(x.bytes() / 2.0),
+            &[x],
+            &[],
+        );
+        [first.clone(), self.sink(first)]
     }
 
     /// The mean cross-entropy of f32 logits.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::fit::Setup;
+use crate::fit::{Adamw, Quantisation, Setup};
 use crate::model::parse_config;
 use crate::tensor::Dtype;
 use crate::workload::{Attention, Optimizer, Pass, Workload};
@@ -17,27 +17,41 @@ fn setup(row: &Measured) -> Option<Setup> {
         Some(config) => Workload::of_model(parse_config("model", config.as_bytes()).unwrap()),
         None => Workload::named(&row["model"]),
     };
-    let setup = Setup::new(Workload {
+    let count = |key| row.get(key).map(|text| text.parse().unwrap());
+    let workload = Workload {
         dtype: if row["dtype"] == "f32" { Dtype::F32 } else { Dtype::Bf16 },
         batch: row["batch"].parse().unwrap(),
         seq: row["seq"].parse().unwrap(),
         attention: if row["attention"] == "eager" { Attention::Naive } else { Attention::Fused },
-        pass: if row["optimizer"] == "none" { Pass::Infer } else { Pass::Train },
+        pass: match &row["optimizer"][..] {
+            _ if row.contains_key("prompt") => Pass::Decode,
+            "none" => Pass::Infer,
+            _ => Pass::Train,
+        },
         optimizer: if row["optimizer"] == "sgd" { Optimizer::Sgd } else { Optimizer::Adamw },
         checkpoint: row["checkpointing"] == "true",
         ..model.unwrap()
-    });
+    };
+    let setup = Setup {
+        prompt: count("prompt"),
+        lora: count("lora"),
+        lora_targets: row.get("lora_targets").map_or("q,v", String::as_str).parse().unwrap(),
+        quantised: row.get("weights").map(|_| Quantisation::Nf4),
+        adamw: if row["optimizer"] == "adamw-8bit" { Adamw::EightBit } else { Adamw::Plain },
+        gpus: count("gpus").unwrap_or(1),
+        ..Setup::new(workload)
+    };
     match row.get("variant").map_or("", String::as_str) {
         "" => Some(setup),
         "lora_r8" => Some(Setup { lora: Some(8), ..setup }),
         "autocast_bf16" => Some(Setup { amp: true, ..setup }),
-        "fused_adamw" => Some(Setup { fused_adamw: true, ..setup }),
+        "fused_adamw" => Some(Setup { adamw: Adamw::Fused, ..setup }),
         "grads_resident" => Some(Setup { accumulates: true, ..setup }),
         _ => None,
     }
 }
 
-/// Prints the errors that docs/fit.md gives. No row may be off by more than the share `most`, nor by more
+/// Prints the errors that docs/runtimes.md gives. No row may be off by more than the share `most`, nor by more
 /// than 3% unless it is a variant.
 fn check(rows: impl Iterator<Item = Measured>, count: usize, most: f64) {
     let (mut errors, mut misses) = (Vec::new(), Vec::new());
@@ -90,4 +104,29 @@ fn models_of_other_sizes_are_within_3_percent() {
 #[test]
 fn those_that_were_held_out_are_within_the_documented_range() {
     check(json_rows(include_str!("../../../tests/fixtures/pytorch/held_out.jsonl")), 120, 0.042);
+}
+
+#[test]
+fn the_newer_families_are_within_3_percent() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/families.jsonl")), 42, 0.03);
+}
+
+#[test]
+fn generate_is_within_3_percent() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/generate.jsonl")), 42, 0.03);
+}
+
+#[test]
+fn lora_on_any_modules_is_within_3_percent() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/lora.jsonl")), 48, 0.03);
+}
+
+#[test]
+fn qlora_and_8_bit_adamw_are_within_3_percent() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/bitsandbytes.jsonl")), 18, 0.03);
+}
+
+#[test]
+fn fsdp_is_within_3_percent() {
+    check(json_rows(include_str!("../../../tests/fixtures/pytorch/fsdp.jsonl")), 18, 0.03);
 }

@@ -13,6 +13,7 @@ const MAX_KEYS: u64 = 4096;
 pub const MAX_TENSORS: u64 = 65_536;
 /// Longer text, such as a chat template, is skipped.
 const MAX_TEXT_BYTES: u64 = 256;
+const MAX_NUMBERS: u64 = 512;
 const MAX_DIMENSIONS: u64 = 4;
 const STRING: u64 = 8;
 const ARRAY: u64 = 9;
@@ -22,7 +23,9 @@ const VALUE_BYTES: [u64; 13] = [1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8];
 pub enum Value {
     Number(f64),
     Text(String),
-    /// An array, or a long text.
+    /// A short array of numbers, which has one for each layer.
+    Numbers(Vec<f64>),
+    /// Any other array, or a long text.
     Skipped,
 }
 
@@ -112,29 +115,40 @@ impl<R: Read> Reader<R> {
 
     fn value(&mut self) -> Result<Value, String> {
         let (value_type, size) = self.value_type()?;
-        if value_type == ARRAY {
-            return self.skip_array().map(|()| Value::Skipped);
+        match value_type {
+            ARRAY => self.array(),
+            STRING => match self.unsigned(size)? {
+                length if length <= MAX_TEXT_BYTES => self.text(length).map(Value::Text),
+                length => self.copy(length, &mut io::sink()).map(|()| Value::Skipped),
+            },
+            _ => self.number(value_type, size).map(Value::Number),
         }
+    }
+
+    fn number(&mut self, value_type: u64, size: u64) -> Result<f64, String> {
         let (bits, unused) = (self.unsigned(size)?, 64 - 8 * size);
         Ok(match value_type {
-            STRING if bits <= MAX_TEXT_BYTES => Value::Text(self.text(bits)?),
-            STRING => self.copy(bits, &mut io::sink()).map(|()| Value::Skipped)?,
-            1 | 3 | 5 | 11 => Value::Number(((bits << unused) as i64 >> unused) as f64),
-            6 => Value::Number(f32::from_bits(bits as u32).into()),
-            12 => Value::Number(f64::from_bits(bits)),
-            _ => Value::Number(bits as f64),
+            1 | 3 | 5 | 11 => ((bits << unused) as i64 >> unused) as f64,
+            6 => f32::from_bits(bits as u32).into(),
+            12 => f64::from_bits(bits),
+            _ => bits as f64,
         })
     }
 
-    fn skip_array(&mut self) -> Result<(), String> {
+    fn array(&mut self) -> Result<Value, String> {
         let ((value_type, size), count) = (self.value_type()?, self.unsigned(8)?);
         let least_bytes = count.saturating_mul(size);
         self.has_room(least_bytes)?;
         match value_type {
             ARRAY => Err("has an array of arrays, which llama.cpp does not write".into()),
             STRING => (0..count)
-                .try_for_each(|_| self.unsigned(8).and_then(|length| self.copy(length, &mut io::sink()))),
-            _ => self.copy(least_bytes, &mut io::sink()),
+                .try_for_each(|_| self.unsigned(8).and_then(|length| self.copy(length, &mut io::sink())))
+                .map(|()| Value::Skipped),
+            _ if count <= MAX_NUMBERS => (0..count)
+                .map(|_| self.number(value_type, size))
+                .collect::<Result<_, _>>()
+                .map(Value::Numbers),
+            _ => self.copy(least_bytes, &mut io::sink()).map(|()| Value::Skipped),
         }
     }
 

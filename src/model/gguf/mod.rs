@@ -1,6 +1,7 @@
 //! A model from the header of a GGUF file: its sizes, and the type of each matrix.
 
 mod header;
+mod inventory;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use std::path::Path;
 
 pub use header::MAGIC;
 use header::{Header, MAX_TENSORS, TensorInfo, Value};
+use inventory::Keys;
 use serde_json::json;
 
 use super::{Model, Storage, config};
@@ -76,12 +78,24 @@ pub fn load(name: &str, path: &Path, file: impl Read) -> Result<Model, Error> {
     if header.number("split.count") > Some(1.0) {
         header = joined(path, header)?;
     }
-    let model = config::interpret(name, &header.config(path)?)?;
+    let Some(Value::Text(architecture)) = header.values.get("general.architecture") else {
+        return Err(damaged(path, "names no architecture"));
+    };
+    let keys = Keys { header: &header, architecture };
+    let listed = keys.inventory().map(Into::into);
+    let model = match header.config(path, architecture) {
+        Ok(config) => config::interpret(name, &config)?,
+        Err(error) => {
+            let is_other = listed.is_some() && ARCHITECTURES.iter().all(|(known, _)| known != architecture);
+            let Some(model) = keys.other_decoder(name).filter(|_| is_other) else { return Err(error) };
+            Model { refusal: Some(error.to_string()), ..model }
+        }
+    };
     let is_parameter = |tensor: &&TensorInfo| !tensor.name.starts_with("rope_");
     let size = |tensor: &TensorInfo| tensor.shape.iter().fold(1, |size, &length| length.saturating_mul(size));
     let listed_params =
         Some(header.tensors.iter().filter(is_parameter).map(size).fold(0, u64::saturating_add));
-    Ok(Model { stored: Some(header.storage()), listed_params, ..model })
+    Ok(Model { stored: Some(header.storage()), listed_params, listed, ..model })
 }
 
 fn damaged(path: &Path, cause: impl Display) -> Error {
@@ -133,16 +147,13 @@ impl Header {
     }
 
     /// The config that transformers would have for this model.
-    fn config(&self, path: &Path) -> Result<serde_json::Value, Error> {
-        let Some(Value::Text(architecture)) = self.values.get("general.architecture") else {
-            return Err(damaged(path, "names no architecture"));
-        };
+    fn config(&self, path: &Path, architecture: &str) -> Result<serde_json::Value, Error> {
         let unmodelled = |what: String| {
             let known = ARCHITECTURES.map(|(name, _)| name).join(", ");
             let cause = format!("{} has {what}, which is not modelled", path.display());
             Error::input(cause, format_args!("give a GGUF file of one of these architectures: {known}"))
         };
-        let known = ARCHITECTURES.iter().find(|(name, _)| name == architecture);
+        let known = ARCHITECTURES.iter().find(|&&(name, _)| name == architecture);
         let &(_, model_type) =
             known.ok_or_else(|| unmodelled(format!("the architecture {}", abridged(architecture))))?;
         let vocab = self.tensor("token_embd.weight").and_then(|table| table.shape.get(1));
@@ -157,7 +168,9 @@ impl Header {
             let key = format!("{architecture}.{key}");
             config[in_config] = match self.values.get(&key) {
                 Some(&Value::Number(number)) if number != 0.0 => json!(number),
-                Some(Value::Skipped) => return Err(unmodelled(format!("a list for {key}"))),
+                Some(Value::Numbers(_) | Value::Skipped) => {
+                    return Err(unmodelled(format!("a list for {key}")));
+                }
                 _ if position < 5 => {
                     return Err(damaged(path, format_args!("has no positive number for {key}")));
                 }

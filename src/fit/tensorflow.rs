@@ -1,0 +1,102 @@
+//! Estimates a training step in TensorFlow, for models that are written with elementary operators, as the scripts of
+//! BERT's and GPT-2's authors are. docs/runtimes.md says how the counts were measured and calibrated.
+
+use super::{Estimate, Setup};
+use crate::model::{Model, PositionKind};
+use crate::tensor::Role;
+use crate::workload::Optimizer;
+
+const F32: f64 = 4.0;
+
+/// How many tensors of each size are alive at the peak.
+struct Copies {
+    /// These three are for each layer.
+    hidden: f64,
+    ffn: f64,
+    scores: f64,
+    logits: f64,
+    /// The gradients of all weights, beside the activations.
+    gradients: f64,
+}
+
+/// As measured in graph mode.
+const GPT2: Copies = Copies { hidden: 14.0, ffn: 4.0, scores: 4.0, logits: 3.0, gradients: 0.0 };
+/// Between the measurements of graph mode and of eager mode, where BERT's authors' largest batches lie. Clipping makes a
+/// second copy of the gradients.
+const BERT: Copies = Copies { hidden: 28.0, ffn: 6.0, scores: 4.5, logits: 0.0, gradients: 2.0 };
+
+pub fn knows(model: &Model) -> bool {
+    model.refusal.is_none() && model.position_kind != PositionKind::Rotary
+}
+
+pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
+    let (workload, copies) = (&setup.workload, if model.classifier.is_some() { BERT } else { GPT2 });
+    let params = super::pytorch::params(setup, model);
+    let [hidden, ffn, heads, layers, vocab, seq] =
+        [model.hidden, model.ffn_width(), model.heads, model.layers, model.vocab, workload.seq]
+            .map(|size| size as f64);
+    let (weights, tokens) = (F32 * params as f64, F32 * workload.batch as f64 * seq);
+    let layer = tokens * (copies.hidden * hidden + copies.ffn * ffn + copies.scores * heads * seq);
+    let kept = if workload.checkpoint { layers * tokens * hidden } else { (layers - 1.0) * layer };
+    let activations = kept + layer + copies.logits * tokens * vocab;
+    // By the end of the backward pass, the gradients have taken the activations' place.
+    let gradients = (copies.gradients * weights).max(weights + layer - activations);
+
+    let mut by_role = [0; 6];
+    let moments = if workload.optimizer == Optimizer::Adamw { 2.0 * weights } else { 0.0 };
+    let roles = [Role::Weight, Role::Gradient, Role::OptimizerState, Role::Activation];
+    for (role, bytes) in roles.into_iter().zip([weights, gradients, moments, activations]) {
+        by_role[role as usize] = bytes as u64;
+    }
+    Estimate::new(params, by_role, "in the backward pass")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fit::{MemoryBudget, Overhead, Runtime, Setup};
+    use crate::units::GIB;
+    use crate::workload::{Optimizer, Workload};
+
+    fn training(model: &str) -> Setup {
+        Setup::in_runtime(Runtime::Tensorflow, Workload::named(model).unwrap())
+    }
+
+    /// Prints the ratios that docs/runtimes.md gives.
+    #[test]
+    fn gpt2_is_as_measured_in_graph_mode_and_bert_lies_between_the_modes() {
+        let table = include_bytes!("../../tests/fixtures/tensorflow/peak_memory.csv");
+        let rows: Vec<(String, String, String, u64, u64, u64, u64, f64)> =
+            csv::Reader::from_reader(&table[..]).deserialize().map(Result::unwrap).collect();
+        assert_eq!(rows.len(), 19);
+        for (model, mode, optimizer, layers, batch, seq, params, peak_bytes) in rows {
+            let mut setup = training(&model).resized(batch, seq);
+            setup.workload.layers = layers;
+            setup.workload.optimizer = if optimizer == "sgd" { Optimizer::Sgd } else { Optimizer::Adamw };
+            let estimate = setup.estimate().unwrap();
+            let ratio = estimate.peak_bytes as f64 / peak_bytes;
+            println!("{model} {mode} {layers} x {batch} x {seq}: {ratio:.2}");
+            let expected = match (model.starts_with("bert"), &mode[..]) {
+                (false, "graph") => 0.95..1.05,
+                (false, _) => 0.4..1.0,
+                (true, "graph") => 1.0..1.7,
+                (true, _) => 0.7..1.2,
+            };
+            assert!(estimate.params == params && expected.contains(&ratio), "{model} {mode}: {ratio}");
+        }
+    }
+
+    #[test]
+    fn the_largest_batches_are_near_those_of_berts_authors() {
+        for (model, theirs) in [("bert-base", [64, 32, 16, 14, 12, 6]), ("bert-large", [12, 6, 2, 1, 0, 0])] {
+            let setup = training(model);
+            let budget = MemoryBudget { bytes: 12 * GIB, source: None, overhead: Overhead::of(&setup) };
+            let ours = [64, 128, 256, 320, 384, 512].map(|seq| budget.max_batch(&setup, seq));
+            println!("{model}: {ours:?}");
+            let is_near = |(ours, theirs): (u64, u64)| match theirs {
+                0..3 => ours.abs_diff(theirs) <= 1,
+                _ => (60 * theirs..=115 * theirs).contains(&(100 * ours)),
+            };
+            assert!(ours.into_iter().zip(theirs).all(is_near), "{model}: {ours:?}");
+        }
+    }
+}
