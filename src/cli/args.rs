@@ -123,11 +123,13 @@ pub enum CliCommand {
     /// Say whether a model fits, and what to change if not; needs no GPU
     #[command(after_help = "Examples:\n  vramceil fit qwen3-8b\n  \
                             vramceil fit qwen3-8b --runtime llama.cpp --weights q4_k_m --seq 32k --memory 8GiB,12GiB\n  \
-                            vramceil fit gpt2-medium --pass train --seq 1024 --memory 8GiB")]
+                            vramceil fit gpt2-medium --pass train --seq 1024 --memory 8GiB",
+        mut_arg("seq", |seq| seq.help("Tokens in a sequence, such as 32k, or a list [default: 512; 4096 in llama.cpp; the model's longest in vLLM]")),
+        mut_arg("chunk", |chunk| chunk.help("Tokens in a step of prefill [default: 512; in vLLM, by the size of the card]")))]
     Fit {
         /// A preset such as bert-base, a config.json or its folder, a .gguf file, or a hub id; for wgpu, also a block
         model: String,
-        /// Whose memory to work out [default: pytorch; llama.cpp for a .gguf file or one of its mixes]
+        /// Whose memory to work out [default: pytorch, unless the model or a flag belongs to another]
         #[arg(long, value_enum, ignore_case = true)]
         runtime: Option<Runtime>,
         /// Add the largest batch at each usual sequence length, or at those that --seq lists

@@ -123,10 +123,14 @@ impl SetupFlags {
     pub fn usual_runtime(&self, model: &Workload) -> Runtime {
         let is_gguf = model.model.as_ref().is_some_and(|model| model.listed_params.is_some());
         let is_mix = matches!(self.weights, Some(Either::Own(mix)) if Storage::Mix(mix).is_quantised());
-        if is_gguf || is_mix || self.cpu_moe || self.gpu_layers.is_some() {
-            Runtime::LlamaCpp
-        } else {
-            Runtime::Pytorch
+        match self.kv_dtype {
+            _ if is_gguf || is_mix || self.cpu_moe || self.swa_full || self.gpu_layers.is_some() => {
+                Runtime::LlamaCpp
+            }
+            Some(Either::Own(cache)) if cache.dtype().is_quantised() => Runtime::LlamaCpp,
+            Some(Either::Other(_)) => Runtime::Vllm,
+            _ if self.gpu_memory_utilization.is_some() => Runtime::Vllm,
+            _ => Runtime::Pytorch,
         }
     }
 
@@ -166,11 +170,12 @@ impl SetupFlags {
         }
         workload.optimizer =
             if self.optimizer == Some(OptimizerFlag::Sgd) { Optimizer::Sgd } else { Optimizer::Adamw };
+        let lora = self.lora.or(base.lora.filter(|_| workload.pass == Pass::Train));
         let mut setup = Setup {
             workload,
-            quantised,
+            quantised: if self.weights.is_some() { quantised } else { base.quantised },
             amp: self.amp,
-            lora: self.lora,
+            lora,
             lora_targets: self.lora_targets.unwrap_or(LoraTargets::USUAL),
             adamw: match self.optimizer {
                 Some(OptimizerFlag::AdamwFused) => Adamw::Fused,
@@ -183,7 +188,7 @@ impl SetupFlags {
             cpu_moe: self.cpu_moe,
             swa_full: self.swa_full,
             fp8_cache: vllm_cache.is_some(),
-            card_share: self.gpu_memory_utilization,
+            card_share: self.gpu_memory_utilization.or(base.card_share),
             open: LeftOpen {
                 dtype: self.dtype.is_none() && weights.is_none(),
                 pass: self.dimensions.pass.is_none(),

@@ -147,7 +147,10 @@ impl Dimensions {
         }
         // In serving, even `--dtype f32` replaces the type that an unquantised model is published in.
         let is_plain = workload.serves() && matches!(workload.storage(), Some(Storage::Mix(_)));
-        Ok(Workload { weights: weights.or(dtype.filter(|_| is_plain).map(Weights::from)), ..workload })
+        Ok(Workload {
+            weights: weights.or(dtype.filter(|_| is_plain).map(Weights::from)).or(workload.weights),
+            ..workload
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use super::matches::{END, Found, Match, Matches, scan};
 use super::squash::readings;
 use super::wordings::{Framework, Meaning, Memory};
 use crate::text::decoded;
-use crate::units::KIB;
+use crate::units::{GIB, KIB};
 
 const PIECE_BYTES: u64 = 1024 * KIB;
 /// Consecutive pieces overlap by this much, which is far more than the length of any message.
@@ -89,7 +89,14 @@ impl Facts {
             Framework::Onnxruntime if facts.has("on_gpu") => facts.memory = Some(Memory::Device),
             _ => {}
         }
-        Some(facts)
+        (evidence != FailureSign::Kill || !facts.has("other_reason")).then_some(facts)
+    }
+
+    /// The share of the card that was free when vLLM started, in whole percent.
+    pub fn free_share(&self) -> Option<f64> {
+        let free_bytes = self.text("free_gib")?.parse::<f64>().ok()? * GIB as f64;
+        Some((100.0 * free_bytes / self.capacity_bytes()? as f64).floor() / 100.0)
+            .filter(|share| (0.01..=1.0).contains(share))
     }
 
     pub fn is_of_memory(&self) -> bool {

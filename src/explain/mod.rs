@@ -200,7 +200,16 @@ impl Explanation {
             return Ok(());
         };
         let source = given.memory_bytes.is_none().then(|| "as the log says".into());
-        let budget = MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(&setup)) };
+        let mut budget =
+            MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(&setup)) };
+        // vLLM has measured the longest context that its cache holds, and that counts for more than the estimate.
+        let at_longest =
+            facts.text("longest").and_then(|tokens| setup.resized(1, tokens.parse().ok()?).estimate().ok());
+        if let Some(bytes) =
+            at_longest.map(|estimate| budget.needed_bytes(&estimate)).filter(|&needed| needed < bytes)
+        {
+            (budget.bytes, budget.source) = (bytes, Some("going by the longest context in the log".into()));
+        }
         let fit = match Fit::new(setup.clone(), budget, &Fit::usual_seqs(&setup)) {
             Ok(fit) => fit,
             // The shape came from the log and not from the user, so an invalid one is no input error.

@@ -13,6 +13,8 @@ pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
         _ => of_tool(cause, facts).or_else(|| in_general(cause, facts)),
     };
     let longest = facts.text("longest").map(|tokens| format!("Set --max-model-len to {tokens} or less."));
+    let share =
+        facts.free_share().map(|share| format!("What is free allows --gpu-memory-utilization {share}."));
     let misreported = (facts.bytes("process") == Some(0) && facts.bytes("allocated") > Some(0)).then_some(
         "The 0 bytes that the log gives for this process is a misreport, as is usual in a container.",
     );
@@ -22,12 +24,17 @@ pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
     );
     longest
         .into_iter()
+        .chain(share)
         .chain([misreported, main, of_logits].into_iter().flatten().map(String::from))
         .collect()
 }
 
 fn on_host(facts: &Facts) -> &'static str {
     let by_sign = [
+        (
+            "shm",
+            "The data workers filled /dev/shm. Raise Docker's --shm-size, give a pod an emptyDir in memory there, or lower num_workers.",
+        ),
         (
             "paging_file",
             "Windows could not commit more memory. Enlarge the paging file under Advanced system settings, or lower num_workers, since each worker loads PyTorch again.",
@@ -53,12 +60,16 @@ fn on_host(facts: &Facts) -> &'static str {
             "DeepSpeed's offload_optimizer and offload_param keep their state in RAM. Offload less, offload to nvme, or use more RAM.",
         ),
     ];
-    match (by_sign.into_iter().find(|(sign, _)| facts.has(sign)), facts.framework) {
+    let is_proven = facts.evidence == FailureSign::Failure;
+    match (
+        by_sign.into_iter().find(|&(sign, _)| facts.has(sign) && (sign != "slurm" || is_proven)),
+        facts.framework,
+    ) {
         (_, Ollama) => "Pull a smaller model or a smaller quantisation of it, or lower num_ctx.",
         (_, Sglang) => "Lower --hicache-ratio or --hicache-size, or use a machine with more RAM.",
         (Some((_, remedy)), _) => remedy,
         (_, Ggml) => "Use a smaller quantisation, lower -c, or offload more layers with -ngl.",
-        _ if facts.evidence != FailureSign::Failure => {
+        _ if !is_proven => {
             "Look for `Out of memory` in `dmesg` or the container's status. If it is there, use more RAM, or load the weights in 16 bits."
         }
         _ => {

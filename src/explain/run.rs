@@ -1,13 +1,18 @@
 //! The setup of the run that failed, as far as the log and the flags give it.
 
+use clap::ValueEnum;
+
 use super::Given;
 use super::facts::Facts;
 use super::tensor::{Guess, TensorKind};
 use super::wordings::Framework;
 use crate::Error;
-use crate::fit::{Runtime, Setup};
+use crate::fit::{Quantisation, Runtime, Setup};
+use crate::model::Weights;
 use crate::tensor::Dtype;
 use crate::workload::{Attention, Pass, Workload};
+
+const USUAL_RANK: u64 = 16;
 
 /// The runtime of the tool that failed, if `fit` has one.
 pub fn own_runtime(facts: &Facts) -> Option<Runtime> {
@@ -56,7 +61,14 @@ fn suggested(
     let seq = guess.and_then(|guess| guess.seq).or(known.seq).or(other_side(known.batch));
     workload.batch = guess.and_then(|guess| guess.batch).or(other_side(known.seq)).unwrap_or(1);
     workload.seq = seq.or(facts.context()).unwrap_or(workload.seq);
+    if runtime == Runtime::LlamaCpp && !model.model.as_ref().is_some_and(|model| model.has_gguf_types()) {
+        // Nearly everyone runs a quantised file, and Q4_K_M is Ollama's default.
+        let named =
+            facts.text("mix").and_then(|mix| Weights::from_str(&mix.replace("-Medium", "_M"), true).ok());
+        workload.weights = Some(named.unwrap_or(Weights::Q4KM));
+    }
     if runtime.is_server() {
+        setup.card_share = facts.free_share().filter(|_| runtime == Runtime::Vllm);
         return setup;
     }
     let is_decoder = model.model.as_ref().is_some_and(|model| model.classifier.is_none());
@@ -72,6 +84,11 @@ fn suggested(
     }
     if facts.width() == Some(2) || facts.requested_bytes() == Some(2 * model.hidden * model.ffn) {
         workload.dtype = Dtype::F16;
+    }
+    if runtime == Runtime::Pytorch {
+        setup.lora = (facts.has("lora") && setup.trains()).then_some(USUAL_RANK);
+        setup.quantised =
+            facts.has("nf4").then_some(Quantisation::Nf4).filter(|_| setup.lora.is_some() || !setup.trains());
     }
     setup
 }

@@ -84,16 +84,14 @@ impl Guess {
                 Self::of_shape(&shape, models).filter(|_| is_values)
             }
             None => {
+                // Many an activation has the size of a matrix.
+                let may_be_matrix =
+                    !facts.has("running") && (known.model.is_some() || facts.capacity_bytes().is_some());
                 let sizes = facts.requested_bytes().into_iter().chain(facts.bytes("warned"));
                 let weight = sizes
                     .filter(|&bytes| bytes >= DISTINCTIVE_BYTES)
                     .find_map(|bytes| Self::of_weight(bytes, models))
-                    // Many an activation has the size of a matrix, and without the card's size nothing tells them apart.
-                    .filter(|guess| {
-                        guess.kind != TensorKind::Matrix
-                            || known.model.is_some()
-                            || facts.capacity_bytes().is_some()
-                    });
+                    .filter(|guess| guess.kind != TensorKind::Matrix || may_be_matrix);
                 let of_batch = facts
                     .requested_bytes()
                     .filter(|_| facts.memory != Some(Memory::Host))

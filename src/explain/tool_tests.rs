@@ -97,3 +97,36 @@ fn each_tools_other_wordings_get_a_remedy_in_its_own_words() {
         assert!(is_of_memory && found["cause"] == cause && said(&found).contains(words), "{log}: {found}");
     }
 }
+
+#[test]
+fn a_kill_for_another_reason_is_no_memory_failure() {
+    let log =
+        "slurmstepd: error: *** JOB 1 ON n1 CANCELLED DUE TO TIME LIMIT ***\nsrun: error: n1: task 0: Killed";
+    assert_eq!(Facts::read(log.as_bytes()).unwrap(), None);
+}
+
+#[test]
+fn the_estimate_takes_from_the_log_what_was_running() {
+    let model = Workload { dtype: crate::tensor::Dtype::Bf16, ..Workload::named("llama-3.1-8b").unwrap() };
+    let fit = |log: &str| {
+        let known = Known { model: Some(&model), ..Known::default() };
+        let given = Given { known, memory_bytes: Some(24 << 30), runtime: None, overhead: None, flags: &Ok };
+        Explanation::new(&Facts::read(log.as_bytes()).unwrap().unwrap(), &given).unwrap().fit.unwrap()
+    };
+    let settings = |log: &str| fit(log).setup.settings().join(", ");
+    let ggml = "allocating 16384.00 MiB on device 0: cudaMalloc failed";
+    assert!(settings(ggml).contains("q4_k_m weights"));
+    assert!(
+        settings(&format!("file type = Q5_K - Medium\nn_ctx = 9000\n{ggml}")).contains("9000 tokens, q5_k_m")
+    );
+    let qlora = settings(
+        "File peft/tuners/lora/bnb.py, in forward\n bnb.matmul_4bit(x)\nCUDA out of memory. Tried to allocate 224.00 MiB",
+    );
+    assert!(qlora.contains("nf4") && qlora.contains("LoRA"), "{qlora}");
+    let vllm = "max seq len (131072) is larger than the maximum number of tokens that can be stored in KV cache (41792)";
+    assert_eq!(fit(vllm).max_seq, 41_792);
+    assert_eq!(
+        fit("Free memory on device (20.1/23.64 GiB) on startup is less than desired").setup.card_share,
+        Some(0.85)
+    );
+}

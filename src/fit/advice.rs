@@ -22,8 +22,13 @@ pub struct Advice {
     pub settings: Vec<String>,
     /// If the advice is a smaller batch, how many steps it takes to make up the batch that was asked for.
     pub accumulation_steps: Option<u64>,
+    /// What the change leaves in the host's RAM, if it moves anything there.
+    #[serde(skip)]
+    pub host_bytes: Option<u64>,
     #[serde(skip)]
     is_harmless: bool,
+    #[serde(skip)]
+    is_drastic: bool,
 }
 
 /// Returns the least memory that any changes bring the setup down to, overhead included.
@@ -53,7 +58,14 @@ fn with_all(setup: &Setup, open: &[Remedy]) -> Setup {
 pub fn advise(setup: &Setup, budget: &MemoryBudget) -> Vec<Advice> {
     let all = Remedy::open_to(setup);
     let on_own_cards: Vec<_> = all.iter().copied().filter(|&change| change != Remedy::MoreCards).collect();
-    let mut advice = ranked(setup, budget, &on_own_cards, None, MOST_ADVICE);
+    // Outside serving, quantising is a larger step than any number of the other changes.
+    let mut usual = on_own_cards.clone();
+    usual.retain(|change| setup.workload.serves() || !change.is_drastic());
+    let mut advice = ranked(setup, budget, &usual, None, MOST_ADVICE);
+    if usual != on_own_cards && advice.len() < MOST_ADVICE {
+        let more = ranked(setup, budget, &on_own_cards, None, MOST_ADVICE).into_iter();
+        advice.extend(more.filter(|advice| advice.is_drastic).take(MOST_ADVICE - advice.len()));
+    }
     if !advice.iter().any(|advice| advice.is_harmless) && all.contains(&Remedy::MoreCards) {
         let on_more = ranked(setup, budget, &all, Some(Remedy::MoreCards), 1);
         advice.extend(on_more);
@@ -73,7 +85,9 @@ fn in_pytorch(setup: &Setup, budget: &MemoryBudget) -> Option<Advice> {
         peak_bytes: budget.holds(&ported)?.peak_bytes,
         settings: vec!["the same step in PyTorch, with sdpa".into()],
         accumulation_steps: None,
+        host_bytes: None,
         is_harmless: true,
+        is_drastic: true,
     })
 }
 
@@ -192,20 +206,21 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
     if changes.contains(&Remedy::ShorterSeq) && gains_little(asked, changes, &setup, budget) {
         return None;
     }
-    let steps = whole.div_ceil(setup.workload.batch.max(1));
+    let (steps, estimate) = (whole.div_ceil(setup.workload.batch.max(1)), budget.holds(&setup)?);
     Some(Advice {
         flags: Vec::from_iter(changes.iter().map(|change| change.flags(&setup))).join(" "),
-        peak_bytes: budget.holds(&setup)?.peak_bytes,
+        peak_bytes: estimate.peak_bytes,
+        host_bytes: estimate.host_bytes.filter(|_| setup.cpu_moe || setup.gpu_layers.is_some()),
         settings: changes.iter().filter_map(|change| change.setting(&setup, steps)).collect(),
         accumulation_steps: accumulates.then_some(steps),
         is_harmless: cost(changes) < Remedy::HARMLESS,
+        is_drastic: changes.iter().any(|change| change.is_drastic()),
     })
 }
 
 /// Whether a drastic change only lets the shortened sequences be a little longer.
 fn gains_little(asked: &Setup, changes: &[Remedy], found: &Setup, budget: &MemoryBudget) -> bool {
-    let mild: Vec<_> =
-        changes.iter().copied().filter(|change| change.cost() < Remedy::QuantisedCache.cost()).collect();
+    let mild: Vec<_> = changes.iter().copied().filter(|change| !change.is_drastic()).collect();
     let nearly = at_least(changed(asked, &mild), asked, found.workload.seq * 3 / 4);
     mild.len() < changes.len() && budget.holds(&nearly).is_some()
 }

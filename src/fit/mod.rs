@@ -96,9 +96,10 @@ impl Fit {
             setup.workload.chunk = vllm::default_chunk(budget.bytes);
         }
         let (estimate, batch, seq) = (setup.estimate()?, setup.workload.batch, setup.workload.seq);
+        let card_share = if is_vllm { setup.card_share.unwrap_or(vllm::CARD_SHARE) } else { 1.0 };
         let verdict = match () {
             () if budget.needed_bytes(&estimate) <= budget.bytes => Verdict::Fits,
-            () if estimate.peak_bytes <= budget.bytes => Verdict::Tight,
+            () if estimate.peak_bytes as f64 <= card_share * budget.bytes as f64 => Verdict::Tight,
             () => Verdict::DoesNotFit,
         };
         let fits = verdict == Verdict::Fits;

@@ -1,6 +1,6 @@
 //! What a reader should know before trusting an estimate: defaults that were probably not meant, and its gaps.
 
-use super::{MemoryBudget, Quantisation, Runtime, Setup};
+use super::{MemoryBudget, Overhead, Quantisation, Runtime, Setup, vllm};
 use crate::model::Weights;
 use crate::units::{format_bytes, format_count};
 use crate::workload::{Attention, Pass};
@@ -40,6 +40,12 @@ pub fn notes(setup: &Setup, budget: &MemoryBudget) -> Vec<String> {
             &|other| other.workload.weights = Some(Weights::Q4KM),
         ),
     ];
+    let usual_share = setup.card_share.filter(|&share| share < vllm::CARD_SHARE).and_then(|_| {
+        let usual = Setup { card_share: None, ..setup.clone() };
+        let roomier = MemoryBudget { overhead: Overhead::of(&usual), ..budget.clone() };
+        let helps = budget.holds(setup).is_none() && roomier.holds(&usual).is_some();
+        helps.then(|| format!("With --gpu-memory-utilization {}, it would fit.", vllm::CARD_SHARE))
+    });
     let lacks_sdpa = setup.family().and_then(|family| family.pytorch).is_some_and(|torch| torch.lacks_sdpa);
     let is_bitsandbytes = matches!(setup.quantisation(), Some(Quantisation::Nf4 | Quantisation::Int8));
     let past = format!("The model was trained for only {} tokens.", format_count(setup.max_seq()));
@@ -59,5 +65,5 @@ pub fn notes(setup: &Setup, budget: &MemoryBudget) -> Vec<String> {
         ),
     ];
     let gaps = gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into());
-    defaults.into_iter().flatten().chain(gaps).collect()
+    defaults.into_iter().flatten().chain(usual_share).chain(gaps).collect()
 }

@@ -60,7 +60,7 @@ impl Use {
         (running.workload.dtype, running.workload.pass) =
             (half, if is_decoder { Pass::Decode } else { Pass::Infer });
         let mut ggml = Setup { runtime: Runtime::LlamaCpp, ..running.clone() };
-        let keeps_types = is_gguf || base.quantisation() == Some(Quantisation::Mxfp4);
+        let keeps_types = base.model().is_some_and(|model| model.has_gguf_types());
         ggml.workload.weights = (!keeps_types).then_some(Weights::Q4KM);
         let mut full = Setup { adamw: Adamw::Fused, ..running.clone() };
         (full.workload.pass, full.workload.checkpoint) = (Pass::Train, base.can_checkpoint());

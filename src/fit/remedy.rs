@@ -43,8 +43,15 @@ impl Remedy {
             Self::FusedAttention | Self::FusedAdamw | Self::Checkpoint | Self::SmallerBatch => {
                 self as u32 + 1
             }
+            // These cost more than any two changes that keep the work on the card.
+            Self::CpuMoe | Self::FewerGpuLayers => self as u32 + 3 * Self::HARMLESS,
             _ => self as u32 - Self::Amp as u32 + Self::HARMLESS,
         }
+    }
+
+    /// Whether the change quantises something, or moves it off the card.
+    pub fn is_drastic(self) -> bool {
+        self.cost() >= Self::QuantisedCache.cost()
     }
 
     /// Returns the remedies that apply to `setup` and that it does not use yet.
@@ -94,7 +101,7 @@ impl Remedy {
             (Self::QuantisedWeights, LlamaCpp | Wgpu) => MIXES.len(),
             (Self::QuantisedWeights, _) if !setup.trains() => 2,
             (Self::FewerGpuLayers, _) => return setup.workload.layers,
-            (Self::MoreCards, _) => CARDS.len(),
+            (Self::MoreCards, _) => card_counts(setup).count().max(1),
             _ => 1,
         };
         forms as u64 - 1
@@ -124,7 +131,7 @@ impl Remedy {
             (Self::EightBitAdamw, _) => setup.adamw = Adamw::EightBit,
             (Self::CpuMoe, _) => setup.cpu_moe = true,
             (Self::FewerGpuLayers, _) => setup.gpu_layers = Some(form),
-            (Self::MoreCards, _) => setup.gpus = CARDS[at],
+            (Self::MoreCards, _) => setup.gpus = card_counts(setup).nth(at).unwrap_or(setup.gpus),
         }
         // Unless a flag says otherwise, quantised weights are computed with in 16 bits.
         if setup.quantised.is_some() && setup.open.dtype && !setup.workload.dtype.rounds() {
@@ -225,6 +232,11 @@ impl Remedy {
             Self::QuantisedCache | Self::CpuMoe | Self::FewerGpuLayers => String::new(),
         }
     }
+}
+
+fn card_counts(setup: &Setup) -> impl Iterator<Item = u64> + use<> {
+    let heads = if setup.runtime == Vllm { setup.workload.heads } else { CARDS[0] };
+    CARDS.into_iter().filter(move |&cards| heads.is_multiple_of(cards))
 }
 
 /// The checkpoint's names for the modules that LoRA usually adapts.

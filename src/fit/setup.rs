@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use super::{Adamw, LoraTargets, Quantisation, Runtime, llama_cpp, pytorch, tensorflow, vllm};
 use crate::Error;
-use crate::model::{Family, Model, Storage, Weights};
+use crate::model::{Family, MAX_COUNT, Model, Storage, Weights};
 use crate::plan::{Layout, PlanLimits};
 use crate::status::word;
 use crate::tensor::{Dtype, Role};
@@ -105,6 +105,10 @@ impl Setup {
         let last = workload.model.as_ref().map_or(workload.seq, |model| model.last_position());
         let (pass, seq, attention) = match runtime {
             Runtime::LlamaCpp => (Pass::Decode, last.min(llama_cpp::USUAL_CONTEXT), workload.attention),
+            // A config without a last position gets llama.cpp's context.
+            Runtime::Vllm if last >= MAX_COUNT => {
+                (Pass::Decode, llama_cpp::USUAL_CONTEXT, workload.attention)
+            }
             Runtime::Vllm => (Pass::Decode, last, workload.attention),
             Runtime::Tensorflow => (Pass::Train, workload.seq, Attention::Naive),
             Runtime::Pytorch | Runtime::Wgpu => (workload.pass, workload.seq, workload.attention),

@@ -57,6 +57,8 @@ mod tests {
     use crate::units::GIB;
     use crate::workload::{Optimizer, Workload};
 
+    type Measured = (String, String, String, u64, u64, u64, u64, f64);
+
     fn training(model: &str) -> Setup {
         Setup::in_runtime(Runtime::Tensorflow, Workload::named(model).unwrap())
     }
@@ -65,7 +67,7 @@ mod tests {
     #[test]
     fn gpt2_is_as_measured_in_graph_mode_and_bert_lies_between_the_modes() {
         let table = include_bytes!("../../tests/fixtures/tensorflow/peak_memory.csv");
-        let rows: Vec<(String, String, String, u64, u64, u64, u64, f64)> =
+        let rows: Vec<Measured> =
             csv::Reader::from_reader(&table[..]).deserialize().map(Result::unwrap).collect();
         assert_eq!(rows.len(), 19);
         for (model, mode, optimizer, layers, batch, seq, params, peak_bytes) in rows {

@@ -92,6 +92,10 @@ impl Setup {
             LlamaCpp if self.cpu_moe && workload.experts.is_none() => {
                 (format!("{name} has no experts"), "leave --cpu-moe out")
             }
+            Vllm if !workload.heads.is_multiple_of(self.gpus) => (
+                format!("vLLM cannot share {} heads evenly among {} cards", workload.heads, self.gpus),
+                "give a number of --gpus that divides the heads",
+            ),
             Tensorflow if !self.trains() || !tensorflow::knows(model) || workload.experts.is_some() => (
                 "TensorFlow's memory is estimated for training BERT, GPT-2 and models built like them".into(),
                 "use --runtime pytorch",

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::inventory::other_decoder;
+use super::inventory::{is_decoder, other_decoder};
 use super::{Family, Model, Storage, Weights};
 use crate::Error;
 use crate::tensor::Dtype;
@@ -58,16 +58,23 @@ pub fn interpret(name: &str, config: &Value) -> Result<Model, Error> {
             format_args!("add one of: {}", Family::names()),
         )
     })?;
-    let model = match modelled_family(config, model_type) {
+    let mut model = match modelled_family(config, model_type) {
         Ok(family) => of_family(name, config, model_type, family)?,
         Err(what) => {
             let refusal = Error::input(format_args!("{name} {what}, which is not modelled"), supported());
-            let Some(model) = other_decoder(name, config, model_type) else { return Err(refusal) };
+            if !is_decoder(config, model_type) {
+                return Err(refusal);
+            }
+            let fix = format!("give that key a whole number from 1 to {MAX_COUNT} in a copy of the config");
+            let model = other_decoder(name, config, model_type)
+                .map_err(|cause| Error::input(format_args!("{name} {cause}"), fix))?;
             Model { refusal: Some(refusal.to_string()), ..model }
         }
     };
     let dtype = config["dtype"].as_str().or(config["torch_dtype"].as_str());
     let published_dtype = dtype.and_then(|name| Dtype::from_str(name, true).ok());
+    let group = config["quantization_config"]["group_size"].as_u64().filter(|&group| group < 128);
+    model.notes.extend(group.map(|group| format!("{name} is quantised in groups of {group}, whose scales take more than the groups of 128 that are counted")));
     let stored = quantisation(&config["quantization_config"]);
     Ok(Model {
         stored: stored.or(published_dtype.map(|dtype| Storage::Mix(Weights::from(dtype)))),

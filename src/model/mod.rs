@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use config::MAX_COUNT;
 #[cfg(test)]
 pub use config::parse as parse_config;
 pub use family::{Family, SoftmaxPrecision, TorchBehaviour};
@@ -286,6 +287,11 @@ impl Model {
 
     pub fn ffn_width(&self) -> u64 {
         self.ffn.unwrap_or(4 * self.hidden)
+    }
+
+    /// Whether a GGUF file of the model has its types without anyone choosing a mix.
+    pub fn has_gguf_types(&self) -> bool {
+        self.listed_params.is_some() || self.stored == Some(Storage::Mxfp4Experts)
     }
 
     pub fn is_causal(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What `fit` prints.
 
 use super::{Sheet, headers};
-use crate::fit::{Advice, BatchLimit, Fit, Runtime, Use, Verdict};
+use crate::fit::{Advice, BatchLimit, Fit, Overhead, Runtime, Use, Verdict};
 use crate::graph::ROLE_NAMES;
 use crate::status::word;
 use crate::units::{format_bytes, format_count};
@@ -43,7 +43,14 @@ fn breakdown(fit: &Fit) -> Sheet {
     };
     let mut notes = vec![
         format!("The tensors peak at {}, {}.", format_bytes(fit.peak_bytes), fit.peak_moment),
-        format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.budget.overhead),
+        match fit.runtime == Runtime::Vllm && fit.budget.overhead == Overhead::of(&fit.setup) {
+            true => {
+                "The overhead is 1 GiB, and the part of the card outside --gpu-memory-utilization.".into()
+            }
+            false => {
+                format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.budget.overhead)
+            }
+        },
         format!(
             "Largest batch at {} tokens: {}.",
             format_count(fit.seq),
@@ -93,7 +100,8 @@ fn advice(fit: &Fit) -> Option<Sheet> {
     let row = |advice: &Advice| {
         let steps = advice.accumulation_steps.map(|steps| format!("{steps} steps make up the batch"));
         let means = if tool.is_empty() { steps.unwrap_or_default() } else { advice.settings.join(", ") };
-        vec![advice.flags.clone(), format_bytes(advice.peak_bytes), means]
+        let on_host = advice.host_bytes.map(|bytes| format!(", with {} in RAM", format_bytes(bytes)));
+        vec![advice.flags.clone(), format_bytes(advice.peak_bytes), means + &on_host.unwrap_or_default()]
     };
     let has = |part: &str| {
         fit.advice.iter().flat_map(|advice| &advice.settings).any(|setting| setting.contains(part))
@@ -101,10 +109,7 @@ fn advice(fit: &Fit) -> Option<Sheet> {
     let notes = [
         (has("accumulation"), "The smaller batch leaves room for the gradients that accumulation keeps."),
         (has("bf16") || has("bfloat16"), "On a card without bf16, use fp16: it takes the same memory."),
-        (
-            has("-ngl") || has("--cpu-moe"),
-            "What leaves the card takes the host's RAM, and runs more slowly there.",
-        ),
+        (has("-ngl") || has("--cpu-moe"), "What stays in the host's RAM runs more slowly."),
     ];
     (!fit.advice.is_empty()).then(|| Sheet {
         title: if fit.is_contradicted {

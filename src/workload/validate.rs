@@ -2,7 +2,7 @@
 
 use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Workload};
 use crate::Error;
-use crate::model::{Model, Storage, Weights};
+use crate::model::{Model, PositionKind, Storage, Weights};
 use crate::ops::route::MAX_EXPERTS;
 use crate::status::word;
 use crate::units::format_count;
@@ -98,7 +98,10 @@ impl Workload {
         let last = model.last_position();
         if self.seq > last {
             let cause = format!("--seq {} takes {} past its last position", self.seq, model.name);
-            return Err(Error::input(cause, format_args!("try --seq {last}")));
+            let may_scale =
+                model.position_kind == PositionKind::Rotary && !model.scales_rotary && model.listed.is_none();
+            let longer = if may_scale { ", or give a config whose rope_scaling extends it" } else { "" };
+            return Err(Error::input(cause, format_args!("try --seq {last}{longer}")));
         }
         if self.batch * self.seq > MAX_LENGTH {
             let cause = format!("--batch {} with --seq {} is over {MAX_LENGTH} tokens", self.batch, self.seq);

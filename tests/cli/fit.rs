@@ -151,6 +151,8 @@ fn bad_input_names_the_fix() {
         ("qwen3-8b --memory 8G --runtime llama.cpp --cpu-moe", "has no experts"),
         ("qwen3-8b --memory 8G --runtime llama.cpp --kv-dtype fp8", "--runtime vllm"),
         ("qwen3-8b --memory 8G --runtime tensorflow", "--runtime pytorch"),
+        ("qwen3-8b --memory 8G --runtime vllm --gpus 3", "divides the heads"),
+        ("qwen3-8b --memory 8G --seq 128k", "rope_scaling"),
         ("qwen3-8b --memory 8G --prompt 600", "raise it"),
         ("qwen3-8b --memory 8G --lora 8 --lora-targets q,x", "q,k,v,o"),
         ("gpt2 --memory 8", "8GiB"),

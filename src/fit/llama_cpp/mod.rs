@@ -46,8 +46,10 @@ pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
         shares[place(layer)].cache += workload.batch as f64 * cache_bytes(setup, cache, widest);
     }
 
-    // For a long prompt, a matrix on the host is copied to the card for its turn.
-    let in_layer = layer_bytes(workload, model) + shares[host].largest;
+    // For a long prompt, a matrix on the host is copied to the card for its turn. The room that it leaves may be
+    // too small for the next one.
+    let copied = shares[host].largest;
+    let in_layer = layer_bytes(workload, model).max(copied / 2.0) + copied;
     let logits = F32 * ubatch(workload) * (model.vocab + 2 * model.hidden) as f64;
     let on_card = |(card, share): (usize, &Share)| {
         let has_logits = card == place(head) || (card == 0 && place(head) == host);

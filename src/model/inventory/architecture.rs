@@ -5,9 +5,11 @@ use serde_json::Value;
 use crate::model::config::{EXPERT_KEYS, MAX_COUNT};
 use crate::model::{Model, PositionKind};
 use crate::ops::Function;
+use crate::text::abridged;
 
 /// The values of `model_type` whose tensors and caches were checked against llama.cpp's.
 const CHECKED: [&str; 5] = ["deepseek_v2", "deepseek_v3", "gemma4_text", "qwen3_5_text", "qwen3_5_moe_text"];
+const KV_HEAD_KEYS: [&str; 2] = ["num_key_value_heads", "multi_query_group_num"];
 
 /// The sizes of the parts that the benchmark has no kernels for. A size is 0 if the model lacks its part.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -57,41 +59,52 @@ fn count(config: &Value, keys: &[&str]) -> Option<u64> {
     keys.iter().filter_map(|&key| config[key].as_u64()).find(|count| (1..=MAX_COUNT).contains(count))
 }
 
-fn is_decoder(config: &Value, model_type: &str) -> bool {
+pub fn is_decoder(config: &Value, model_type: &str) -> bool {
     let class = config["architectures"][0].as_str().unwrap_or_default();
     let generates = class.ends_with("ForCausalLM") || class.ends_with("LMHeadModel");
-    (generates || CHECKED.contains(&model_type) || config["num_key_value_heads"].is_u64())
+    (generates || CHECKED.contains(&model_type) || count(config, &KV_HEAD_KEYS).is_some())
         && config["is_encoder_decoder"] != true
 }
 
-/// Returns `None` unless the config is a decoder's and gives its main sizes.
-pub fn other_decoder(name: &str, config: &Value, model_type: &str) -> Option<Model> {
+/// The error names a size that the config lacks, or that is out of range.
+pub fn other_decoder(name: &str, config: &Value, model_type: &str) -> Result<Model, String> {
+    let is_size = |key: &str| {
+        ["_size", "_dim", "_rank", "_heads", "_layers", "_experts"].iter().any(|end| key.ends_with(end))
+    };
+    let mut entries = config.as_object().into_iter().flatten();
+    if let Some((key, value)) =
+        entries.find(|(key, value)| is_size(key) && value.as_f64() > Some(MAX_COUNT as f64))
+    {
+        return Err(format!("has {} = {value}", abridged(key)));
+    }
+    let required = |keys: &[&str]| count(config, keys).ok_or(format!("has no positive {}", keys[0]));
     let model_type = match model_type {
         "gemma4" | "qwen3_5" | "qwen3_5_moe" => &format!("{model_type}_text"),
         other => other,
     };
     let is_gemma = model_type == "gemma4_text";
-    let hidden =
-        count(config, &["hidden_size", "n_embd", "d_model"]).filter(|_| is_decoder(config, model_type))?;
-    let heads = count(config, &["num_attention_heads", "n_head", "n_heads"])?;
+    let hidden = required(&["hidden_size", "n_embd", "d_model"])?;
+    let heads = required(&["num_attention_heads", "n_head", "n_heads"])?;
     let experts = count(config, &EXPERT_KEYS).filter(|&experts| experts > 1);
     let (dense_ffn, expert_ffn) =
         (count(config, &["intermediate_size", "ffn_hidden_size"]), count(config, &["moe_intermediate_size"]));
-    let kv_heads = count(config, &["num_key_value_heads"]).or((config["multi_query"] == true).then_some(1));
+    let kv_heads = count(config, &KV_HEAD_KEYS).or((config["multi_query"] == true).then_some(1));
     let kinds = || config["layer_types"].as_array().into_iter().flatten();
     let activation = config["hidden_act"].as_str().or(config["hidden_activation"].as_str());
     let model = Model {
         name: name.into(),
         family: model_type.into(),
-        layers: count(config, &["num_hidden_layers", "n_layer", "n_layers"])?,
-        vocab: count(config, &["vocab_size"])?,
+        layers: required(&["num_hidden_layers", "n_layer", "n_layers", "num_layers"])?,
+        vocab: required(&["vocab_size", "padded_vocab_size"])?,
         head_dim: Some(count(config, &["head_dim"]).unwrap_or(hidden.div_ceil(heads))),
         ffn: experts.and(expert_ffn).or(dense_ffn),
         gated: CHECKED.contains(&model_type)
             || activation == Some("silu")
-            || config["rms_norm_eps"].is_number(),
+            || config["rms_norm_eps"].is_number()
+            || config["rmsnorm"] == true,
         active_experts: count(config, &["num_experts_per_tok", "top_k_experts"]).unwrap_or(2),
-        positions: count(config, &["max_position_embeddings", "n_positions"]).unwrap_or(MAX_COUNT),
+        positions: count(config, &["max_position_embeddings", "n_positions", "seq_length", "max_seq_len"])
+            .unwrap_or(MAX_COUNT),
         window: count(config, &["sliding_window"]).filter(|_| is_gemma || kinds().count() > 0),
         windowed_layers: kinds().map(|kind| kind == "sliding_attention").collect(),
         full_every: Some(6),
@@ -115,7 +128,7 @@ pub fn other_decoder(name: &str, config: &Value, model_type: &str) -> Option<Mod
          experts and windows, and any other part of it is left out. A GGUF file of it gives the exact weights"
     );
     let notes = Vec::from_iter((!CHECKED.contains(&model_type)).then_some(guess));
-    Some(Model { architecture: architecture(config, &model), notes, ..model })
+    Ok(Model { architecture: architecture(config, &model), notes, ..model })
 }
 
 fn architecture(config: &Value, model: &Model) -> Architecture {

@@ -3,7 +3,7 @@
 
 mod architecture;
 
-pub use architecture::{Architecture, other_decoder};
+pub use architecture::{Architecture, is_decoder, other_decoder};
 
 use super::{Model, Storage};
 use crate::tensor::Dtype;
