@@ -84,9 +84,11 @@ impl Guess {
                 Self::of_shape(&shape, models).filter(|_| is_values)
             }
             None => {
-                // Many an activation has the size of a matrix.
-                let may_be_matrix =
-                    !facts.has("running") && (known.model.is_some() || facts.capacity_bytes().is_some());
+                // Many an activation has the size of a matrix. Without a traceback, nothing shows that the model
+                // was not running yet.
+                let has_context =
+                    facts.has("traceback") || known.model.is_some() || facts.capacity_bytes().is_some();
+                let may_be_matrix = has_context && !facts.has("running");
                 let sizes = facts.requested_bytes().into_iter().chain(facts.bytes("warned"));
                 let weight = sizes
                     .filter(|&bytes| bytes >= DISTINCTIVE_BYTES)

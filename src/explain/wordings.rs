@@ -188,6 +188,7 @@ pub const WORDINGS: &[(Framework, Meaning, &str)] = &[
     (Unknown, DETAIL, r"(?<in_cache>)cache_utils\.py"),
     (Unknown, DETAIL, r"--> \d+ buf\d+ = empty_strided_cuda\(\((?<shape>[\d,]+)\), \([\d,]+\), torch\.(?<dtype>b?float(?:16|32))"),
     (Unknown, DETAIL, r"(?<generating>)(?:, in generate)"),
+    (Unknown, DETAIL, r"(?<traceback>)most recent call last"),
     (Unknown, DETAIL, r"(?<running>)(?:, in forward|, in backward|, in generate|torchinductor|Execution of replica)"),
     (Unknown, DETAIL, r"(?<convolution>)(?:Conv[123][Dd]|conv[123]d|conv_ops|BatchNorm|MaxPool)"),
     (Unknown, DETAIL, r"(?<named>[Dd]istil[Bb]ert|distilbert|[Rr]oberta|[Bb]ert|BERT|gpt-?2|GPT-?2|[Ll]lama[^-_.]|[Mm]istral|[Qq]wen|[Gg]emma|[Pp]ythia|modeling_opt|modeling_ctrl)"),
