@@ -87,6 +87,8 @@ pub enum Need {
     Dtype(Dtype),
     /// The node has at most this many columns.
     ColsUpTo(u64),
+    /// On a software adapter, the node has at most this many columns. With more, it would not compile in time.
+    SoftwareColsUpTo(u64),
     /// At most this many rows share each weight. With more, the variant would read it too often.
     RowsUpTo(u64),
     /// More rows than this share each weight. With fewer, most of a tile would be idle.
@@ -150,7 +152,7 @@ impl Variant {
             Need::ColsUpTo(most) => cols <= most,
             Need::MatrixUnits(_) => dtype.storage().is_wgsl_type,
             Need::Software | Need::WorkgroupMemory { .. } | Need::RowsUpTo(_) | Need::RowsPast(_) => true,
-            Need::Subgroups | Need::OneSubgroup | Need::SubgroupsUpTo(_) => true,
+            Need::Subgroups | Need::OneSubgroup | Need::SubgroupsUpTo(_) | Need::SoftwareColsUpTo(_) => true,
         })
     }
 
@@ -167,6 +169,7 @@ impl Variant {
     pub fn runs_on(&self, adapter: &Adapter, dtype: Dtype, cols: u64) -> bool {
         let is_met = |&need| match need {
             Need::Software => adapter.is_software(),
+            Need::SoftwareColsUpTo(most) => cols <= most || !adapter.is_software(),
             Need::Subgroups => adapter.subgroup_lanes.is_some(),
             Need::OneSubgroup => adapter.subgroup_lanes == Some((self.lanes, self.lanes)),
             // The workgroup must be made of whole subgroups.
@@ -223,6 +226,7 @@ impl std::fmt::Display for Need {
             }
             Self::Dtype(dtype) => write!(f, "{dtype}"),
             Self::ColsUpTo(most) => write!(f, "rows of at most {most} values"),
+            Self::SoftwareColsUpTo(most) => write!(f, "in software, rows of at most {most} values"),
             Self::RowsUpTo(1) => write!(f, "one token"),
             Self::RowsPast(1) => write!(f, "several tokens"),
             Self::RowsUpTo(most) => write!(f, "at most {most} tokens"),

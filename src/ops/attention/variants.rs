@@ -59,6 +59,8 @@ pub fn cooperative(op: &str, sides: u32) -> [Variant; 4] {
         )
         .with("SIZE", size)
         .needing([Need::MatrixUnits(size), Need::Dtype(Dtype::F16), Need::ColsUpTo(128), memory])
+        // lavapipe emulates the matrices, and compiles two sides of a head of 128 for many minutes.
+        .needing((sides > 1 && size == 8).then_some(Need::SoftwareColsUpTo(32)))
         // Wider subgroups would take turns with the blocks, and with two sides that spills.
         .needing((sides > 1 && lanes < 256).then_some(Need::SubgroupsUpTo(lanes / 4)))
         .tried(Tried::OnGpus)
