@@ -176,7 +176,11 @@ impl Explanation {
         let missing = [
             (
                 setup.is_none(),
-                if facts.tool().serves() { "--model and --seq" } else { "--model, --batch and --seq" },
+                match (facts.tool().serves(), facts.context()) {
+                    (true, Some(_)) => "--model",
+                    (true, None) => "--model and --seq",
+                    (false, _) => "--model, --batch and --seq",
+                },
             ),
             (needs_seq, "--seq, which parts those tokens into a batch"),
             (capacity.is_none(), "--memory, the size of the card"),
@@ -199,6 +203,14 @@ impl Explanation {
             self.notes.push(format!("{lead}, add {}.", missing.join("; and ")));
             return Ok(());
         };
+        if let Some(context) = facts.context().filter(|&context| seq.is_none() && context > setup.max_seq()) {
+            self.notes.push(format!(
+                "The log's context of {context} tokens is more than {} has, so there is no estimate. Give --model the \
+                 config.json of the model that ran.",
+                setup.workload.name()
+            ));
+            return Ok(());
+        }
         let source = given.memory_bytes.is_none().then(|| "as the log says".into());
         let mut budget =
             MemoryBudget { bytes, source, overhead: given.overhead.unwrap_or(Overhead::of(&setup)) };

@@ -15,6 +15,12 @@ pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
     let longest = facts.text("longest").map(|tokens| format!("Set --max-model-len to {tokens} or less."));
     let share =
         facts.free_share().map(|share| format!("What is free allows --gpu-memory-utilization {share}."));
+    let lacking = (facts.requested_bytes().zip(facts.capacity_bytes()))
+        .filter(|_| facts.tool() == Vllm && cause == PoolFull)
+        .map(|(requested, capacity)| (100.0 * requested as f64 / capacity as f64).ceil() / 100.0)
+        .map(|share| {
+            format!("To make room for this tensor, lower --gpu-memory-utilization by {share} or more.")
+        });
     let misreported = (facts.bytes("process") == Some(0) && facts.bytes("allocated") > Some(0)).then_some(
         "The 0 bytes that the log gives for this process is a misreport, as is usual in a container.",
     );
@@ -26,6 +32,7 @@ pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
         .into_iter()
         .chain(share)
         .chain([misreported, main, of_logits].into_iter().flatten().map(String::from))
+        .chain(lacking)
         .collect()
 }
 

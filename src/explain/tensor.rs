@@ -96,7 +96,7 @@ impl Guess {
                     .filter(|guess| guess.kind != TensorKind::Matrix || may_be_matrix);
                 let of_batch = facts
                     .requested_bytes()
-                    .filter(|_| facts.memory != Some(Memory::Host))
+                    .filter(|_| facts.memory != Some(Memory::Host) && !facts.has("cache"))
                     .and_then(|bytes| Self::of_size(bytes, known));
                 if known.batch.is_some() { of_batch.or(weight) } else { weight.or(of_batch) }
             }

@@ -130,3 +130,14 @@ fn the_estimate_takes_from_the_log_what_was_running() {
         Some(0.85)
     );
 }
+
+#[test]
+fn a_cache_is_never_taken_for_an_activation_of_its_size() {
+    let log = "max seq len (262144), (24.0 GiB KV cache is needed, which is larger than the available KV cache memory (3.18 GiB)";
+    let model = Workload::named("qwen3-30b-a3b").unwrap();
+    let known = Known { model: Some(&model), ..Known::default() };
+    let given = Given { known, memory_bytes: Some(24 << 30), runtime: None, overhead: None, flags: &Ok };
+    let found = Explanation::new(&Facts::read(log.as_bytes()).unwrap().unwrap(), &given).unwrap();
+    assert!(found.tensor.unwrap().contains("KV cache") && found.fit.is_none());
+    assert!(found.notes.concat().contains("262144 tokens is more than qwen3-30b-a3b has"));
+}
