@@ -33,7 +33,7 @@ impl Results {
     /// Reads files, and the CSV files directly inside folders.
     pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self, Error> {
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
-        let (cards, warnings) = Card::read(&paths)?;
+        let (cards, warnings) = Card::read(&paths, &[])?;
         let ceilings =
             cards.iter().flat_map(Card::grown).map(|cell| Ceiling(cell.capacity.clone())).collect();
         Ok(Self { ceilings, warnings })

@@ -97,9 +97,16 @@ fn of_adapter(selector: &str, asked: &Setup) -> Result<Available, Halt> {
 }
 
 fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Error> {
-    let mut cards = files::read(paths)?;
-    let names: Vec<_> = cards.iter().map(|card| card.row.device.label()).collect();
-    cards.retain(|card| selector.is_none_or(|selector| card.row.device.answers_to(selector)));
+    let mut cards = files::read(paths, &[])?;
+    let name = |card: &results::Card| card.row.label.clone().unwrap_or_else(|| card.row.device.label());
+    let names: Vec<_> = cards.iter().map(name).collect();
+    if let Some(selector) = selector {
+        let is_label = |card: &results::Card| {
+            card.row.label.as_ref().is_some_and(|label| label.eq_ignore_ascii_case(selector))
+        };
+        let by_label = cards.iter().any(is_label);
+        cards.retain(|card| if by_label { is_label(card) } else { card.row.device.answers_to(selector) });
+    }
     // Software adapters are considered only if the results have no GPU.
     let has_gpu = cards.iter().any(|card| !card.is_software());
     let usable = cards
@@ -119,7 +126,7 @@ fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Erro
     };
     let limits =
         PlanLimits::LARGEST.with_shards(Some(card.row.conditions.shard_bytes).filter(|&bytes| bytes > 0));
-    Ok((bytes, Some(format!("as measured on {}{more}", card.row.device.label())), limits))
+    Ok((bytes, Some(format!("as measured on {}{more}", name(card))), limits))
 }
 
 pub fn explain(

@@ -7,11 +7,12 @@ use clap::{Args, Parser, Subcommand};
 
 use super::estimate_flags::SetupFlags;
 use super::lengths::{Lengths, parse_sizes};
-use super::shape::{ShapeFlags, WorkloadFlags};
+use super::names::{Names, parse_label};
+use super::shape::{SearchFlags, ShapeFlags, WorkloadName};
+use super::suite::Suite;
 use crate::fit::Runtime;
 use crate::report::Format;
 use crate::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
-use crate::workload::Axis;
 
 /// Measures how large a transformer each GPU can really hold, and how fast it runs.
 #[derive(Parser)]
@@ -34,14 +35,17 @@ pub enum CliCommand {
         adapter: Option<String>,
     },
     /// Run the standard suite: a capacity table, and a CSV and a report under results/
-    #[command(after_help = "Example:\n  vramceil run --adapter nvidia --format markdown")]
+    #[command(after_help = "Examples:\n  vramceil run --quick --label 'RTX 4090' --out 4090.csv\n  \
+                            vramceil run --adapter nvidia --only memory,attention")]
     Run {
-        /// Add layers, inference and larger models to the suite
+        /// Print the searches, and run nothing; needs no GPU
         #[arg(long)]
-        full: bool,
+        list: bool,
         /// Finish the interrupted run in this file, under the limits that it had
         #[arg(long, value_name = "FILE", conflicts_with = "out")]
         resume: Option<PathBuf>,
+        #[command(flatten)]
+        suite: Suite,
         #[command(flatten)]
         measuring: Measuring,
     },
@@ -52,7 +56,9 @@ pub enum CliCommand {
         #[arg(long)]
         per_op: bool,
         #[command(flatten)]
-        shape: WorkloadFlags,
+        name: WorkloadName,
+        #[command(flatten)]
+        shape: ShapeFlags,
         #[command(flatten)]
         measuring: Measuring,
         #[command(flatten)]
@@ -62,11 +68,10 @@ pub enum CliCommand {
     #[command(after_help = "Examples:\n  vramceil ceiling attention --attention naive --grow seq\n  \
                             vramceil ceiling bert-base --pass train --grow batch --seq 64,128,256,512")]
     Ceiling {
-        /// The axis to grow [default: bytes for memory, seq for attention, else batch]
-        #[arg(long, value_name = "AXIS", value_enum)]
-        grow: Option<Axis>,
         #[command(flatten)]
-        shape: WorkloadFlags,
+        name: WorkloadName,
+        #[command(flatten)]
+        search: SearchFlags,
         #[command(flatten)]
         measuring: Measuring,
         #[command(flatten)]
@@ -86,12 +91,14 @@ pub enum CliCommand {
     /// Merge result files into one capacity table
     #[command(after_help = "Example:\n  vramceil table results/ --safe --format markdown")]
     Table {
-        /// Result files, or folders of them
+        /// Result files, or folders of them; the cards appear in this order
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
         /// Add the size that is safe on every card; CSV and JSON then have only those rows
         #[arg(long)]
         safe: bool,
+        #[command(flatten)]
+        names: Names,
     },
     /// Compare two cards or drivers, and exit with 1 if anything regressed
     #[command(after_help = "Example:\n  vramceil compare before.csv after.csv --threshold 10%")]
@@ -110,7 +117,7 @@ pub enum CliCommand {
     /// Write the tables and charts of result files as one HTML page
     #[command(after_help = "Example:\n  vramceil report results/ --out report.html --svg charts")]
     Report {
-        /// Result files, or folders of them
+        /// Result files, or folders of them; the cards appear in this order
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
         /// The page to write
@@ -119,6 +126,8 @@ pub enum CliCommand {
         /// Also save each chart as an SVG file in this folder
         #[arg(long, value_name = "FOLDER")]
         svg: Option<PathBuf>,
+        #[command(flatten)]
+        names: Names,
     },
     /// Say whether a model fits, and what to change if not; needs no GPU
     #[command(after_help = "Examples:\n  vramceil fit qwen3-8b\n  \
@@ -208,6 +217,9 @@ pub struct Measuring {
     /// Add a row for each probe to this CSV file
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// What tables and charts will call this card
+    #[arg(long, value_name = "TEXT", value_parser = parse_label)]
+    pub label: Option<String>,
     /// Plan no more memory than this, such as 6GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub max_memory: Option<u64>,

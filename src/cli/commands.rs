@@ -3,15 +3,15 @@
 use super::args::{Kernels, Measuring};
 use super::lengths::at_most_one;
 use super::progress::{Progress, say};
-use super::shape::WorkloadFlags;
+use super::shape::{SearchFlags, ShapeFlags, named};
 use super::{Answer, print, setup};
 use crate::adapter;
 use crate::plan::{Layout, PlanLimits};
 use crate::report::{self, AdapterRow, Format, OpRow, words};
 use crate::results::Capacity;
-use crate::status::{Status, word};
+use crate::status::Status;
 use crate::survey::{Halt, Journal, Survey};
-use crate::workload::{Axis, Block, Growth, Workload};
+use crate::workload::Workload;
 
 pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> {
     let present = setup::all_adapters()?;
@@ -24,14 +24,14 @@ pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> 
 
 pub fn bench(
     per_op: bool,
-    flags: &WorkloadFlags,
+    name: &str,
+    flags: &ShapeFlags,
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    at_most_one("batch", flags.shape.dimensions.batches())
-        .and(at_most_one("seq", flags.shape.dimensions.seqs()))?;
-    let workload = flags.workloads()?.remove(0);
+    at_most_one("batch", flags.dimensions.batches()).and(at_most_one("seq", flags.dimensions.seqs()))?;
+    let workload = flags.over(named(name)?)?;
     workload.validate()?;
     let mut ops = Vec::new();
     let (Journal { rows, .. }, result) =
@@ -57,28 +57,13 @@ pub fn bench(
 }
 
 pub fn ceiling(
-    grow: Option<Axis>,
-    flags: &WorkloadFlags,
+    name: &str,
+    flags: &SearchFlags,
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let workloads = flags.workloads()?;
-    let axis = grow.unwrap_or(match workloads[0].block {
-        Block::Memory => Axis::Bytes,
-        Block::Attention => Axis::Seq,
-        _ if workloads[0].serves() => Axis::Seq,
-        _ => Axis::Batch,
-    });
-    for (listed, lengths) in
-        [(Axis::Batch, flags.shape.dimensions.batches()), (Axis::Seq, flags.shape.dimensions.seqs())]
-    {
-        if listed == axis || !workloads[0].has(listed) {
-            at_most_one(&word(&listed), lengths)?;
-        }
-    }
-    let growths =
-        workloads.into_iter().map(|workload| Growth::new(workload, axis)).collect::<Result<Vec<_>, _>>()?;
+    let growths = flags.searches(named(name)?)?;
     let mut capacities = Vec::new();
     let search = |survey: Survey, at: usize| survey.ceiling(&growths[at], &mut capacities);
     let (_, result) =
@@ -104,7 +89,9 @@ fn on_each_adapter(
 ) -> Result<(Journal, Result<(), Halt>), Halt> {
     let (graph, settings) = (smallest.graph(), measuring.settings(Measuring::default_settings()?));
     let mut targets = Vec::new();
-    for adapter in measuring.target.adapters()? {
+    let adapters = measuring.target.adapters()?;
+    measuring.check_label(&adapters)?;
+    for adapter in adapters {
         Layout::new(&graph, PlanLimits::new(&adapter, settings.shard_bytes))?;
         targets.push((measuring.policy(&kernels.kernel, &graph, &adapter)?, adapter));
     }

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::names::Names;
 use super::progress::say;
 use super::{Answer, print};
 use crate::Error;
@@ -13,8 +14,8 @@ use crate::text::shell_word;
 use crate::units::MIB;
 
 /// Reads result files and prints their warnings. It returns at least one card, or else an error.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
-    let (cards, warnings) = Card::read(paths)?;
+pub fn read(paths: &[PathBuf], labels: &[String]) -> Result<Vec<Card>, Error> {
+    let (cards, warnings) = Card::read(paths, labels)?;
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
     if cards.is_empty() {
         let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
@@ -26,8 +27,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
     Ok(cards)
 }
 
-fn read_searches(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
-    let mut cards = read(paths)?;
+fn read_searches(paths: &[PathBuf], names: &Names) -> Result<Vec<Card>, Error> {
+    let mut cards = read(paths, names.labels(paths)?)?;
     cards.retain(|card| card.grown().next().is_some());
     if cards.is_empty() {
         let fix = "give the file of `run` or `ceiling`; `compare` takes those of `bench` too";
@@ -36,16 +37,20 @@ fn read_searches(paths: &[PathBuf]) -> Result<Vec<Card>, Error> {
     Ok(cards)
 }
 
-pub fn table(paths: &[PathBuf], safe: bool, format: Format) -> Result<Answer, Halt> {
-    let cards = read_searches(paths)?;
+pub fn table(paths: &[PathBuf], safe: bool, names: &Names, format: Format) -> Result<Answer, Halt> {
+    let cards = read_searches(paths, names)?;
     let capacities: Vec<_> = if safe {
         let cards: Vec<_> = cards.iter().collect();
         cards.chunk_by(|a, b| a.is_software() == b.is_software()).flat_map(safe_on_all).cloned().collect()
     } else {
         cards.iter().flat_map(Card::grown).map(|cell| cell.capacity.clone()).collect()
     };
-    let sheets = if format.is_for_people() { report::matrix(&cards, safe) } else { Vec::new() };
-    print(&report::render(format, &capacities, &sheets))?;
+    let title = names.title.as_deref();
+    print(&match format {
+        Format::Table => report::matrix::terminal(&cards, title, safe),
+        Format::Markdown => report::matrix::markdown(&cards, title, safe),
+        Format::Csv | Format::Json => report::render(format, &capacities, &[]),
+    })?;
     Ok(Answer::Yes)
 }
 
@@ -56,7 +61,7 @@ pub fn compare(
     fail_on_missing: bool,
     format: Format,
 ) -> Result<Answer, Halt> {
-    let (base, new) = (read(&[base.into()])?, read(&[new.into()])?);
+    let (base, new) = (read(&[base.into()], &[])?, read(&[new.into()], &[])?);
     let (mut comparisons, mut sheets) = (Vec::new(), Vec::new());
     for pair in pairs(&base, &new)? {
         let differences = pair.differences();
@@ -79,7 +84,7 @@ pub fn compare(
     Ok(Answer::of(!comparisons.iter().any(fails)))
 }
 
-pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answer, Halt> {
+pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>, names: &Names) -> Result<Answer, Halt> {
     let is_input = |path: &PathBuf| {
         out.canonicalize().is_ok_and(|out| path.canonicalize().is_ok_and(|path| path == out))
     };
@@ -87,7 +92,7 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answe
         let cause = format!("--out {} would put a page in the place of results", out.display());
         return Err(Error::input(cause, "give --out a name that ends in .html").into());
     }
-    let cards = read_searches(paths)?;
+    let cards = read_searches(paths, names)?;
     let charts = svg.map(|folder| (folder, report::chart_files(&cards)));
     let chart_paths =
         charts.iter().flat_map(|(folder, charts)| charts.iter().map(|(name, _)| folder.join(name)));
@@ -95,7 +100,7 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>) -> Result<Answe
         let cause = format!("{} exists, and vramceil did not make it", taken.display());
         return Err(Error::input(cause, "nothing was written; move that file, or name another place").into());
     }
-    write_page(&cards, out)?;
+    write_page(&cards, names.title.as_deref(), out)?;
     if let Some((folder, charts)) = charts {
         std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
         for (name, chart) in &charts {
@@ -115,7 +120,7 @@ pub fn write_page_beside(rows: &Path, cards: &[Card]) -> Result<(), Error> {
     let path = paths.find(|path| path != rows && may_replace(path)).ok_or_else(|| {
         Error::environment("every name for the report is taken", "make it with `vramceil report`")
     })?;
-    write_page(cards, &path)
+    write_page(cards, None, &path)
 }
 
 /// Whether writing to `path` loses nothing: there is no file, or it is empty, or it is one of our reports.
@@ -128,8 +133,8 @@ fn may_replace(path: &Path) -> bool {
     read.is_ok_and(|length| length == 0 || report::is_ours(&String::from_utf8_lossy(&start)))
 }
 
-fn write_page(cards: &[Card], path: &Path) -> Result<(), Error> {
-    std::fs::write(path, report::page(cards)).map_err(|error| unwritable(path, error))?;
+fn write_page(cards: &[Card], title: Option<&str>, path: &Path) -> Result<(), Error> {
+    std::fs::write(path, report::page(cards, title)).map_err(|error| unwritable(path, error))?;
     say(&format!("The report is {}", shell_word(path)));
     Ok(())
 }

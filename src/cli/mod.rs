@@ -6,11 +6,13 @@ mod commands;
 mod estimate_flags;
 mod files;
 mod lengths;
+mod names;
 mod progress;
 mod run;
 mod setup;
 mod shader;
 mod shape;
+mod suite;
 mod verify;
 
 use std::io::{ErrorKind, Write};
@@ -20,6 +22,8 @@ use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, CliCommand};
 use self::progress::say;
+#[cfg(test)]
+pub use self::suite::Suite;
 use crate::survey::Halt;
 use crate::{Error, interrupt, probe};
 
@@ -51,19 +55,22 @@ pub fn main() -> ExitCode {
     }
     let result = match &command {
         CliCommand::Adapters { adapter } => commands::adapters(adapter.as_deref(), format),
-        CliCommand::Run { full, resume, measuring } => run::run(*full, resume.as_deref(), measuring, format),
-        CliCommand::Bench { per_op, shape, measuring, kernels } => {
-            commands::bench(*per_op, shape, measuring, kernels, format)
+        CliCommand::Run { list: true, suite, .. } => run::list(suite, format),
+        CliCommand::Run { list: false, resume, suite, measuring } => {
+            run::run(suite, resume.as_deref(), measuring, format)
         }
-        CliCommand::Ceiling { grow, shape, measuring, kernels } => {
-            commands::ceiling(*grow, shape, measuring, kernels, format)
+        CliCommand::Bench { per_op, name, shape, measuring, kernels } => {
+            commands::bench(*per_op, &name.workload, shape, measuring, kernels, format)
+        }
+        CliCommand::Ceiling { name, search, measuring, kernels } => {
+            commands::ceiling(&name.workload, search, measuring, kernels, format)
         }
         CliCommand::Verify { cases, target, kernels } => verify::verify(cases, target, kernels, format),
-        CliCommand::Table { files, safe } => files::table(files, *safe, format),
+        CliCommand::Table { files, safe, names } => files::table(files, *safe, names, format),
         CliCommand::Compare { base, new, threshold, fail_on_missing } => {
             files::compare(base, new, *threshold, *fail_on_missing, format)
         }
-        CliCommand::Report { files, out, svg } => files::report(files, out, svg.as_deref()),
+        CliCommand::Report { files, out, svg, names } => files::report(files, out, svg.as_deref(), names),
         CliCommand::Fit { model, runtime, table, card, settings } => {
             advise::fit(model, *runtime, *table, card, settings, format)
         }

@@ -22,8 +22,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("the template is valid");
+        let style = ProgressStyle::with_template("{spinner} {elapsed} {prefix}{wide_msg}")
+            .expect("the template is valid");
         let spinner = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
         spinner.enable_steady_tick(Duration::from_millis(200));
         Self { spinner, activity: RefCell::default() }
@@ -33,7 +33,14 @@ impl Progress {
         self.spinner.suspend(|| say(message));
     }
 
+    /// Announces search `number` of the `count` in a suite.
+    pub fn advance(&self, number: usize, count: usize, name: &str) {
+        self.spinner.set_prefix(format!("[{number}/{count}] "));
+        self.say(&format!("[{number}/{count}] {name}"));
+    }
+
     pub fn begin(&self, activity: String) {
+        let activity = printable(&activity);
         self.spinner.set_message(activity.clone());
         self.activity.replace(activity);
     }

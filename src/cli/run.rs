@@ -1,32 +1,59 @@
-//! `run`: the standard suite on every GPU.
+//! `run`: a suite on every GPU.
 
 use std::path::Path;
 
 use super::args::Measuring;
 use super::commands::print_capacities;
 use super::progress::{Progress, say, say_command};
-use super::{Answer, files, setup};
+use super::suite::{Suite, search_name};
+use super::{Answer, files, print, setup};
 use crate::Error;
 use crate::adapter::{Adapter, AdapterKind};
-use crate::report::Format;
-use crate::results::{self, Capacity, Card, DeviceInfo, ResultFile, Row};
-use crate::survey::{Halt, Journal, Settings, Survey, suite};
-use crate::text::shell_word;
+use crate::report::{self, Format, words};
+use crate::results::{self, Capacity, Card, DeviceInfo, ResultFile, Row, Shape};
+use crate::survey::{Halt, Journal, Settings, Survey, resume};
 use crate::tune::Policy;
-use crate::units::format_bytes;
+use crate::units::{GIB, format_bytes};
 
-pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: Format) -> Result<Answer, Halt> {
+/// The cap on a software adapter, whose only other limit is the host's memory.
+const SOFTWARE_CAP_BYTES: u64 = GIB;
+
+pub fn list(suite: &Suite, format: Format) -> Result<Answer, Halt> {
+    let shapes: Vec<_> = suite.searches()?.iter().map(Shape::of_search).collect();
+    print(&report::render(format, &shapes, &[report::searches(&shapes, search_name)]))?;
+    Ok(Answer::Yes)
+}
+
+pub fn run(
+    suite: &Suite,
+    earlier: Option<&Path>,
+    measuring: &Measuring,
+    format: Format,
+) -> Result<Answer, Halt> {
+    let progress = Progress::new();
+    let reopened = earlier.map(|path| reopen(path, measuring, &progress)).transpose()?;
+    let resumed = reopened.as_ref().map_or(Vec::new(), |journal| journal.rows.clone());
+    let suite = suite.resuming(&resumed)?;
+    let searches = suite.searches()?;
+
     let (present, selector) = (setup::all_adapters()?, measuring.target.adapter.as_deref());
     let selected = setup::select(&present, selector)?;
-    let progress = Progress::new();
-    let mut journal = match resume {
-        Some(path) => reopen(path, &progress)?,
-        None => measuring.journal(suite::COMMAND, &progress)?,
-    };
-    let full = full || journal.rows.iter().any(|row| row.stamp.command == suite::FULL_COMMAND);
-    if full {
-        journal.command = suite::FULL_COMMAND.into();
+    // If the resumed run used adapters outside the default selection, the default ones are not added to it.
+    // A run with a label takes on no card of another model.
+    let mut adapters = resume::adapters_of(&resumed, &present)?;
+    let is_labelled = resumed.iter().any(|row| row.label.is_some());
+    if selector.is_some() || adapters.iter().all(|begun| selected.contains(begun)) {
+        let may_join = |adapter: &Adapter| !is_labelled || adapter.name == adapters[0].name;
+        let rest = selected.into_iter().filter(|adapter| !adapters.contains(adapter) && may_join(adapter));
+        adapters.extend(rest.collect::<Vec<_>>());
     }
+    measuring.check_label(&adapters)?;
+    if selector.is_none() && present[0].is_software() {
+        progress.say("No GPU was found, so a software adapter is measured. Its figures are the CPU's.");
+    }
+
+    let mut journal = reopened.map_or_else(|| measuring.journal(resume::COMMAND, &progress), Ok)?;
+    journal.command = suite.command();
     let path = match &journal.file {
         Some(file) => file.path.clone(),
         None => {
@@ -34,21 +61,12 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
         }
     };
 
-    // If the resumed run used adapters outside the default selection, the default ones are not added to it.
-    let mut adapters = suite::adapters_of(&journal.rows, &present)?;
-    if selector.is_some() || adapters.iter().all(|begun| selected.contains(begun)) {
-        let rest: Vec<_> = selected.into_iter().filter(|adapter| !adapters.contains(adapter)).collect();
-        adapters.extend(rest);
-    }
-    if selector.is_none() && present[0].is_software() {
-        progress.say("No GPU was found, so a software adapter is measured. Its figures are the CPU's.");
-    }
-
-    let (resumed, mut capacities) = (journal.rows.clone(), Vec::new());
+    let mut capacities = Vec::new();
     let result = adapters.iter().try_for_each(|adapter| {
         let (settings, policy) = conditions(adapter, measuring, &resumed, &progress)?;
         let lock = setup::lock(adapter, &progress);
-        suite::searches(full).iter().try_for_each(|growth| {
+        searches.iter().zip(1..).try_for_each(|(growth, number)| {
+            progress.advance(number, searches.len(), &words::workload(&Shape::of_search(growth)));
             Survey::new(&lock, &settings, policy.clone(), &mut journal, &progress)
                 .ceiling(growth, &mut capacities)
         })
@@ -57,7 +75,7 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
     print_capacities(&capacities, format)?;
     match result {
         Ok(()) => say(&format!("Every probe is in {}", path.display())),
-        Err(_) => say_command(&format!("To finish this run: vramceil run --resume {}", shell_word(&path))),
+        Err(_) => say_command(&format!("To finish this run: {}", suite.resume_command(&path))),
     }
     // A failure here is only a warning, because the rows are saved and the report can be made from them
     // later.
@@ -68,12 +86,12 @@ pub fn run(full: bool, resume: Option<&Path>, measuring: &Measuring, format: For
     result.map(|()| Answer::of(found_any && !capacities.iter().any(Capacity::is_broken)))
 }
 
-fn reopen(path: &Path, progress: &Progress) -> Result<Journal, Error> {
+fn reopen(path: &Path, measuring: &Measuring, progress: &Progress) -> Result<Journal, Error> {
     if !path.is_file() {
         let fix = "give --resume the CSV file that the interrupted run wrote";
         return Err(Error::input(format_args!("there is no file {}", path.display()), fix));
     }
-    if results::read_rows(path).is_ok_and(|rows| !rows.is_empty() && suite::last_run(rows).is_empty()) {
+    if results::read_rows(path).is_ok_and(|rows| !rows.is_empty() && resume::last_run(rows).is_empty()) {
         return Err(Error::input(
             format_args!(
                 "{} has no run of the suite to resume, only rows of `ceiling` or `bench`",
@@ -83,10 +101,15 @@ fn reopen(path: &Path, progress: &Progress) -> Result<Journal, Error> {
         ));
     }
     let file = Some(setup::open_results(path, progress)?);
-    let rows = suite::last_run(results::read_rows(path)?);
-    let fresh = Journal::new(suite::COMMAND);
+    let rows = resume::last_run(results::read_rows(path)?);
+    let fresh = Journal::new(resume::COMMAND);
     let run_id = rows.first().map_or(&fresh.run_id, |row| &row.stamp.run_id).clone();
-    Ok(Journal { run_id, rows, file, ..fresh })
+    let label = rows.first().map_or(&measuring.label, |row| &row.label).clone();
+    if measuring.label.is_some() && measuring.label != label {
+        let fix = "leave out --label here, and give it to `table` or `report`";
+        return Err(Error::input("a run keeps the label that it began with", fix));
+    }
+    Ok(Journal { run_id, label, rows, file, ..fresh })
 }
 
 /// Returns the settings and the tuning policy for `adapter`. The flags take precedence over the settings of a
@@ -106,13 +129,13 @@ fn conditions(
     if let Some(row) = earlier {
         base = Settings {
             shard_bytes: own.map(|row| row.conditions.shard_bytes),
-            ..suite::settings_of(row, &base)
+            ..resume::settings_of(row, &base)
         };
     }
     let mut settings = measuring.settings(base);
     if adapter.is_software() && settings.max_memory_bytes.is_none() {
-        settings.max_memory_bytes = Some(suite::SOFTWARE_CAP_BYTES);
-        let cap = format_bytes(suite::SOFTWARE_CAP_BYTES);
+        settings.max_memory_bytes = Some(SOFTWARE_CAP_BYTES);
+        let cap = format_bytes(SOFTWARE_CAP_BYTES);
         progress
             .say(&format!("A software adapter's memory is the host's, so it gets {cap}; see --max-memory."));
     }

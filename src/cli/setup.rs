@@ -105,9 +105,28 @@ impl Measuring {
         }
     }
 
+    /// Refuses to give one label to cards of different models.
+    pub fn check_label(&self, adapters: &[Adapter]) -> Result<(), Error> {
+        match adapters
+            .iter()
+            .find(|adapter| adapter.name != adapters[0].name)
+            .filter(|_| self.label.is_some())
+        {
+            Some(other) => Err(Error::input(
+                format_args!(
+                    "--label names one card, but {} and {} would be measured",
+                    adapters[0].label(),
+                    other.label()
+                ),
+                "choose one with --adapter",
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn journal(&self, command: &str, progress: &Progress) -> Result<Journal, Error> {
         let file = self.out.as_deref().map(|path| open_results(path, progress)).transpose()?;
-        Ok(Journal { file, ..Journal::new(command) })
+        Ok(Journal { file, label: self.label.clone(), ..Journal::new(command) })
     }
 }
 

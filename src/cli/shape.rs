@@ -2,13 +2,14 @@
 
 use clap::Args;
 
-use super::lengths::{Lengths, parse_batches, parse_length, parse_seqs};
+use super::lengths::{Lengths, at_most_one, parse_batches, parse_length, parse_seqs};
 use super::progress::say;
 use crate::Error;
 use crate::model::{Storage, Weights};
+use crate::status::word;
 use crate::tensor::Dtype;
 use crate::units::parse_size;
-use crate::workload::{Activation, Attention, KvDtype, Optimizer, Pass, Workload};
+use crate::workload::{Activation, Attention, Axis, Block, Growth, KvDtype, Optimizer, Pass, Workload};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shape")]
@@ -66,16 +67,23 @@ pub struct Dimensions {
     active_experts: Option<u64>,
 }
 
-/// A workload to measure.
+/// The workload to measure.
 #[derive(Args)]
-#[command(next_help_heading = "Shape")]
-pub struct WorkloadFlags {
+pub struct WorkloadName {
     /// memory, gelu, ffn, attention or layer; or a model: a preset such as bert-base, a config.json or its
     /// folder, a .gguf file, or a hub id. A model's own widths replace the defaults below
-    #[arg(help_heading = None)]
-    workload: String,
+    #[arg(value_name = "WORKLOAD", help_heading = None)]
+    pub workload: String,
+}
+
+/// The settings of a search, as flags of `ceiling` or as keys of a suite.
+#[derive(Args)]
+pub struct SearchFlags {
+    /// The axis to grow [default: bytes for memory, seq for attention and serving, else batch]
+    #[arg(long, value_name = "AXIS", value_enum)]
+    grow: Option<Axis>,
     #[command(flatten)]
-    pub shape: ShapeFlags,
+    shape: ShapeFlags,
 }
 
 /// The settings of a workload that vramceil's own kernels run.
@@ -176,13 +184,30 @@ impl ShapeFlags {
     }
 }
 
-impl WorkloadFlags {
-    /// Returns one workload for each combination of a batch size and a sequence length.
-    pub fn workloads(&self) -> Result<Vec<Workload>, Error> {
-        let (base, dimensions) = (self.shape.over(named(&self.workload)?)?, &self.shape.dimensions);
+impl SearchFlags {
+    /// Returns one search for each combination of a batch size and a sequence length.
+    pub fn searches(&self, base: Workload) -> Result<Vec<Growth>, Error> {
+        let (base, dimensions) = (self.shape.over(base)?, &self.shape.dimensions);
+        let axis = self.grow.unwrap_or(match base.block {
+            Block::Memory => Axis::Bytes,
+            Block::Attention => Axis::Seq,
+            _ if base.serves() => Axis::Seq,
+            _ => Axis::Batch,
+        });
+        for (listed, lengths) in [(Axis::Batch, dimensions.batches()), (Axis::Seq, dimensions.seqs())] {
+            if listed == axis || !base.has(listed) {
+                let is_grown = |error| {
+                    Error::Input(format!(
+                        "{error}; the axis that grows takes no list, and --grow picks another"
+                    ))
+                };
+                at_most_one(&word(&listed), lengths)
+                    .map_err(|error| if listed == axis { is_grown(error) } else { error })?;
+            }
+        }
         let or_own = |given: &[u64], own| if given.is_empty() { vec![own] } else { given.to_vec() };
         let (batches, seqs) = (or_own(dimensions.batches(), base.batch), or_own(dimensions.seqs(), base.seq));
         let pairs = batches.iter().flat_map(|&batch| seqs.iter().map(move |&seq| (batch, seq)));
-        Ok(pairs.map(|(batch, seq)| Workload { batch, seq, ..base.clone() }).collect())
+        pairs.map(|(batch, seq)| Growth::new(Workload { batch, seq, ..base.clone() }, axis)).collect()
     }
 }

@@ -24,7 +24,7 @@ pub use config::parse as parse_config;
 pub use family::{Family, SoftmaxPrecision, TorchBehaviour};
 pub use inventory::{Architecture, Inventory, LayerCache, StoredTensor};
 pub use network::{CacheShape, Network, StepShape, Tokens};
-pub use source::{BLOCKS, PRESETS, from_path, load};
+pub use source::{BLOCKS, PRESETS, from_path, is_built_in, load};
 pub use storage::{Storage, Weights};
 
 use crate::ops::Function;

@@ -65,6 +65,11 @@ const FILE_EXTENSIONS: [&str; 10] =
 /// How similar, from 0 to 1, a preset must be to a mistyped name in order to be suggested.
 const SIMILARITY: f64 = 0.7;
 
+/// Whether `name` is that of a block or a preset.
+pub fn is_built_in(name: &str) -> bool {
+    PRESETS.iter().map(|(preset, _)| *preset).chain(BLOCKS).any(|known| known.eq_ignore_ascii_case(name))
+}
+
 /// Loads `name` as a preset if it is one, or else as a file or a folder, or else as a hub id.
 pub fn load(name: &str) -> Result<Model, Error> {
     let path = Path::new(name);

@@ -8,13 +8,13 @@ use super::*;
 use crate::adapter::cards::{h100, m2, rtx_4090_on_windows, strix_halo};
 use crate::adapter::tests::described;
 use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
+use crate::cli::Suite;
 use crate::exec::ReadSpeed;
 use crate::guard::Guard;
 use crate::measure::Measurement;
 use crate::plan::{Layout, PlanLimits};
 use crate::results::{Bound, Capacity, Conditions, DeviceInfo, Finding, Row, Shape};
 use crate::status::{Fault, Stage, Status};
-use crate::survey::suite;
 use crate::units::{GIB, MIB};
 use crate::workload::{Attention, Axis, Block, Growth, Workload};
 
@@ -75,11 +75,12 @@ fn sizes(growth: &Growth, heap_bytes: Option<u64>, max_memory_bytes: Option<u64>
 
 /// The suite's first searches, with no cap on memory. They are computed once, because their last sizes are
 /// slow to find.
-static UNCAPPED: LazyLock<Vec<SearchSizes>> =
-    LazyLock::new(|| suite::searches(false)[..5].iter().map(|growth| sizes(growth, None, None)).collect());
+static UNCAPPED: LazyLock<Vec<SearchSizes>> = LazyLock::new(|| {
+    Suite::default().searches().unwrap()[..5].iter().map(|growth| sizes(growth, None, None)).collect()
+});
 
 fn memory() -> Growth {
-    suite::searches(false).remove(0)
+    Suite::default().searches().unwrap().remove(0)
 }
 
 fn search_from(

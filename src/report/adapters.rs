@@ -41,7 +41,6 @@ impl AdapterRow {
         Sheet {
             title: format!("{}: {}", self.device.adapter_index, words::device(&self.device)),
             header: headers(&["heap", "budget", "in use", "unified", "buffer", "binding", "subgroup", "f16"]),
-            by_card: false,
             figures: Vec::new(),
             rows: vec![vec![
                 bytes(self.memory.heap_bytes),
@@ -57,6 +56,7 @@ impl AdapterRow {
                 format!("Vendor {}, driver {}.", self.device.vendor, self.device.driver),
                 format!("A search grows {reach}."),
             ],
+            ..Sheet::default()
         }
     }
 }

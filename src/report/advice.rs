@@ -59,7 +59,9 @@ fn breakdown(fit: &Fit) -> Sheet {
         format!("Longest sequence at batch {}: {longest}.", format_count(fit.batch)),
     ];
     notes.extend(
-        fit.kv_tokens.map(|tokens| format!("vLLM's cache has room for {} tokens.", format_count(tokens))),
+        fit.kv_tokens
+            .filter(|_| !fit.is_contradicted)
+            .map(|tokens| format!("vLLM's cache has room for {} tokens.", format_count(tokens))),
     );
     notes
         .extend(fit.host_bytes.map(|bytes| format!("{} more stays in the host's RAM.", format_bytes(bytes))));
@@ -80,9 +82,9 @@ fn breakdown(fit: &Fit) -> Sheet {
         title: String::new(),
         header: headers(&["memory", "size", ""]),
         figures: vec![1],
-        by_card: false,
         rows: roles.chain(totals).map(row).collect(),
         notes,
+        ..Sheet::default()
     }
 }
 
@@ -120,9 +122,9 @@ fn advice(fit: &Fit) -> Option<Sheet> {
         .into(),
         header: headers(&["change", "tensors", &tool]),
         figures: vec![1],
-        by_card: false,
         rows: fit.advice.iter().map(row).collect(),
         notes: notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect(),
+        ..Sheet::default()
     })
 }
 
@@ -141,9 +143,9 @@ fn table(fit: &Fit) -> Option<Sheet> {
         title: "With the other settings as they are:".into(),
         header: headers(&["seq", "largest batch"]),
         figures: vec![0, 1],
-        by_card: false,
         rows: shown.map(row).collect(),
         notes,
+        ..Sheet::default()
     })
 }
 
@@ -183,10 +185,10 @@ pub fn uses(uses: &[Use]) -> Vec<Sheet> {
         title: format!("What {workload} takes at batch {batch} and {} tokens, overhead included:", format_count(*seq)),
         header: headers(&["to", "memory", "flags"]),
         figures: vec![1],
-        by_card: false,
         rows: uses.iter().map(row).collect(),
         notes: vec![
             "For a verdict and advice, add --memory 8GiB or a list such as 8GiB,24GiB, --adapter 0 or --results FILE.".into(),
         ],
+        ..Sheet::default()
     }]
 }

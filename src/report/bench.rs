@@ -27,9 +27,8 @@ pub fn bench(row: &Row) -> Sheet {
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
     notes.extend((found.status != Status::Ok).then(|| words::verdict(found)));
     Sheet {
-        title: words::device(&row.device),
+        title: words::labelled(row.label.as_deref(), &row.device),
         header: headers(&["workload", "status", "memory", "step", "speed", "peak", "tokens/s"]),
-        by_card: false,
         figures: vec![2, 3, 4, 5, 6],
         rows: vec![vec![
             words::workload(&row.shape),
@@ -41,6 +40,7 @@ pub fn bench(row: &Row) -> Sheet {
             found.tokens_per_s.map(three_digits).unwrap_or_default(),
         ]],
         notes,
+        ..Sheet::default()
     }
 }
 

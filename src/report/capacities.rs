@@ -2,25 +2,36 @@
 
 use indexmap::IndexSet;
 
+use super::about::about;
 use super::{Labels, Sheet, headers, words};
 use crate::results::{Bound, Capacity, Evidence, Finding};
 use crate::status::{Stage, Status, word};
 use crate::units::{format_bytes, three_digits};
+use crate::workload::Axis;
 
 /// One sheet for each adapter.
 pub fn capacities(capacities: &[Capacity]) -> Vec<Sheet> {
     capacities.chunk_by(|a, b| a.device == b.device).map(capacity_sheet).collect()
 }
 
-fn capacity_sheet(searches: &[Capacity]) -> Sheet {
+/// There must be at least one search.
+pub fn capacity_sheet(searches: &[Capacity]) -> Sheet {
+    let is_memory =
+        |search: &&Capacity| (search.shape.axis, search.bound) == (Some(Axis::Bytes), Some(Bound::Exact));
+    let usable_bytes = searches.iter().find(is_memory).and_then(|memory| memory.full_speed_ceiling);
+    let settled = |search: &Capacity| Capacity {
+        bound: search.fits_no_size(usable_bytes).then_some(Bound::Exact).or(search.bound),
+        ..search.clone()
+    };
+    let searches = &searches.iter().map(settled).collect::<Vec<_>>()[..];
     let (first, labels) = (&searches[0], Labels::new(searches.iter().map(|search| &search.shape)));
     let mut sheet = Sheet {
-        title: words::device(&first.device),
-        header: headers(&["workload", "axis", "ceiling", "memory", "speed", "peak", "stopped by"]),
-        figures: vec![2, 3, 4, 5],
-        by_card: false,
+        title: words::labelled(first.label.as_deref(), &first.device),
+        header: headers(&["workload", "ceiling", "memory", "speed", "peak", "stopped by"]),
+        figures: vec![1, 2, 3, 4],
         rows: searches.iter().map(|search| capacity_cells(search, &labels)).collect(),
-        notes: labels.notes(),
+        captions: searches.iter().map(|search| about(&search.shape)).collect(),
+        ..Sheet::default()
     };
     // If the searches are one workload at several lengths, the table is laid out by length, as in a model's
     // README.
@@ -33,26 +44,19 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
         let largest = format!("largest {}", word(&first.shape.axis));
         sheet.header = headers(&[name, &largest, "tokens/s", "memory", "speed", "peak", "stopped by"]);
         sheet.figures = vec![0, 1, 2, 3, 4, 5];
+        (sheet.captions, sheet.notes) = (Vec::new(), labels.notes());
         for (row, search) in sheet.rows.iter_mut().zip(searches) {
             let tokens_per_s = at_full_speed(search).and_then(|found| found.tokens_per_s);
-            row[4] = at_full_speed(search).map(words::throughput).unwrap_or_default();
-            let length = labels.varying(&search.shape).remove(0).1;
-            row.splice(
-                ..3,
-                [length, words::ceiling(search), tokens_per_s.map(three_digits).unwrap_or_default()],
-            );
+            row[0] = labels.varying(&search.shape).remove(0).1;
+            row[3] = at_full_speed(search).map(words::throughput).unwrap_or_default();
+            row.insert(2, tokens_per_s.map(three_digits).unwrap_or_default());
         }
     } else if searches.len() > 1 && searches.iter().all(|search| search.stop.is_some()) {
         // The column "stopped by" is dropped, because the suite's table has no room for it and the notes say
         // the same.
-        sheet.rows.iter_mut().chain([&mut sheet.header]).for_each(|row| row.truncate(6));
+        sheet.rows.iter_mut().chain([&mut sheet.header]).for_each(|row| row.truncate(5));
     }
-    sheet.notes.extend(words::roofline(&first.roofline));
-    sheet.notes.extend(matrix_units_note(searches.iter()));
-    sheet.notes.extend(marks(searches.iter()));
-    if searches.iter().any(|search| search.at_full_speed.is_none() && !search.is_unsupported()) {
-        sheet.notes.push("( ) No size ran. The smallest that was tried would need this much.".into());
-    }
+    sheet.notes.extend(marks(searches));
     sheet.notes.extend(stop_notes(searches, &labels));
     let bracket =
         |search: &Capacity| Some(format!("{}: {}.", labels.label(&search.shape), words::bracket(search)?));
@@ -60,54 +64,36 @@ fn capacity_sheet(searches: &[Capacity]) -> Sheet {
     sheet
 }
 
-pub fn at_full_speed(capacity: &Capacity) -> Option<&Finding> {
+fn at_full_speed(capacity: &Capacity) -> Option<&Finding> {
     capacity.at_full_speed.as_ref().map(|probe| &probe.finding)
 }
 
 fn capacity_cells(capacity: &Capacity, labels: &Labels) -> Vec<String> {
     let probe = at_full_speed(capacity);
+    let needed = || capacity.needed_bytes().map(|bytes| format!("needs {}", format_bytes(bytes)));
     vec![
         labels.label(&capacity.shape),
-        word(&capacity.shape.axis),
         words::ceiling(capacity),
-        match probe {
-            Some(probe) => probe.planned_bytes.map(format_bytes).unwrap_or_default(),
-            None if capacity.is_unsupported() => String::new(),
-            None => {
-                capacity.planned_bytes.map(|bytes| format!("({})", format_bytes(bytes))).unwrap_or_default()
-            }
-        },
+        probe.and_then(|probe| probe.planned_bytes).map(format_bytes).or_else(needed).unwrap_or_default(),
         probe.map(|probe| words::speed(&capacity.shape, probe)).unwrap_or_default(),
         probe.map(|probe| words::peak(&capacity.shape, probe)).unwrap_or_default(),
         capacity.stopped_by.map_or("unfinished".into(), |status| word(&status)),
     ]
 }
 
-/// Returns the legend of the dagger, if any of these speeds has one.
-pub fn matrix_units_note<'a>(mut searches: impl Iterator<Item = &'a Capacity>) -> Option<String> {
-    let lacks = |search: &Capacity| {
-        at_full_speed(search).is_some_and(|found| words::lacks_matrix_units(&search.shape, found))
-    };
-    searches.any(lacks).then(|| words::WITHOUT_MATRIX_UNITS.into())
-}
-
-/// Returns a legend line for each mark that appears on any of these ceilings.
-pub fn marks<'a>(searches: impl Iterator<Item = &'a Capacity> + Clone) -> impl Iterator<Item = String> {
-    type Has = fn(&Capacity) -> bool;
-    let meanings: [(Has, &str); 5] = [
-        (
-            |search| search.bound == Some(Bound::AtLeast) && search.full_speed_ceiling > Some(0),
-            "≥ The search stopped before the adapter did, so it may hold more.",
-        ),
-        (
-            |search| at_full_speed(search).is_some_and(|found| found.evidence == Some(Evidence::Sampled)),
-            "~ Sampled: all memory was checked, and part of the step was verified and timed.",
-        ),
-        (Capacity::is_untried, "untried: the search stopped before it could run the smallest size."),
-        (Capacity::is_unsupported, "n/a: the adapter cannot run the workload."),
-        (Capacity::is_broken, "wrong: the adapter computes wrongly at every size."),
+/// Explains each mark that the ceilings or the speeds have.
+fn marks(searches: &[Capacity]) -> Vec<String> {
+    let timed = || searches.iter().filter_map(|search| Some((search, at_full_speed(search)?)));
+    let is_used = |mark: &str| searches.iter().any(|search| words::ceiling(search).starts_with(mark));
+    let of_sizes =
+        words::SIZE_MARKS.iter().filter(|(mark, _)| is_used(mark)).map(|(_, meaning)| meaning.to_string());
+    let of_speeds = [
+        timed().any(|(_, found)| found.evidence == Some(Evidence::Sampled)).then(|| words::SAMPLED.into()),
+        timed().next().and_then(|(search, _)| words::roofline(&search.roofline)),
+        (timed().any(|(search, found)| words::lacks_matrix_units(&search.shape, found)))
+            .then(|| words::WITHOUT_MATRIX_UNITS.into()),
     ];
-    meanings.into_iter().filter(move |(has, _)| searches.clone().any(has)).map(|(_, meaning)| meaning.into())
+    of_sizes.chain(of_speeds.into_iter().flatten()).collect()
 }
 
 /// Returns one note for each reason that searches stopped. Each note names its searches, except the note for
@@ -129,6 +115,10 @@ fn stop_notes(searches: &[Capacity], labels: &Labels) -> Vec<String> {
 
 fn stop_note(search: &Capacity) -> Option<String> {
     let (stop, name) = (search.stop.as_ref()?, words::workload(&search.shape));
+    // The table says what such a search needs, and no limit of ours is what kept it from fitting.
+    if search.fits_no_size(None) && stop.status.is_our_limit() {
+        return None;
+    }
     if search.is_broken() {
         return Some(format!("{name} is wrong even at its smallest size: {}", words::verdict(stop)));
     }

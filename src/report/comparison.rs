@@ -1,6 +1,6 @@
 //! What `compare` prints.
 
-use super::matrix::description;
+use super::lineup::description;
 use super::{Labels, Sheet, headers, words};
 use crate::results::{Card, Change, Comparison, Pair, RatioBound};
 use crate::stats::six_digits;
@@ -37,11 +37,13 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
             change(row.ceiling_ratio, row.ceiling_ratio_bound, row.ceiling_change),
             change(row.speed_ratio, None, row.speed_change),
         ];
-        let axis = row.shape.axis.filter(|_| is_repeated(row, comparisons));
-        let by = axis.map(|axis| format!(" by {}", word(&axis))).unwrap_or_default();
-        [labels.label(&row.shape) + &by, base, new].into_iter().chain(ratios).collect()
+        [labels.label(&row.shape), base, new].into_iter().chain(ratios).collect()
     };
-    let name = |card: Option<&Card>| card.map_or("nothing".into(), |card| words::device(&card.row.device));
+    let name = |card: Option<&Card>| {
+        card.map_or("nothing".into(), |card| {
+            card.row.label.clone().unwrap_or_else(|| words::device(&card.row.device))
+        })
+    };
     let sides = [("base", pair.base), ("new", pair.new)].into_iter();
     let mut notes: Vec<_> =
         sides.filter_map(|(side, card)| Some(format!("{side}: {}.", description(card?)))).collect();
@@ -58,9 +60,9 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
         },
         header: headers(&["workload", "base", "new", "ceiling", "speed"]),
         figures: vec![1, 2],
-        by_card: false,
         rows: comparisons.iter().map(cells).collect(),
         notes,
+        ..Sheet::default()
     }
 }
 
@@ -78,10 +80,4 @@ fn summary(comparisons: &[Comparison]) -> String {
         return regressed;
     }
     format!("{regressed} The new side has {}, which --fail-on-missing counts as failing.", gaps.join(" and "))
-}
-
-/// Whether the same workload was also grown along another axis.
-fn is_repeated(row: &Comparison, all: &[Comparison]) -> bool {
-    let name = words::workload(&row.shape);
-    all.iter().any(|other| other.shape.axis != row.shape.axis && words::workload(&other.shape) == name)
 }

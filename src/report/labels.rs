@@ -1,12 +1,11 @@
-//! The shortest names that tell the workloads, and the cards, of one table apart.
+//! The shortest names that tell the workloads of one table apart.
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::words;
 use crate::model::BLOCKS;
-use crate::results::{Card, Shape};
+use crate::results::Shape;
 use crate::status::word;
-use crate::units::format_bytes;
 use crate::workload::DEFAULT_CHUNK;
 
 /// Stands for a value that follows from the other settings. It is never shown.
@@ -100,52 +99,4 @@ fn settings(shape: &Shape) -> impl Iterator<Item = (&'static str, String)> {
     let optional =
         optional.map(|(name, count)| (name, count.map_or(USUAL.into(), |count| count.to_string())));
     words::lengths(shape).map(unless_usual).chain(optional).chain(own.into_iter().flatten()).chain(config)
-}
-
-/// Returns each card's name without its parenthesised parts, plus any detail needed to tell it from the other
-/// cards.
-pub fn card_names(cards: &[&Card]) -> Vec<String> {
-    let details: [fn(&Card) -> String; 6] = [
-        |card| word(&card.row.device.backend),
-        |card| version(&card.row.device.driver),
-        |card| card.memory_bytes().map(format_bytes).unwrap_or_default(),
-        |card| {
-            card.row
-                .conditions
-                .process_limit_bytes
-                .map(|most| format!("ulimit {}", format_bytes(most)))
-                .unwrap_or_default()
-        },
-        |card| card.row.device.driver.clone(),
-        |card| card.row.stamp.run_id.clone(),
-    ];
-    let mut names: Vec<String> = cards.iter().map(|card| unbracketed(&card.row.device.adapter)).collect();
-    for detail in details {
-        let values: Vec<_> = cards.iter().map(|card| detail(card)).collect();
-        let mut seen: IndexMap<String, IndexSet<&String>> = IndexMap::new();
-        for (name, value) in names.iter().zip(&values) {
-            seen.entry(name.clone()).or_default().insert(value);
-        }
-        for (name, value) in names.iter_mut().zip(&values).filter(|(name, _)| seen[name.as_str()].len() > 1) {
-            *name = format!("{name} {value}").trim_end().into();
-        }
-    }
-    names
-}
-
-fn unbracketed(name: &str) -> String {
-    let mut depth = 0;
-    let is_outside = |c: &char| {
-        depth += i32::from(*c == '(') - i32::from(*c == ')');
-        depth == 0 && *c != ')'
-    };
-    let outside: String = name.chars().filter(is_outside).collect();
-    let words: Vec<_> = outside.split_whitespace().filter(|&word| word != "Device").collect();
-    if words.is_empty() { name.into() } else { words.join(" ") }
-}
-
-/// Returns the first word of a driver's description that looks like a version number.
-fn version(driver: &str) -> String {
-    let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
-    driver.split_whitespace().find(is_version).unwrap_or_default().into()
 }

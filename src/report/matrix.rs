@@ -1,163 +1,153 @@
-//! Tables of pooled results, with a row for each workload and a column for each card.
+//! The tables that compare cards. Markdown and HTML have a column for each card. A terminal has room for only a
+//! few columns, so there each card has a line under each workload.
 
-use std::collections::BTreeSet;
+use maud::{Markup, html};
 
-use indexmap::IndexSet;
+use super::figure::Figure;
+use super::lineup::{Lineup, WorkloadRow, description};
+use super::sheet::{escape, paragraph};
+use super::{Sheet, headers};
+use crate::results::Card;
 
-use super::capacities::{at_full_speed, marks, matrix_units_note};
-use super::labels::card_names;
-use super::{Labels, Sheet, headers, words};
-use crate::results::{Capacity, Card, Cell, Evidence, Shape, safe_on_all};
-use crate::status::word;
-use crate::units::{format_bytes, three_digits};
+const SAFE: &str = "safe on all";
 
-/// Returns sheets of each card's ceilings and of its speed at them. Software adapters get separate sheets.
-pub fn matrix(cards: &[Card], with_safe: bool) -> Vec<Sheet> {
-    let cards: Vec<_> = cards.iter().filter(|card| card.grown().next().is_some()).collect();
-    let sheets = |cards: &[&Card]| {
-        let matrix = CardTable::new(cards);
-        [matrix.capacities(with_safe), matrix.speeds()]
+pub fn terminal(cards: &[Card], title: Option<&str>, with_safe: bool) -> String {
+    let lists = Lineup::by_kind(cards).into_iter().map(|lineup| list(&lineup, with_safe));
+    let cards = Sheet {
+        notes: cards.iter().map(|card| format!("{}: {}.", card.name, description(card))).collect(),
+        ..Sheet::default()
     };
-    cards.chunk_by(|a, b| a.is_software() == b.is_software()).flat_map(sheets).collect()
+    let blocks = title.map(paragraph).into_iter().chain(lists).chain([cards.terminal()]);
+    blocks.collect::<Vec<_>>().join("\n")
 }
 
-struct CardTable<'a> {
-    cards: &'a [&'a Card],
-    names: Vec<String>,
-    shapes: Vec<&'a Shape>,
-    labels: Labels,
-}
-
-impl<'a> CardTable<'a> {
-    fn new(cards: &'a [&'a Card]) -> Self {
-        let mut shapes: IndexSet<_> =
-            cards.iter().flat_map(|card| card.grown()).map(|cell| &cell.capacity.shape).collect();
-        shapes.sort_by_cached_key(|shape| shape.order());
-        let labels = Labels::new(shapes.iter().copied());
-        Self { cards, names: card_names(cards), shapes: shapes.into_iter().collect(), labels }
+fn list(lineup: &Lineup, with_safe: bool) -> String {
+    let mut sheet = Sheet {
+        title: format!("The largest size and the speed on {}", lineup.kind()),
+        header: headers(&["card", "largest size", "", "speed", ""]),
+        figures: vec![1, 2, 3, 4],
+        notes: [lineup.size_notes(), lineup.speed_notes()].concat(),
+        ..Sheet::default()
+    };
+    let safe = with_safe.then(|| lineup.safe_sizes());
+    for (at, row) in lineup.rows.iter().enumerate() {
+        let timed = if row.speeds.exist() { format!(" Timed {}.", row.speeds.at) } else { String::new() };
+        sheet.headings.push((sheet.rows.len(), format!("{}: {}{timed}", row.name, row.about)));
+        for ((card, size), speed) in lineup.cards.iter().zip(&row.sizes).zip(&row.speeds.figures) {
+            sheet.rows.push(
+                [&card.name, &size.text, &size.remark, &speed.text, &speed.remark].map(String::clone).into(),
+            );
+        }
+        sheet.rows.extend(safe.as_ref().map(|safe| headers(&[SAFE, &safe[at], "", "", ""])));
     }
+    sheet.terminal()
+}
 
-    fn sheet(
-        &self,
-        title: &str,
-        second: (&str, impl Fn(&Shape) -> String),
-        text: fn(&Capacity) -> String,
-    ) -> Sheet {
-        let row = |shape: &&Shape| {
-            let cell =
-                |card: &&Card| card.cells.get(*shape).map_or("–".into(), |cell| text(&cell.capacity));
-            [self.labels.label(shape), second.1(shape)]
-                .into_iter()
-                .chain(self.cards.iter().map(cell))
-                .collect()
+pub fn markdown(cards: &[Card], title: Option<&str>, with_safe: bool) -> String {
+    let lineups = Lineup::by_kind(cards);
+    let tables =
+        lineups.iter().flat_map(|lineup| Matrix::both(lineup, with_safe)).map(|matrix| matrix.sheet());
+    let cards = Sheet {
+        title: "The cards".into(),
+        header: headers(&["card", "adapter, driver and limits"]),
+        rows: cards.iter().map(|card| vec![card.name.clone(), description(card)]).collect(),
+        ..Sheet::default()
+    };
+    let heading = title.map(|title| format!("## {}\n", escape(title)));
+    heading
+        .into_iter()
+        .chain(tables.chain([cards]).map(|sheet| sheet.markdown()))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub fn html(cards: &[Card]) -> Markup {
+    html! {
+        @for lineup in Lineup::by_kind(cards) {
+            @for matrix in Matrix::both(&lineup, false) { (matrix.html()) }
+        }
+    }
+}
+
+/// A table with a row for each workload and a column for each card.
+struct Matrix {
+    title: String,
+    /// The heading of the column that explains each row.
+    caption_heading: &'static str,
+    columns: Vec<String>,
+    /// Each row's name, caption and figures.
+    rows: Vec<(String, String, Vec<Figure>)>,
+    notes: Vec<String>,
+}
+
+impl Matrix {
+    /// Returns the table of sizes and, if any card ran anything, the table of speeds.
+    fn both(lineup: &Lineup, with_safe: bool) -> Vec<Self> {
+        let columns: Vec<_> = lineup.cards.iter().map(|card| card.name.clone()).collect();
+        let mut sizes = Self {
+            title: format!("The largest size on {}", lineup.kind()),
+            caption_heading: "what it does",
+            columns: columns.clone(),
+            rows: lineup
+                .rows
+                .iter()
+                .map(|row| (row.name.clone(), row.about.clone(), row.sizes.clone()))
+                .collect(),
+            notes: lineup.size_notes(),
         };
-        let kind = if self.cards[0].is_software() { "software adapters, which are not GPUs" } else { "GPUs" };
-        Sheet {
-            title: format!("{title} {kind}"),
-            header: [headers(&["workload", second.0]), self.names.clone()].concat(),
-            figures: (2..2 + self.cards.len()).collect(),
-            by_card: true,
-            rows: self.shapes.iter().map(row).collect(),
-            notes: Vec::new(),
-        }
-    }
-
-    fn capacities(&self, with_safe: bool) -> Sheet {
-        let mut sheet =
-            self.sheet("The largest size on", ("axis", |shape: &Shape| word(&shape.axis)), marked_ceiling);
-        let cells = || self.cards.iter().flat_map(|card| card.grown());
-        sheet.notes.extend(self.labels.notes().into_iter().chain(marks(cells().map(|cell| &cell.capacity))));
-        if cells().count() < self.cards.len() * self.shapes.len() {
-            sheet.notes.push("– Not measured.".into());
-        }
         if with_safe {
-            let safe = safe_on_all(self.cards);
-            sheet.figures.push(sheet.header.len());
-            sheet.header.push("safe on all".into());
-            for (row, &shape) in sheet.rows.iter_mut().zip(&self.shapes) {
-                let least = safe.iter().find(|least| least.shape == *shape);
-                row.push(least.map_or("–".into(), |least| words::held(least)));
+            sizes.columns.push(SAFE.into());
+            for ((_, _, figures), text) in sizes.rows.iter_mut().zip(lineup.safe_sizes()) {
+                figures.push(Figure { text, ..Figure::default() });
             }
         }
-        for (card, name) in self.cards.iter().zip(&self.names) {
-            sheet.notes.push(format!("{name}: {}.", description(card)));
-            sheet.notes.extend(card.grown().filter_map(|cell| self.caveat(name, cell)));
-        }
-        sheet
-    }
-
-    fn caveat(&self, card: &str, Cell { capacity, most, reset_at, search }: &Cell) -> Option<String> {
-        let (size, held) = (|size| words::size(capacity.shape.axis, size), capacity.full_speed_ceiling?);
-        let caveats = [
-            search.first.conditions.shared_adapter.then(|| "another run was using the adapter".into()),
-            (*most > held).then(|| format!("another run held {}", size(*most))),
-            (reset_at.filter(|_| !capacity.ends_in_reset()))
-                .map(|at| format!("another run hung or was reset at {}", size(at))),
-            words::bracket(capacity),
-        ];
-        let caveats: Vec<String> = caveats.into_iter().flatten().collect();
-        (!caveats.is_empty())
-            .then(|| format!("{card}, {}: {}.", self.labels.label(&capacity.shape), caveats.join("; ")))
-    }
-
-    fn speeds(&self) -> Sheet {
-        let unit = |shape: &Shape| {
-            let found = self.cards.iter().find_map(|card| at_full_speed(&card.cells.get(shape)?.capacity));
-            found.and_then(|found| words::rating(shape, found)).map_or("", |(_, unit)| unit).to_string()
+        let timed = |row: &WorkloadRow| (row.name.clone(), row.speeds.at.clone(), row.speeds.figures.clone());
+        let speeds = Self {
+            title: format!("The speed on {}", lineup.kind()),
+            caption_heading: "timed",
+            columns,
+            rows: lineup.rows.iter().filter(|row| row.speeds.exist()).map(timed).collect(),
+            notes: lineup.speed_notes(),
         };
-        let mut sheet = self.sheet("The speed at that size on", ("unit", unit), |capacity| {
-            let Some((found, rate)) = at_full_speed(capacity)
-                .and_then(|found| Some((found, words::rating(&capacity.shape, found)?.0)))
-            else {
-                return String::new();
-            };
-            format!(
-                "{}{} {:>4}",
-                sampled_mark(capacity),
-                three_digits(rate),
-                words::peak(&capacity.shape, found)
-            )
-        });
-        sheet.rows.retain(|row| !row[1].is_empty());
-        sheet.notes.push(
-            "Beside each is its share of the speed of an FMA shader, or of a copy, on that adapter.".into(),
-        );
-        let searches = || self.cards.iter().flat_map(|card| card.grown().map(|cell| &cell.capacity));
-        if searches().filter_map(at_full_speed).any(|found| found.matrix_units == Some(true)) {
-            sheet.notes.push("Where matrix units ran in f16, the share is of their speed.".into());
+        [sizes, speeds].into_iter().filter(|matrix| !matrix.rows.is_empty()).collect()
+    }
+
+    fn sheet(self) -> Sheet {
+        let row = |(name, caption, figures): (_, _, Vec<Figure>)| {
+            [name].into_iter().chain(figures.iter().map(Figure::line)).chain([caption]).collect()
+        };
+        Sheet {
+            title: self.title,
+            figures: (1..=self.columns.len()).collect(),
+            header: [headers(&["workload"]), self.columns, headers(&[self.caption_heading])].concat(),
+            rows: self.rows.into_iter().map(row).collect(),
+            notes: self.notes,
+            ..Sheet::default()
         }
-        sheet.notes.extend(matrix_units_note(searches()));
-        sheet
     }
-}
 
-fn sampled_mark(capacity: &Capacity) -> &'static str {
-    if at_full_speed(capacity).is_some_and(|found| found.evidence == Some(Evidence::Sampled)) {
-        "~"
-    } else {
-        ""
+    /// On a narrow screen the style sheet stacks each row's cells, and names each one from `data-card`.
+    fn html(&self) -> Markup {
+        html! {
+            h3 { (self.title) }
+            div.scroll tabindex="0" {
+                table.matrix.many[self.columns.len() > 4] {
+                    thead { tr { th { "workload" } @for name in &self.columns { th.figure { (name) } } } }
+                    tbody {
+                        @for (name, caption, figures) in &self.rows {
+                            tr {
+                                th scope="row" { (name) " " small { (caption) } }
+                                @for (card, figure) in self.columns.iter().zip(figures) {
+                                    td.figure.best[figure.remark == "best"].blank[figure.text.is_empty()] data-card=(card) {
+                                        span { (figure.text) } " " small { (figure.remark) }
+                                    }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+            ul.notes { @for note in &self.notes { li { (note) } } }
+        }
     }
-}
-
-fn marked_ceiling(capacity: &Capacity) -> String {
-    format!("{}{}", words::ceiling(capacity), sampled_mark(capacity))
-}
-
-/// Describes the card in full, with the limits that its searches ran under.
-pub fn description(card: &Card) -> String {
-    let (device, conditions) =
-        (&card.row.device, || card.cells.values().map(|cell| &cell.search.first.conditions));
-    let mut parts = vec![device.label(), format!("driver {}", device.driver)];
-    // The heap size that a software adapter reports is made up, so it is not shown.
-    let memory = card.memory_bytes().filter(|_| !card.is_software());
-    let kind = if card.row.memory.heap_bytes.is_some() { "heap" } else { "working set" };
-    parts.extend(memory.map(|bytes| format!("{kind} {}", format_bytes(bytes))));
-    let caps: BTreeSet<_> = conditions().filter_map(|conditions| conditions.max_memory_bytes).collect();
-    let caps: Vec<_> = caps.into_iter().map(format_bytes).collect();
-    parts.extend((!caps.is_empty()).then(|| format!("capped at {}", caps.join(" or "))));
-    parts.extend(
-        card.row.conditions.process_limit_bytes.map(|bytes| format!("ulimit {}", format_bytes(bytes))),
-    );
-    parts.extend(conditions().any(|conditions| !conditions.tuned).then(|| "not tuned".into()));
-    parts.join("; ")
 }

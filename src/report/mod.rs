@@ -1,14 +1,17 @@
 //! Records as text, for people and for programs.
 
+mod about;
 mod adapters;
 pub mod advice;
 mod bench;
 mod capacities;
 mod comparison;
 mod explanation;
+mod figure;
 mod kernels;
 mod labels;
-mod matrix;
+mod lineup;
+pub mod matrix;
 mod ops;
 mod page;
 mod sheet;
@@ -18,6 +21,7 @@ pub mod words;
 use clap::ValueEnum;
 use serde::Serialize;
 
+pub use about::searches;
 pub use adapters::AdapterRow;
 pub use bench::bench;
 pub use capacities::capacities;
@@ -25,7 +29,6 @@ pub use comparison::comparison;
 pub use explanation::explanation;
 pub use kernels::{KernelRow, kernels};
 use labels::Labels;
-pub use matrix::matrix;
 pub use ops::{OpRow, ops};
 pub use page::{chart_files, is_ours, page};
 use sheet::{Sheet, headers};
@@ -39,12 +42,6 @@ pub enum Format {
     Markdown,
     Csv,
     Json,
-}
-
-impl Format {
-    pub fn is_for_people(self) -> bool {
-        matches!(self, Self::Table | Self::Markdown)
-    }
 }
 
 /// Renders a command's output. CSV and JSON have every column of `records`. The table formats show `sheets`,

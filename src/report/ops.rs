@@ -33,12 +33,12 @@ pub fn ops(rows: &[OpRow]) -> Sheet {
     Sheet {
         title: format!("By op, {}", rows[0].device.label()),
         header: headers(&["op", "shape", "count", "time", "share", "speed"]),
-        by_card: false,
         figures: vec![2, 3, 4, 5],
         rows: rows.iter().map(cells).collect(),
         notes: vec![
             "A shape is matrices x rows x columns x depth, without the ends that are 1.".into(),
             format!("Each op was timed alone, and together they take {}.", format_ns(step_ns)),
         ],
+        ..Sheet::default()
     }
 }

@@ -9,9 +9,12 @@ use crate::text::{printable, wrapped};
 
 /// The width of notes, and also of a table when standard output is not a terminal.
 const WIDTH: usize = 80;
-const RULED: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('─'));
-/// A table with a column for each card is shown this many cards at a time in a terminal.
-const CARDS_ACROSS: usize = 4;
+/// Fills the line between two rows, so that a laid-out table can be split into its rows. No cell has it, as
+/// it is not printable.
+const ROW_BREAK: char = '\u{1e}';
+const RULED: TableStyle = TableStyle::new()
+    .header_separator(LineStyle::none().fill('─'))
+    .row_separator(LineStyle::none().fill(ROW_BREAK));
 
 #[derive(Clone, Debug, Default)]
 pub struct Sheet {
@@ -19,9 +22,11 @@ pub struct Sheet {
     pub header: Vec<String>,
     /// The columns that hold figures, which are right-aligned.
     pub figures: Vec<usize>,
-    /// Whether each column of figures is a card, in which case there can be any number of them.
-    pub by_card: bool,
     pub rows: Vec<Vec<String>>,
+    /// A sentence on each row, or none at all.
+    pub captions: Vec<String>,
+    /// In a terminal, the lines that begin groups of rows, each with the index of its first row.
+    pub headings: Vec<(usize, String)>,
     pub notes: Vec<String>,
 }
 
@@ -29,49 +34,55 @@ pub fn headers(names: &[&str]) -> Vec<String> {
     names.iter().map(ToString::to_string).collect()
 }
 
-fn paragraph(text: &str) -> String {
+pub fn paragraph(text: &str) -> String {
     wrapped(&printable(text), WIDTH) + "\n"
 }
 
 impl Sheet {
     pub fn terminal(&self) -> String {
-        let all: Vec<_> = (0..self.header.len()).collect();
-        let parts = match self.figures.first().filter(|_| self.by_card) {
-            Some(&first) => {
-                all[first..].chunks(CARDS_ACROSS).map(|cards| [&all[..first], cards].concat()).collect()
-            }
-            None => vec![all],
-        };
-        let tables: Vec<_> =
-            parts.iter().filter(|part| !part.is_empty()).map(|part| self.ruled(part)).collect();
         let title = Some(&self.title).filter(|title| !title.is_empty()).map(|title| paragraph(title));
+        let table = (!self.header.is_empty()).then(|| self.with_captions(&self.ruled()));
         let notes: String = self.notes.iter().map(|note| paragraph(note)).collect();
-        let blocks = title.into_iter().chain(tables).chain(Some(notes).filter(|notes| !notes.is_empty()));
+        let blocks = title.into_iter().chain(table).chain(Some(notes).filter(|notes| !notes.is_empty()));
         blocks.collect::<Vec<_>>().join("\n")
     }
 
-    fn ruled(&self, columns: &[usize]) -> String {
-        let mut table = self.table(columns, printable);
+    fn ruled(&self) -> String {
+        let mut table = table(&self.header, &self.rows, &self.figures, printable);
         table.load_style(RULED).set_content_arrangement(ContentArrangement::Dynamic);
         if table.width().is_none() {
             table.set_width(WIDTH as u16);
         }
-        for (column, &index) in table.column_iter_mut().zip(columns) {
-            let gap = if column.index == 0 { 0 } else { 2 };
+        for column in table.column_iter_mut() {
+            let index = column.index;
+            let gap = if index == 0 && self.headings.is_empty() { 0 } else { 2 };
             column.set_padding((gap, 0));
             // Words and headings may wrap, but a figure may not, and nor may a kernel's name.
             if self.figures.contains(&index) || self.header[index] == "kernel" {
                 let words = self.header[index].split(' ').map(|word| word.chars().count().min(14));
                 let widest = self.rows.iter().map(|row| row[index].chars().count()).chain(words).max();
                 let width = Width::Fixed(gap + widest.unwrap_or(0).min(WIDTH) as u16);
-                column.set_constraint(if self.by_card {
-                    ColumnConstraint::Absolute(width)
-                } else {
-                    ColumnConstraint::LowerBoundary(width)
-                });
+                column.set_constraint(ColumnConstraint::LowerBoundary(width));
             }
         }
-        table.trim_fmt() + "\n"
+        table.trim_fmt()
+    }
+
+    /// Puts the headings and the captions between the rows of `ruled`.
+    fn with_captions(&self, ruled: &str) -> String {
+        let lines: Vec<_> = ruled.lines().collect();
+        let body = lines.iter().position(|line| line.starts_with("──")).map_or(lines.len(), |rule| rule + 1);
+        let joined = |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).collect::<String>();
+        let (mut text, mut headings) = (joined(&lines[..body]), self.headings.iter().peekable());
+        for (at, row) in lines[body..].split(|line| line.contains(ROW_BREAK)).enumerate() {
+            if let Some((_, heading)) = headings.next_if(|(first, _)| *first == at) {
+                text += if at == 0 { "" } else { "\n" };
+                text += &paragraph(heading).replace("\n  ", "\n");
+            }
+            text += &joined(row);
+            text.extend(self.captions.get(at).map(|caption| paragraph(&format!("  {caption}"))));
+        }
+        text
     }
 
     pub fn markdown(&self) -> String {
@@ -80,7 +91,10 @@ impl Sheet {
             blocks.push(format!("**{}**\n", escape(self.title.trim())));
         }
         if !self.header.is_empty() {
-            let mut table = self.table(&Vec::from_iter(0..self.header.len()), escape);
+            let (mut header, mut rows) = (self.header.clone(), self.rows.clone());
+            header.extend(self.captions.first().map(|_| "what it does".into()));
+            rows.iter_mut().zip(&self.captions).for_each(|(row, caption)| row.push(caption.clone()));
+            let mut table = table(&header, &rows, &self.figures, escape);
             let mut lines: Vec<_> = table.load_style(presets::ASCII_MARKDOWN).lines().collect();
             let rule = lines[1].split('|').enumerate().map(|(at, dashes)| match at.checked_sub(1) {
                 Some(column) if self.figures.contains(&column) => format!("{}:", &dashes[1..]),
@@ -95,10 +109,10 @@ impl Sheet {
         blocks.join("\n")
     }
 
+    /// Leaves out the title and the captions, which the page has already.
     pub fn html(&self) -> Markup {
         let class = |column| self.figures.contains(&column).then_some("figure");
         html! {
-            h3 { (self.title) }
             div.scroll tabindex="0" {
                 table {
                     thead { tr { @for (column, name) in self.header.iter().enumerate() { th class=[class(column)] { (name) } } } }
@@ -112,30 +126,32 @@ impl Sheet {
             ul.notes { @for note in &self.notes { li { (note) } } }
         }
     }
+}
 
-    fn table(&self, columns: &[usize], text: fn(&str) -> String) -> Table {
-        let cells = |row: &Vec<String>| columns.iter().map(|&column| text(&row[column])).collect::<Vec<_>>();
-        let mut table = Table::new();
-        table.set_header(cells(&self.header)).add_rows(self.rows.iter().map(cells));
-        for (column, _) in
-            table.column_iter_mut().zip(columns).filter(|(_, index)| self.figures.contains(index))
-        {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-        table
+fn table(header: &[String], rows: &[Vec<String>], figures: &[usize], text: fn(&str) -> String) -> Table {
+    let cells = |row: &[String]| row.iter().map(|cell| text(cell)).collect::<Vec<_>>();
+    let mut table = Table::new();
+    table.set_header(cells(header)).add_rows(rows.iter().map(|row| cells(row)));
+    for column in table.column_iter_mut().filter(|column| figures.contains(&column.index)) {
+        column.set_cell_alignment(CellAlignment::Right);
     }
+    table
 }
 
 /// Escapes Markdown syntax in `text`. An underscore between letters is left alone, as it is already plain
 /// text.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let chars: Vec<char> = printable(text).chars().collect();
     let is_letter = |at: Option<usize>| at.and_then(|at| chars.get(at)).is_some_and(|c| c.is_alphanumeric());
     let mut escaped = String::new();
     for (at, &c) in chars.iter().enumerate() {
         let in_word = is_letter(at.checked_sub(1)) && is_letter(Some(at + 1));
         let opens_block = at == 0 && "#+-".contains(c);
-        if "\\|`*[]<>&~$".contains(c) || (c == '_' && !in_word) || opens_block {
+        if "\\|`*[]<>&~$".contains(c)
+            || (c == '#' && at + 1 == chars.len())
+            || (c == '_' && !in_word)
+            || opens_block
+        {
             escaped.push('\\');
         }
         escaped.push(c);
@@ -158,12 +174,11 @@ mod tests {
     }
 
     #[test]
-    fn many_cards_are_shown_a_few_at_a_time_in_a_terminal() {
-        let header: Vec<_> = (0..10).map(|card| format!("card-{card}")).collect();
-        let rows = vec![vec!["≥ 12,345".to_string(); 10]];
-        let sheet = Sheet { header, rows, figures: (1..10).collect(), by_card: true, ..Sheet::default() };
+    fn a_caption_follows_its_row_even_if_the_row_wraps() {
+        let rows = vec![vec!["long ".repeat(30), "1".into()], vec!["short".into(), "2".into()]];
+        let captions = headers(&["First.", "Second."]);
+        let sheet = Sheet { header: headers(&["name", "size"]), rows, captions, ..Sheet::default() };
         let text = sheet.terminal();
-        assert_eq!((text.matches("card-0").count(), text.matches("card-9").count()), (3, 1));
-        assert!(text.lines().all(|line| line.chars().count() <= WIDTH));
+        assert!(text.contains("long\n  First.\nshort") && text.ends_with("2\n  Second.\n"), "{text}");
     }
 }

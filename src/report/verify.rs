@@ -62,10 +62,10 @@ fn by_kernel(verdicts: &[VerifyRow]) -> Sheet {
     Sheet {
         title: words::device(&verdicts[0].device),
         header: headers(&["kernel", "cases", "worst error", "status"]),
-        by_card: false,
         figures: vec![1, 2],
         rows: verdicts.chunk_by(|a, b| a.kernel == b.kernel).map(cells).collect(),
         notes: [legend].into_iter().chain(failures(verdicts)).collect(),
+        ..Sheet::default()
     }
 }
 
@@ -81,9 +81,9 @@ fn by_tensor(verdicts: &[VerifyRow]) -> Sheet {
     Sheet {
         title: format!("{}, {}", verdicts[0].case, verdicts[0].device.label()),
         header: headers(&["tensor", "error", "of allowed", "status"]),
-        by_card: false,
         figures: vec![1, 2],
         rows: verdicts.iter().map(cells).collect(),
         notes: failures(verdicts).collect(),
+        ..Sheet::default()
     }
 }

@@ -17,6 +17,11 @@ pub fn device(device: &DeviceInfo) -> String {
     format!("{} ({kind})", device.label())
 }
 
+/// Names the card of a row for the title of its own table.
+pub fn labelled(label: Option<&str>, device: &DeviceInfo) -> String {
+    label.map(|label| format!("{label}: ")).unwrap_or_default() + &self::device(device)
+}
+
 pub fn subgroup(limits: &Limits) -> String {
     match limits.min_subgroup_lanes.zip(limits.max_subgroup_lanes) {
         None => "none".into(),
@@ -78,25 +83,25 @@ pub fn held(capacity: &Capacity) -> String {
         None => "wrong".into(),
         Some(_) if capacity.is_unsupported() => "n/a".into(),
         Some(_) if capacity.is_untried() => "untried".into(),
-        Some(held) => size(capacity.shape.axis, held),
+        Some(held) => size_with_unit(capacity.shape.axis, held),
     }
 }
 
 /// Describes the size at which the card spilled or failed, if the ceiling alone does not make that clear.
 pub fn bracket(capacity: &Capacity) -> Option<String> {
-    let (size, held) = (|at| size(capacity.shape.axis, at), capacity.full_speed_ceiling?);
+    let (size, held) = (|at| size_with_unit(capacity.shape.axis, at), capacity.full_speed_ceiling?);
     let is_open = capacity.bound == Some(Bound::AtLeast);
     let between = |beyond| format!("the ceiling lies between {} and {}", size(held), size(beyond));
     Some(match (capacity.first_spilled, capacity.first_failed) {
         (Some(spilled), _) if is_open => {
-            format!("{} spills, and the search ended early, so {}", size(spilled), between(spilled))
+            format!("the search ended early, after a spill, and {}", between(spilled))
         }
-        (Some(spilled), _) => format!("{} is granted, but spills to slower memory", size(spilled)),
+        (Some(_), _) => return None,
         (_, Some(failed)) if capacity.ends_in_reset() => {
-            format!("{} hung or reset the card, so no nearer size was tried", size(failed))
+            format!("a size of {} hung or reset the card, so no nearer size was tried", size(failed))
         }
         (_, Some(failed)) if capacity.first_beyond.is_none() => {
-            format!("{} failed, but that was not confirmed", size(failed))
+            format!("a size of {} failed, but that was not confirmed", size(failed))
         }
         _ if is_open => format!("the search ended early, and {}", between(capacity.first_beyond?)),
         _ => return None,
@@ -105,11 +110,29 @@ pub fn bracket(capacity: &Capacity) -> Option<String> {
 
 pub fn size(axis: Option<Axis>, size: u64) -> String {
     match axis {
-        // Sizes are shown in whole mebibytes, which a search steps by. A ceiling that was rounded to a larger
-        // unit could be more than was measured.
-        Some(Axis::Bytes) => format!("{} MiB", format_count(size / MIB)),
+        Some(Axis::Bytes) => mebibytes(size),
         _ => format_count(size),
     }
+}
+
+/// A ceiling is shown in whole mebibytes, which a search steps by. Rounded to a larger unit, it could be more
+/// than was measured.
+pub fn mebibytes(bytes: u64) -> String {
+    format!("{} MiB", format_count(bytes / MIB))
+}
+
+pub fn size_with_unit(axis: Option<Axis>, length: u64) -> String {
+    match axis {
+        Some(Axis::Batch) => counted(length, "sequence"),
+        Some(Axis::Seq) => counted(length, "token"),
+        Some(Axis::Layers) => counted(length, "layer"),
+        Some(Axis::Hidden | Axis::Ffn) => format!("{} wide", format_count(length)),
+        Some(Axis::Bytes) | None => size(axis, length),
+    }
+}
+
+pub fn counted(count: u64, unit: &str) -> String {
+    format!("{} {unit}{}", format_count(count), if count == 1 { "" } else { "s" })
 }
 
 /// The speed that a workload is rated by, and its unit.
@@ -163,6 +186,14 @@ pub fn roofline(roofline: &Roofline) -> Option<String> {
     Some(format!("peak: the speed as a share of an FMA shader's {fma}{}{copy}.", units.unwrap_or_default(),))
 }
 
+/// How a size that is not a ceiling begins, and what that means.
+pub const SIZE_MARKS: [(&str, &str); 4] = [
+    ("≥", "≥ The search stopped before the card did, so the card may hold more."),
+    ("untried", "untried: the search stopped before it could run the smallest size."),
+    ("n/a", "n/a: the card cannot run the workload."),
+    ("wrong", "wrong: the card computes wrongly at every size."),
+];
+pub const SAMPLED: &str = "~ The speed is that of a sample of the step, as the whole step takes too long.";
 pub const WITHOUT_MATRIX_UNITS: &str = "† It ran in 16 bits or fewer without matrix units: wgpu offers none for its type here, or another kernel was chosen.";
 
 /// Whether a reader might expect matrix units behind a speed that came from ordinary shader cores.

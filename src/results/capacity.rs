@@ -37,6 +37,7 @@ pub struct Capacity {
     pub run_id: String,
     pub first_spilled: Option<u64>,
     pub budget_bytes: Option<u64>,
+    pub label: Option<String>,
     #[serde(skip)]
     pub roofline: Roofline,
     /// The probe at `full_speed_ceiling`, which is the one that tables show.
@@ -59,7 +60,7 @@ impl Capacity {
     /// Summarises a search. Reordering or duplicating its probes changes nothing, because result files get
     /// sorted and copied.
     pub fn of(search: &Search) -> Self {
-        let (Search { first, probes }, bracket) = (search, Bracket::of(search));
+        let (Search { first, probes, .. }, bracket) = (search, Bracket::of(search));
         let is_below =
             |probe: &Probe, limit: Option<&Probe>| limit.is_none_or(|limit| probe.size < limit.size);
         let top =
@@ -91,6 +92,7 @@ impl Capacity {
             run_id: first.stamp.run_id.clone(),
             first_spilled: bracket.spill().map(|probe| probe.size),
             budget_bytes: first.memory.budget_bytes,
+            label: first.label.clone(),
             roofline: first.roofline,
             at_full_speed: bracket.full_speed.cloned(),
             first_beyond: bracket
@@ -108,6 +110,22 @@ impl Capacity {
     /// Whether the search ended without learning whether even the smallest size fits.
     pub fn is_untried(&self) -> bool {
         (self.full_speed_ceiling, self.bound) == (Some(0), Some(Bound::AtLeast)) && !self.is_unsupported()
+    }
+
+    /// If no size ran for want of memory, returns the bytes that the smallest size that was tried needs.
+    pub fn needed_bytes(&self) -> Option<u64> {
+        let is_guarded =
+            matches!(self.stopped_by, Some(Status::MaxMemory | Status::Budget | Status::HostGuard));
+        let lacks_memory = is_guarded || self.bound == Some(Bound::Exact);
+        self.planned_bytes.filter(|_| self.full_speed_ceiling == Some(0) && lacks_memory)
+    }
+
+    /// Whether no size fits. A size that a guard kept from being tried cannot fit if it needs more than
+    /// `usable_bytes`, the memory that the card was found to have.
+    pub fn fits_no_size(&self, usable_bytes: Option<u64>) -> bool {
+        let is_too_large =
+            self.needed_bytes().zip(usable_bytes).is_some_and(|(needed, usable)| needed > usable);
+        is_too_large || (self.full_speed_ceiling, self.bound) == (Some(0), Some(Bound::Exact))
     }
 
     pub fn is_broken(&self) -> bool {

@@ -5,6 +5,7 @@ mod capacity;
 pub mod cells;
 mod compare;
 mod file;
+mod names;
 mod pairing;
 mod pool;
 mod read;
@@ -19,7 +20,7 @@ pub use compare::{Change, Comparison, Pair, RatioBound};
 pub use file::ResultFile;
 pub use pairing::pairs;
 pub use pool::{Card, Cell, safe_on_all};
-pub use read::{is_named_like_results, read_all, read_rows};
+pub use read::{EMPTY_CELLS, is_named_like_results, read_all, read_rows};
 pub use row::{
     Conditions, DeviceInfo, Evidence, Finding, Limits, METHOD_VERSION, Row, SCHEMA_VERSION, Stamp,
 };

@@ -10,10 +10,16 @@ use crate::Error;
 const FEW_PAIRS: usize = 100;
 
 /// Pairs each new card with the same card in `base`. Failing that, it pairs it with the same card under other
-/// drivers, then with the cards of the same name, and then with the base cards that have no partner either.
+/// drivers or labels, then with the cards of the same name, and then with the base cards that have no partner
+/// either.
 pub fn pairs<'a>(base: &'a [Card], new: &'a [Card]) -> Result<Vec<Pair<'a>>, Error> {
-    let likenesses: [fn(Identity) -> Identity; 3] =
-        [|same| same, Identity::under_any_driver, |card| card.under_any_driver().of_any_size()];
+    let likenesses: [fn(Identity) -> Identity; 5] = [
+        |same| same,
+        Identity::under_any_driver,
+        Identity::under_any_label,
+        |card| card.under_any_driver().under_any_label(),
+        |card| card.under_any_driver().under_any_label().of_any_size(),
+    ];
     let groups = likenesses.map(|likeness| {
         let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
         (0..base.len()).for_each(|at| groups.entry(likeness(base[at].identity())).or_default().push(at));

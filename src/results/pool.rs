@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
+use super::names::name_cards;
 use super::{Bound, Capacity, Row, Search, Searches, Shape, read_all};
 use crate::Error;
 use crate::adapter::{AdapterKind, Backend};
@@ -21,9 +22,13 @@ pub struct Cell {
     pub reset_at: Option<u64>,
 }
 
-/// All adapters with the same name, backend, driver, memory size and process limit. The identical adapters of
-/// a fleet are therefore one card.
+/// All adapters with the same name, backend, driver, memory size, process limit and label. The identical
+/// adapters of a fleet are therefore one card.
 pub struct Card {
+    /// What tables and charts call the card. It differs from the names of the cards that it was pooled with.
+    pub name: String,
+    /// The number of the first file that has the card.
+    file: usize,
     /// One of the card's rows, kept for the columns that describe the card.
     pub row: Row,
     pub cells: IndexMap<Shape, Cell>,
@@ -58,31 +63,41 @@ impl Cell {
 }
 
 impl Card {
-    /// Reads result files and folders. Returns the cards, and warnings for the user.
-    pub fn read(paths: &[PathBuf]) -> Result<(Vec<Self>, Vec<String>), Error> {
+    /// Reads result files and folders. Returns the cards, and warnings for the user. Each of `labels`
+    /// replaces the labels in the path that has the same index.
+    pub fn read(paths: &[PathBuf], labels: &[String]) -> Result<(Vec<Self>, Vec<String>), Error> {
         let mut searches = Searches::default();
-        let warnings = read_all(paths, |row| searches.add(row))?;
+        let warnings = read_all(paths, |source, row| {
+            searches.add(source.file, Row { label: labels.get(source.path).cloned().or(row.label), ..row })
+        })?;
         Ok((Self::pool(searches), warnings))
     }
 
-    /// Groups searches by card. GPUs come before software adapters, and the order does not depend on the
-    /// order of the rows.
+    /// Groups searches by card. GPUs come before software adapters, and each kind is in the order of its
+    /// files. The order of the rows within a file has no effect.
     pub fn pool(searches: Searches) -> Vec<Self> {
         let mut cards = IndexMap::new();
         for search in searches.into_values() {
-            let new = || Self { row: search.first.clone(), cells: IndexMap::new() };
+            let new = || Self {
+                name: String::new(),
+                file: search.file,
+                row: search.first.clone(),
+                cells: IndexMap::new(),
+            };
             let card = cards.entry(Identity::of(&search.first)).or_insert_with(new);
             match card.cells.get_mut(&search.first.shape) {
                 Some(cell) => cell.merge(Cell::new(search)),
                 None => drop(card.cells.insert(search.first.shape.clone(), Cell::new(search))),
             }
         }
-        cards.sort_keys();
-        for card in cards.values_mut() {
+        cards.sort_by_cached_key(|identity, card| (card.is_software(), card.file, identity.clone()));
+        let mut cards: Vec<_> = cards.into_values().collect();
+        for card in &mut cards {
             card.cells.sort_by_cached_key(|shape, _| shape.order());
             card.row = card.cells[0].search.first.clone();
         }
-        cards.into_values().collect()
+        name_cards(&mut cards);
+        cards
     }
 
     pub fn is_software(&self) -> bool {
@@ -116,7 +131,7 @@ impl Card {
     }
 }
 
-/// The fields that tell one card from another. Tables list cards in the order of this key.
+/// The fields that tell one card from another. The cards of one file are in the order of this key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
     kind: AdapterKind,
@@ -125,10 +140,11 @@ pub struct Identity {
     driver: String,
     /// The card's memory and the process limit.
     sizes: Reverse<(Option<u64>, Option<u64>)>,
+    label: Option<String>,
 }
 
 impl Identity {
-    fn of(Row { device, memory, conditions, .. }: &Row) -> Self {
+    fn of(Row { device, label, memory, conditions, .. }: &Row) -> Self {
         let working_set = memory.budget_bytes.filter(|_| device.backend == Backend::Metal);
         Self {
             kind: device.adapter_kind,
@@ -136,11 +152,16 @@ impl Identity {
             name: device.adapter.clone(),
             driver: device.driver.clone(),
             sizes: Reverse((memory.heap_bytes.or(working_set), conditions.process_limit_bytes)),
+            label: label.clone(),
         }
     }
 
     pub fn under_any_driver(self) -> Self {
         Self { driver: String::new(), ..self }
+    }
+
+    pub fn under_any_label(self) -> Self {
+        Self { label: None, ..self }
     }
 
     pub fn of_any_size(self) -> Self {

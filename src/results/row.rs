@@ -12,6 +12,7 @@ use crate::measure::Roofline;
 use crate::probe::{Attempt, Outcome};
 use crate::stats::six_digits;
 use crate::status::{Stage, Status, may_be_reset, wgpu_blames_memory, word};
+use crate::workload::LAST_POSITION;
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -24,6 +25,8 @@ pub struct Row {
     pub stamp: Stamp,
     #[serde(flatten)]
     pub device: DeviceInfo,
+    /// What the user calls this card.
+    pub label: Option<String>,
     #[serde(flatten)]
     pub shape: Shape,
     #[serde(flatten)]
@@ -149,6 +152,10 @@ impl Finding {
     /// went on to verify a size that had spilled.
     pub fn is_verified(&self) -> bool {
         self.status == Status::Ok || self.evidence.is_some()
+    }
+
+    pub fn is_past_last_position(&self) -> bool {
+        self.detail.as_ref().is_some_and(|detail| detail.ends_with(LAST_POSITION))
     }
 
     pub fn as_attempt(&self, steps: u64) -> Attempt {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::BLOCKS;
 use crate::status::word;
-use crate::workload::{Activation, Attention, Axis, KvDtype, Optimizer, Pass, Workload};
+use crate::workload::{Activation, Attention, Axis, Growth, KvDtype, Optimizer, Pass, Workload};
 
 /// A workload's settings. A setting that does not apply to the workload's block is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -99,6 +99,11 @@ impl Shape {
             experts: workload.expert_count(),
             active_experts: workload.expert_count().map(|_| workload.active_expert_count()),
         }
+    }
+
+    /// The settings that a search holds fixed.
+    pub fn of_search(growth: &Growth) -> Self {
+        Self::new(&growth.at(1), Some(growth.axis)).split().0
     }
 
     /// The settings that a search holds fixed, and this row's size along the axis that it grows.

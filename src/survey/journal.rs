@@ -9,6 +9,7 @@ use crate::results::{DeviceInfo, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
 pub struct Journal {
     pub run_id: String,
     pub command: String,
+    pub label: Option<String>,
     pub rows: Vec<Row>,
     pub file: Option<ResultFile>,
     /// The roofline of each adapter, which is measured only once.
@@ -21,7 +22,14 @@ impl Journal {
     pub fn new(command: &str) -> Self {
         let run_id =
             format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..));
-        Self { run_id, command: command.into(), rows: Vec::new(), file: None, rooflines: Vec::new() }
+        Self {
+            run_id,
+            command: command.into(),
+            label: None,
+            rows: Vec::new(),
+            file: None,
+            rooflines: Vec::new(),
+        }
     }
 
     pub fn stamp(&self) -> Stamp {

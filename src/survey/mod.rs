@@ -2,7 +2,7 @@
 
 mod journal;
 mod prepare;
-pub mod suite;
+pub mod resume;
 mod target;
 
 use std::path::PathBuf;
@@ -133,7 +133,7 @@ impl<'a> Survey<'a> {
     /// to `capacities` even if the search is cut short.
     pub fn ceiling(mut self, growth: &Growth, capacities: &mut Vec<Capacity>) -> Result<(), Halt> {
         let sizes = SearchSizes::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
-        let (device, fixed) = (self.device(), Shape::new(&growth.at(1), Some(growth.axis)).split().0);
+        let (device, fixed) = (self.device(), Shape::of_search(growth));
         let rows = self.journal.search(&device, &fixed);
         let history = rows.iter().filter_map(|row| self.earlier_attempt(row, &sizes)).collect();
 

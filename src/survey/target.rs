@@ -57,6 +57,7 @@ impl ProbeTarget for Survey<'_> {
         let row = Row {
             stamp: self.journal.stamp(),
             device,
+            label: self.journal.label.clone(),
             roofline,
             shape: self.shape(&outcome.workload),
             finding: Finding::new(outcome, &roofline),

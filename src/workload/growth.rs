@@ -8,6 +8,9 @@ use crate::Error;
 use crate::status::word;
 use crate::units::MIB;
 
+/// How every release ends the `detail` of a size that is past a model's longest context.
+pub const LAST_POSITION: &str = "has reached its last position";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Axis {
@@ -84,7 +87,7 @@ impl Growth {
     /// Explains why there is no size after [`Growth::max_steps`].
     pub fn limit(&self) -> String {
         match (self.axis, &self.base.model) {
-            (Axis::Seq, Some(model)) => format!("{} has reached its last position", model.name),
+            (Axis::Seq, Some(model)) => format!("{} {LAST_POSITION}", model.name),
             _ => format!("no larger {} is supported", word(&self.axis)),
         }
     }

@@ -9,7 +9,7 @@ mod validate;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub use growth::{Axis, Growth};
+pub use growth::{Axis, Growth, LAST_POSITION};
 pub use serving::{DEFAULT_CHUNK, KvDtype};
 
 use crate::Error;

@@ -24,10 +24,12 @@ mod manual;
 mod models;
 #[cfg(target_os = "linux")]
 mod process_limits;
+mod publishing;
 mod resaved;
 #[cfg(target_os = "linux")]
 mod safety;
 mod serving;
 mod shader;
 mod sheet;
+mod suites;
 mod tables;

@@ -31,6 +31,24 @@ fn the_published_table_is_that_of_the_published_rows() {
 }
 
 #[test]
+fn the_charts_of_the_readme_are_those_of_the_published_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    run(vramceil("report --svg .").arg(path("results/published")).current_dir(&folder), 0);
+    let readme = std::fs::read_to_string(path("README.md")).unwrap();
+    let names: Vec<_> = readme
+        .split("(results/published/charts/")
+        .skip(1)
+        .map(|rest| rest.split(')').next().unwrap())
+        .collect();
+    assert!(!names.is_empty());
+    for name in names {
+        let [made, kept] = [folder.path(), &path("results/published/charts")]
+            .map(|folder| std::fs::read_to_string(folder.join(name)).unwrap());
+        assert!(made.lines().eq(kept.lines()), "results/published/README.md says how to make {name} again");
+    }
+}
+
+#[test]
 fn software_adapters_are_never_in_a_table_with_gpus() {
     let files = [&Sheet::new().file(), &gpu("Card A").file(), &gpu("Card B").file()];
     let table = run(&mut on("table --format markdown", &files), 0).stdout;
@@ -40,7 +58,12 @@ fn software_adapters_are_never_in_a_table_with_gpus() {
         (has("Card B"), has("llvmpipe")),
         (vec![true, true, false, false], vec![false, false, true, true])
     );
-    assert!(table.contains("≥ ") && table.contains(r"\~ Sampled") && table.contains("but spills"), "{table}");
+    assert!(
+        table.contains("≥ ")
+            && table.contains(r"\~ The speed is that of a sample")
+            && table.contains("but spills"),
+        "{table}"
+    );
 }
 
 #[test]
@@ -200,7 +223,10 @@ fn a_spill_that_was_not_narrowed_is_shown_with_its_bracket() {
         .keep("planned_bytes", |bytes| !(49 << 20..96 << 20).contains(&bytes.parse::<u64>().unwrap()));
     let found = rows(&mut on("table", &[&cut_short.file()])).remove(0);
     assert_eq!([&found["stopped_by"], &found["bound"]], ["spill", "at_least"]);
-    let bracket = format!("lies between {} and {}", found["full_speed_ceiling"], found["first_spilled"]);
+    let bracket = format!(
+        "lies between {} sequences and {} sequences",
+        found["full_speed_ceiling"], found["first_spilled"]
+    );
     assert!(printed("table", &[cut_short], 0).contains(&bracket));
 }
 
@@ -211,18 +237,17 @@ fn macs_of_one_chip_and_two_sizes_are_two_cards() {
         sheet.fill("budget_bytes", &(gib << 30).to_string()).set("run_id", &gib.to_string())
     };
     let table = printed("table --format markdown", &[mac(5), mac(16)], 0);
-    assert!(table.contains("| Apple M2 16.0 GiB | Apple M2 5.00 GiB |"), "{table}");
+    assert!(table.contains("| Apple M2 5.00 GiB | Apple M2 16.0 GiB |"), "{table}");
 }
 
 #[test]
 fn the_safe_column_says_why_it_has_no_size() {
-    let table =
-        unwrapped(&run(vramceil("table --safe --format markdown").arg(path("results/published")), 0).stdout);
+    let mut command = vramceil("table --safe --format markdown");
+    let table = unwrapped(&run(command.arg(path("tests/fixtures/results/capped")), 0).stdout);
     assert!(
-        table.contains("| untried | untried | untried | untried | untried |")
-            && table.contains("| n/a | n/a |")
+        table.contains("| untried (needs 5.67 GiB) | untried | Trains") && table.contains("| n/a | n/a |")
     );
-    assert!(!table.contains("| 0 |"), "{table}");
+    assert!(!table.contains("| 0 "), "{table}");
 }
 
 #[test]

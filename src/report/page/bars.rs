@@ -1,54 +1,57 @@
-//! A chart of where memory goes, with a bar for each workload.
+//! A chart of one figure, with a bar for each card.
 
 use maud::{Markup, html};
 
-use super::svg::{LINE_HEIGHT, SERIES, TOP, WIDTH, marker, px, shortened};
-use crate::units::format_bytes;
+use super::svg::{LINE_HEIGHT, SERIES, TOP, WIDTH, letters, px, shortened};
+use crate::report::figure::Figure;
 
-const BAR_HEIGHT: f64 = 13.0;
-const ROW_HEIGHT: f64 = 34.0;
-/// A part of a bar that is narrower than this has no room for its marker.
-const MARKED_WIDTH: f64 = 11.0;
+const BAR_HEIGHT: f64 = 10.0;
+const ROW_HEIGHT: f64 = 32.0;
+/// The room for the arrow of a lower bound.
+const ARROW_WIDTH: f64 = 12.0;
+/// How many usual letters a line has room for.
+const LINE_LETTERS: usize = 56;
 
-pub struct Bar {
-    pub label: String,
-    /// The bytes of each role. Every bar must list the same roles, and must have a total above zero.
-    pub parts: [(&'static str, u64); SERIES],
-}
+/// Returns the drawing and its height. A chart may be published alone, so `notes` explain its marks.
+pub fn bars(names: &[String], figures: &[Figure], notes: &[String]) -> (Markup, f64) {
+    let texts: Vec<_> = figures.iter().map(Figure::line).collect();
+    // Each figure stands beside its card's name if all of them fit there. If not, the bars make room for them.
+    let share_a_line =
+        |(name, text): (&String, &String)| letters(name) + letters(text) < LINE_LETTERS as f64 - 4.0;
+    let is_beside_names = names.iter().zip(&texts).all(share_a_line);
+    let widest =
+        texts.iter().map(|text| letters(text) + 3.0).fold(0.0, f64::max) * WIDTH / LINE_LETTERS as f64;
+    let longest_bar = (WIDTH - 8.0 - ARROW_WIDTH - if is_beside_names { 0.0 } else { widest }).max(1.0);
+    let most = figures.iter().filter_map(|figure| figure.value).fold(f64::MIN_POSITIVE, f64::max);
 
-/// Returns the drawing and its height.
-pub fn bars(bars: &[Bar]) -> (Markup, f64) {
-    let used: Vec<_> = (0..SERIES).filter(|&role| bars.iter().any(|bar| bar.parts[role].1 > 0)).collect();
-    let legend = TOP + ROW_HEIGHT * bars.len() as f64 + 12.0;
+    let bottom = TOP + ROW_HEIGHT * figures.len() as f64;
+    let notes: Vec<_> = notes.iter().flat_map(|note| textwrap::wrap(note, LINE_LETTERS - 2)).collect();
     let drawing = html! {
-        @for (number, bar) in bars.iter().enumerate() { (one(bar, TOP + ROW_HEIGHT * number as f64)) }
-        @for (number, &role) in used.iter().enumerate() {
-            @let (x, y) = (4.0 + 118.0 * (number % 3) as f64, legend + (LINE_HEIGHT + 2.0) * (number / 3) as f64);
-            (part(role, x, y, BAR_HEIGHT + 2.0, bars[0].parts[role].0))
-            text x=(x + 20.0) y=(y + 10.5) { (bars[0].parts[role].0) }
+        @for (at, figure) in figures.iter().enumerate() {
+            @let top = TOP + ROW_HEIGHT * at as f64;
+            g class={ "s" (at % SERIES) } {
+                text x="4" y=(top + 11.0) { (shortened(&names[at], LINE_LETTERS)) }
+                text.best[figure.remark == "best"] x=(WIDTH - 4.0) y=(top + if is_beside_names { 11.0 } else { 25.0 })
+                    text-anchor="end" { (texts[at]) }
+                (bar(figure, top + 16.0, longest_bar, most))
+            }
+        }
+        @for (at, line) in notes.iter().enumerate() {
+            text.faint x="4" y=(bottom + 14.0 + LINE_HEIGHT * at as f64) { (shortened(line, LINE_LETTERS + 2)) }
         }
     };
-    (drawing, legend + (LINE_HEIGHT + 2.0) * used.len().div_ceil(3) as f64 + 4.0)
+    (drawing, bottom + LINE_HEIGHT * notes.len() as f64 + 6.0)
 }
 
-fn one(Bar { label, parts }: &Bar, top: f64) -> Markup {
-    let before = |role: usize| parts[..role].iter().map(|&(_, bytes)| bytes as f64).sum::<f64>();
-    let edge = |role| 4.0 + (WIDTH - 8.0) * before(role) / before(SERIES);
+/// A value of `most` gets a bar that is `longest` long.
+fn bar(figure: &Figure, top: f64, longest: f64, most: f64) -> Markup {
     html! {
-        text x="4" y=(top + 12.0) { (shortened(label, 42)) }
-        text.faint x=(WIDTH - 4.0) y=(top + 12.0) text-anchor="end" { (format_bytes(before(SERIES) as u64)) }
-        @for (role, &(name, bytes)) in parts.iter().enumerate().filter(|(_, part)| part.1 > 0) {
-            (part(role, edge(role), top + 17.0, edge(role + 1) - edge(role), &format!("{name}: {}", format_bytes(bytes))))
-        }
-    }
-}
-
-fn part(role: usize, x: f64, y: f64, width: f64, tip: &str) -> Markup {
-    html! {
-        g class={ "s" (role) } {
-            title { (tip) }
-            rect.solid x=(px(x)) y=(y) width=(px((width - 1.0).max(0.5))) height=(BAR_HEIGHT) {}
-            @if width >= MARKED_WIDTH { (marker(role, (x + (width - 1.0) / 2.0, y + BAR_HEIGHT / 2.0), "symbol")) }
+        @if let Some(value) = figure.value.filter(|&value| value > 0.0) {
+            @let width = (longest * value / most).max(1.0);
+            rect.solid x="4" y=(top) width=(px(width)) height=(BAR_HEIGHT) rx="1" {}
+            @if figure.is_lower_bound { path.end d={ "M" (px(width + 8.0)) " " (top + 1.0) "l5 4l-5 4" } {} }
+        } @else {
+            path.grid d={ "M4 " (top + BAR_HEIGHT / 2.0) "h" (px(longest)) } {}
         }
     }
 }

@@ -4,7 +4,11 @@ use maud::{Markup, html};
 
 use super::scale::{Scale, ScaleKind};
 use super::svg::{LINE_HEIGHT, TOP, WIDTH, marker, px, shortened};
+use crate::report::words;
+use crate::results::{Bound, Cell, Probe};
+use crate::status::Status;
 
+pub const MEMORY: (ScaleKind, &str) = (ScaleKind::Bytes, "memory");
 const LEFT: f64 = 58.0;
 const RIGHT: f64 = WIDTH - 30.0;
 const BOTTOM: f64 = 220.0;
@@ -13,13 +17,49 @@ const LEGEND: f64 = BOTTOM + 52.0;
 type Point = (f64, f64);
 
 pub struct Series {
-    pub label: String,
-    /// The points from left to right, up to the ceiling. There must be at least one.
-    pub points: Vec<Point>,
+    label: String,
+    /// The number of its colour and its marker. By default that is its place in the chart.
+    pub style: Option<usize>,
+    /// The points from left to right, up to the ceiling. There is at least one.
+    points: Vec<Point>,
     /// The points beyond the ceiling that ran but spilled.
-    pub spilled: Vec<Point>,
+    spilled: Vec<Point>,
     /// Whether the adapter's own limit set the ceiling.
-    pub is_exact: bool,
+    is_exact: bool,
+}
+
+impl Series {
+    /// Returns `None` if no probe of the search has a point.
+    pub fn new(cell: &Cell, label: String, point: impl Fn(&Probe) -> Option<Point>) -> Option<Self> {
+        let held = cell.capacity.full_speed_ceiling?;
+        let points = |keep: &dyn Fn(&Probe) -> bool| {
+            let probes = cell.search.probes.iter().filter(|probe| keep(probe));
+            let mut points: Vec<_> =
+                probes.filter_map(&point).filter(|&(x, y)| x >= 1.0 && y > 1e-9).collect();
+            points.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+            points.dedup_by(|a, b| a.0 == b.0);
+            points
+        };
+        let series = Self {
+            label,
+            style: None,
+            points: points(&|probe| probe.finding.status == Status::Ok && probe.size <= held),
+            spilled: points(&|probe| probe.finding.status == Status::Spill),
+            is_exact: cell.capacity.bound == Some(Bound::Exact),
+        };
+        (!series.points.is_empty()).then_some(series)
+    }
+
+    /// The speed against the memory.
+    pub fn of_speed(cell: &Cell, label: String) -> Option<Self> {
+        Self::new(cell, label, |Probe { finding, .. }| {
+            Some((finding.planned_bytes? as f64, words::rating(&cell.capacity.shape, finding)?.0))
+        })
+    }
+
+    pub fn highest(&self) -> f64 {
+        self.points.iter().map(|point| point.1).fold(0.0, f64::max)
+    }
 }
 
 /// Returns the drawing and its height. `across` and `up` give each axis's kind of scale and its name.
@@ -43,17 +83,18 @@ pub fn lines(series: &[Series], across: (ScaleKind, &str), up: (ScaleKind, &str)
             text.faint x=(px(x)) y=(BOTTOM + 18.0) text-anchor="middle" { (label) }
         }
         text.faint x=(LEFT.midpoint(RIGHT)) y=(BOTTOM + 33.0) text-anchor="middle" { (across.1) }
-        @for (index, Series { label, points, spilled, is_exact }) in series.iter().enumerate() {
+        @for (index, Series { label, style, points, spilled, is_exact }) in series.iter().enumerate() {
+            @let style = style.unwrap_or(index);
             @let last = &points[points.len() - 1..];
-            g class={ "s" (index) } {
+            g class={ "s" (style) } {
                 polyline.line points=(through(points)) {}
                 @if !spilled.is_empty() { polyline.line.dashed points=(through(&[last, spilled].concat())) {} }
-                @for point in points { (marker(index, place(point), "solid")) }
-                @for point in spilled { (marker(index, place(point), "hollow")) }
+                @for point in points { (marker(style, place(point), "solid")) }
+                @for point in spilled { (marker(style, place(point), "hollow")) }
                 (ceiling(place(&last[0]), *is_exact))
                 path.line d={ "M4 " (row(index)) "h22" } {}
-                (marker(index, (15.0, row(index)), "solid"))
-                text x="32" y=(row(index) + 4.0) { (shortened(label, 50)) }
+                (marker(style, (15.0, row(index)), "solid"))
+                text x="32" y=(row(index) + 4.0) { (shortened(label, 52)) }
             }
         }
         g.key { (keys) }

@@ -1,19 +1,25 @@
 //! Pooled results as one HTML page that needs no network, and its charts as SVG files.
 
+mod all_cards;
 mod bars;
-mod charts;
+mod headline;
+mod leading;
 mod lines;
+mod one_card;
+mod roles;
 mod scale;
 mod svg;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::svg::Chart;
-use super::labels::card_names;
+use super::capacities::capacity_sheet;
+use super::lineup::Lineup;
 use super::{matrix, words};
 use crate::results::Card;
 use crate::units::format_bytes;
 
+const TITLE: &str = "GPU memory capacity for transformers";
 const PAGE_STYLE: &str = include_str!("page.css");
 /// The content security policy, which keeps the page from running or fetching anything, whatever text a
 /// result file holds.
@@ -28,8 +34,8 @@ pub fn is_ours(start: &str) -> bool {
     is_page || (start.starts_with("<svg class=\"chart\"") && start.contains("<rect class=\"paper\""))
 }
 
-pub fn page(cards: &[Card]) -> String {
-    let cards_and_names = named(cards);
+pub fn page(cards: &[Card], title: Option<&str>) -> String {
+    let (lineup, title) = (Lineup::new(cards), title.unwrap_or(TITLE));
     let markup = html! {
         (DOCTYPE)
         html lang="en" {
@@ -38,32 +44,49 @@ pub fn page(cards: &[Card]) -> String {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 link rel="icon" href="data:,";
-                title { "GPU memory capacity for transformers" }
+                title { (title) }
                 style { (PreEscaped(PAGE_STYLE)) (PreEscaped(svg::STYLE)) }
             }
             body {
-                h1 { "GPU memory capacity for transformers" }
-                p { (SIGNATURE) " A size counts only if every byte of it was checked and its results matched f64." }
-                nav { @for (at, (_, name)) in cards_and_names.iter().enumerate() { a href={ "#adapter-" (at + 1) } { (name) } } }
-                h2 { "Capacity" }
-                @for sheet in matrix(cards, false) { (sheet.html()) }
-                @for (at, (card, name)) in cards_and_names.iter().enumerate() {
-                    section id={ "adapter-" (at + 1) } {
-                        h2 { (name) @if card.is_software() { " " span.tag { "software, not a GPU" } } }
-                        (facts(card))
-                        div.charts { @for chart in charts::of(card, name) { (chart.inline()) } }
-                    }
+                h1 { (title) }
+                p {
+                    (SIGNATURE) " A size counts only if every byte of"
+                    " it was written and read back, and its results passed a check in f64."
+                    @if lineup.cards.len() > 1 { " A ratio such as 0.50× is to the best card." }
+                    @if Lineup::by_kind(cards).len() > 1 { " Software adapters are not ranked against GPUs." }
                 }
+                (headline::headline(&lineup))
+                @for (heading, charts) in all_cards::charts(&lineup).iter().filter(|(_, charts)| !charts.is_empty()) {
+                    h2 { (heading) }
+                    div.charts.all-cards { @for chart in charts { (chart.inline()) } }
+                }
+                h2 { "Every workload" }
+                (matrix::html(cards))
+                h2 { "Each card in detail" }
+                @for (at, card) in lineup.cards.iter().enumerate() { (details(at, card, lineup.cards.len() == 1)) }
             }
         }
     };
     markup.into_string()
 }
 
+fn details(at: usize, card: &Card, is_open: bool) -> Markup {
+    let capacities: Vec<_> = card.grown().map(|cell| cell.capacity.clone()).collect();
+    html! {
+        details id={ "adapter-" (at + 1) } open[is_open] {
+            summary { (card.name) @if card.is_software() { " " span.tag { "software, not a GPU" } } }
+            div.charts { @for chart in one_card::charts(card) { (chart.inline()) } }
+            (capacity_sheet(&capacities).html())
+            (facts(card))
+        }
+    }
+}
+
 /// A file's name and its contents, for each chart of the page.
 pub fn chart_files(cards: &[Card]) -> Vec<(String, String)> {
-    let mut files: Vec<(String, String)> = Vec::new();
-    for chart in named(cards).iter().flat_map(|(card, name)| charts::of(card, name)) {
+    let (lineup, mut files) = (Lineup::new(cards), Vec::<(String, String)>::new());
+    let of_all = all_cards::charts(&lineup).into_iter().flat_map(|(_, charts)| charts);
+    for chart in lineup.cards.iter().flat_map(|card| one_card::charts(card)).chain(of_all) {
         let stem = chart.file_stem();
         let free = (1..)
             .map(|number| if number == 1 { format!("{stem}.svg") } else { format!("{stem}-{number}.svg") });
@@ -71,11 +94,6 @@ pub fn chart_files(cards: &[Card]) -> Vec<(String, String)> {
         files.push((name.expect("the numbers do not end"), Chart::standalone(&chart)));
     }
     files
-}
-
-fn named(cards: &[Card]) -> Vec<(&Card, String)> {
-    let cards: Vec<_> = cards.iter().collect();
-    cards.iter().copied().zip(card_names(&cards)).collect()
 }
 
 fn facts(card: &Card) -> Markup {
@@ -104,7 +122,7 @@ fn facts(card: &Card) -> Markup {
         ("Run", Some(row.stamp.run_id.clone())),
     ];
     html! {
-        dl {
+        dl.facts {
             @for (name, value) in facts {
                 @if let Some(value) = value.filter(|value| !value.is_empty()) { div { dt { (name) } dd { (value) } } }
             }

@@ -15,6 +15,7 @@ use indexmap::IndexSet;
 
 use self::dialect::Dialect;
 use self::record::Columns;
+pub use self::record::EMPTY as EMPTY_CELLS;
 use super::Row;
 use crate::Error;
 use crate::text::decoded;
@@ -34,14 +35,24 @@ pub struct SavedForm {
     pub has_short_last_line: bool,
 }
 
+/// Where a row came from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    /// The index of the file, or of its folder, among the paths that were given.
+    pub path: usize,
+    /// The number of the file among all that were read.
+    pub file: usize,
+}
+
 /// Reads files, and the CSV files directly inside folders. Returns warnings for the user.
-pub fn read_all(paths: &[PathBuf], mut take: impl FnMut(Row)) -> Result<Vec<String>, Error> {
+pub fn read_all(paths: &[PathBuf], mut take: impl FnMut(Source, Row)) -> Result<Vec<String>, Error> {
     let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
-    for path in paths {
+    for (at, path) in paths.iter().enumerate() {
         let is_folder = path.is_dir();
         for file in if is_folder { files_in(path)? } else { vec![path.clone()] } {
+            let source = Source { path: at, file: seen.len() };
             if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()))
-                && !read(&file, &mut take, &mut warnings)?
+                && !read(&file, &mut |row| take(source, row), &mut warnings)?
             {
                 if !is_folder {
                     return Err(not_results(&file));

@@ -20,7 +20,7 @@ static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| fields(&Row::default()).k
 const REQUIRED: &str = "run_id adapter backend driver adapter_kind workload pass optimizer checkpoint dtype \
     attention causal activation axis batch seq hidden ffn heads kv_heads layers bytes status evidence stage";
 /// What R, pandas and spreadsheets write for an empty cell.
-const EMPTY: [&str; 6] = ["", "NA", "N/A", "#N/A", "NaN", "null"];
+pub const EMPTY: [&str; 6] = ["", "NA", "N/A", "#N/A", "NaN", "null"];
 const TRUE: [&str; 10] =
     ["true", "1", "yes", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro", "истина"];
 const FALSE: [&str; 8] = ["false", "0", "no", "falsch", "faux", "falso", "onwaar", "ложь"];
@@ -102,6 +102,7 @@ impl Columns {
         let row = Row {
             stamp: cells.next_group()?,
             device: cells.next_group()?,
+            label: cells.next_group()?,
             shape: cells.next_group()?,
             finding: cells.next_group()?,
             footprint: cells.next_group()?,

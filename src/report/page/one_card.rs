@@ -1,33 +1,29 @@
-//! Which charts a card gets, and what goes into each.
+//! The charts of one card.
 
 use indexmap::IndexMap;
 
-use super::bars::{Bar, bars};
-use super::lines::{Series, lines};
+use super::lines::{MEMORY, Series, lines};
+use super::roles::{Bar, roles};
 use super::scale::ScaleKind;
 use super::svg::{Chart, SERIES};
 use crate::report::{Labels, words};
-use crate::results::{Bound, Card, Cell, Probe};
-use crate::status::{Status, word};
+use crate::results::{Card, Cell, Probe};
 use crate::workload::Axis;
 
-const MEMORY: (ScaleKind, &str) = (ScaleKind::Bytes, "memory");
-
-pub fn of(card: &Card, name: &str) -> Vec<Chart> {
+pub fn charts(card: &Card) -> Vec<Chart> {
     let labels = Labels::new(card.grown().map(|cell| &cell.capacity.shape));
-    let subtitle = if card.is_software() { format!("{name} (software)") } else { name.into() };
+    let subtitle = if card.is_software() { format!("{} (software)", card.name) } else { card.name.clone() };
     let chart = |title: &str, (drawing, height)| Chart {
         title: title.into(),
         subtitle: subtitle.clone(),
+        file_name: format!("{subtitle:.60} {title}"),
         height,
         drawing,
     };
-    let bytes = |probe: &Probe| probe.finding.planned_bytes.map(|bytes| bytes as f64);
 
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     for cell in card.grown() {
-        let rate = |probe: &Probe| Some(words::rating(&cell.capacity.shape, &probe.finding)?.0);
-        if let Some(line) = series(cell, &labels, |probe| bytes(probe).zip(rate(probe))) {
+        if let Some(line) = Series::of_speed(cell, label(cell, &labels)) {
             groups.entry(group(cell)).or_default().push(line);
         }
     }
@@ -40,17 +36,18 @@ pub fn of(card: &Card, name: &str) -> Vec<Chart> {
         );
     }
 
+    let bytes_by_size = |probe: &Probe| Some((probe.size as f64, probe.finding.planned_bytes? as f64));
     let by_length = card.grown().filter(|cell| cell.capacity.shape.workload == "attention");
     let attention: Vec<_> = by_length
         .filter(|cell| cell.capacity.shape.axis == Some(Axis::Seq))
-        .filter_map(|cell| series(cell, &labels, |probe| Some((probe.size as f64, bytes(probe)?))))
+        .filter_map(|cell| Series::new(cell, label(cell, &labels), bytes_by_size))
         .collect();
     let against =
         |some| chart("Naive against fused attention", lines(some, (ScaleKind::Tokens, "tokens"), MEMORY));
     charts.extend(attention.chunks(SERIES).map(against));
 
     let by_role: Vec<_> = card.grown().filter_map(|cell| bar(cell, &labels)).collect();
-    charts.extend((!by_role.is_empty()).then(|| chart("Memory by role, at each ceiling", bars(&by_role))));
+    charts.extend((!by_role.is_empty()).then(|| chart("Memory by role, at each ceiling", roles(&by_role))));
     charts
 }
 
@@ -65,35 +62,13 @@ fn group(Cell { capacity, .. }: &Cell) -> (&'static str, &'static str) {
     }
 }
 
-fn series(cell: &Cell, labels: &Labels, point: impl Fn(&Probe) -> Option<(f64, f64)>) -> Option<Series> {
-    let capacity = &cell.capacity;
-    let held = capacity.full_speed_ceiling?;
-    let points = |keep: &dyn Fn(&Probe) -> bool| {
-        let probes = cell.search.probes.iter().filter(|probe| keep(probe));
-        let mut points: Vec<_> = probes.filter_map(&point).filter(|&(x, y)| x >= 1.0 && y > 1e-9).collect();
-        points.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        points.dedup_by(|a, b| a.0 == b.0);
-        points
-    };
-    let series = Series {
-        label: format!("{}: {}", labels.label(&capacity.shape), at_ceiling(cell, words::ceiling(capacity))),
-        points: points(&|probe| probe.finding.status == Status::Ok && probe.size <= held),
-        spilled: points(&|probe| probe.finding.status == Status::Spill),
-        is_exact: capacity.bound == Some(Bound::Exact),
-    };
-    (!series.points.is_empty()).then_some(series)
-}
-
-fn at_ceiling(cell: &Cell, size: String) -> String {
-    match cell.capacity.shape.axis {
-        Some(Axis::Bytes) => size,
-        axis => format!("{} {size}", word(&axis)),
-    }
+fn label(Cell { capacity, .. }: &Cell, labels: &Labels) -> String {
+    format!("{}: {}", labels.label(&capacity.shape), words::ceiling(capacity))
 }
 
 fn bar(cell: &Cell, labels: &Labels) -> Option<Bar> {
     let (shape, probe) = (&cell.capacity.shape, cell.capacity.at_full_speed.as_ref()?);
     let parts = probe.footprint.by_role();
-    let label = format!("{}, {}", labels.label(shape), at_ceiling(cell, words::size(shape.axis, probe.size)));
+    let label = format!("{}, {}", labels.label(shape), words::size_with_unit(shape.axis, probe.size));
     (parts.iter().filter(|part| part.1 > 0).count() > 1).then_some(Bar { label, parts })
 }

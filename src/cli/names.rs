@@ -1,0 +1,55 @@
+//! The flags by which a user names cards and pages.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::Error;
+use crate::report::words::counted;
+use crate::results::EMPTY_CELLS;
+use crate::text::printable;
+
+const MAX_LABEL_CHARS: usize = 60;
+const MAX_TITLE_CHARS: usize = 200;
+
+#[derive(Args)]
+pub struct Names {
+    /// What to call the card of a FILE; give it once for each FILE, in their order [default: the label of the
+    /// run, or else the adapter's name]
+    #[arg(long, value_name = "TEXT", value_parser = parse_label)]
+    label: Vec<String>,
+    /// The heading of the whole comparison
+    #[arg(long, value_name = "TEXT", value_parser = |text: &str| parse_line(text, MAX_TITLE_CHARS))]
+    pub title: Option<String>,
+}
+
+impl Names {
+    /// Returns a label for each of `paths`, or none at all.
+    pub fn labels(&self, paths: &[PathBuf]) -> Result<&[String], Error> {
+        if self.label.is_empty() || self.label.len() == paths.len() {
+            return Ok(&self.label);
+        }
+        Err(Error::input(
+            format_args!(
+                "{} cannot name {}",
+                counted(self.label.len() as u64, "label"),
+                counted(paths.len() as u64, "file")
+            ),
+            "give --label once for each file, in their order, and put quotes around a label with spaces",
+        ))
+    }
+}
+
+pub fn parse_label(text: &str) -> Result<String, String> {
+    let label = parse_line(text, MAX_LABEL_CHARS)?;
+    if EMPTY_CELLS.contains(&label.as_str()) {
+        return Err("in a CSV file that stands for an empty cell; choose another label".into());
+    }
+    Ok(label)
+}
+
+fn parse_line(text: &str, most_chars: usize) -> Result<String, String> {
+    let line = printable(text).trim().to_string();
+    let fits = (1..=most_chars).contains(&line.chars().count());
+    fits.then_some(line).ok_or_else(|| format!("give from 1 to {most_chars} characters"))
+}

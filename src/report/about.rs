@@ -1,0 +1,95 @@
+//! Says in a plain sentence what a workload is.
+
+use super::{Sheet, headers, words};
+use crate::model::is_built_in;
+use crate::results::Shape;
+use crate::status::word;
+use crate::units::format_count;
+use crate::workload::{Attention, DEFAULT_CHUNK, Optimizer, Workload};
+
+/// What `run --list` prints.
+pub fn searches(shapes: &[Shape], name: fn(&Shape) -> String) -> Sheet {
+    Sheet {
+        header: headers(&["search", "grows"]),
+        rows: shapes.iter().map(|shape| vec![name(shape), word(&shape.axis)]).collect(),
+        captions: shapes.iter().map(about).collect(),
+        ..Sheet::default()
+    }
+}
+
+/// Describes the work that a search does, with the settings that it holds fixed.
+pub fn about(shape: &Shape) -> String {
+    let subject = match shape.workload.as_str() {
+        _ if shape.family.is_some() => "the model",
+        "memory" => return "Fills memory, and reads every byte back.".into(),
+        "gelu" => "an activation",
+        "ffn" => "a feed-forward block",
+        "attention" if shape.attention == Some(Attention::Naive) => {
+            "attention that keeps a full score matrix"
+        }
+        "attention" => "FlashAttention-style attention",
+        _ => "a transformer",
+    };
+    let (verb, link) = match shape.pass.as_str() {
+        "train" => ("Trains", "on"),
+        "decode" if shape.family.is_some() => ("Generates text with", "for"),
+        "decode" => ("Decodes with", "for"),
+        "prefill" => ("Reads a prompt with", "for"),
+        _ => ("Runs", "on"),
+    };
+    let optimizer = match shape.optimizer {
+        Some(Optimizer::Adamw) => " with AdamW",
+        Some(Optimizer::Sgd) => " with SGD",
+        None => "",
+    };
+    let input = match (shape.batch, shape.seq.map(format_count)) {
+        (None, Some(seq)) => format!("{seq}-token sequences"),
+        (batch, None) => words::counted(batch.unwrap_or(1), "sequence"),
+        (Some(batch), Some(seq)) => format!("{} of {seq} tokens", words::counted(batch, "sequence")),
+    };
+    let dimensions = dimensions(shape).join(", ");
+    let dimensions = if dimensions.is_empty() { dimensions } else { format!(" ({dimensions})") };
+    format!("{verb} {subject}{dimensions}{optimizer} {link} {input}.")
+}
+
+/// Lists a model's depth and width, and any other dimension that its name does not imply.
+fn dimensions(shape: &Shape) -> Vec<String> {
+    let is_model = shape.family.is_some();
+    let preset = (is_model && is_built_in(&shape.workload)).then(|| Workload::named(&shape.workload).ok());
+    let preset = preset.flatten().map(|preset| Shape::new(&preset, None));
+    let own = |length: fn(&Shape) -> Option<u64>| {
+        length(shape).filter(|&own| preset.as_ref().is_none_or(|preset| length(preset) != Some(own)))
+    };
+    let named =
+        |name: &str, length: Option<u64>| length.map(|length| format!("{name} {}", format_count(length)));
+    let counted = |length: Option<u64>, unit: &str| length.map(|length| words::counted(length, unit));
+    let parts = [
+        counted(shape.layers, "layer"),
+        named("width", shape.hidden),
+        named(if shape.hidden.is_some() { "inner" } else { "width" }, own(|shape| shape.ffn)),
+        counted(own(|shape| shape.heads), "head"),
+        counted(own(|shape| shape.kv_heads).filter(|_| shape.kv_heads != shape.heads), "KV head"),
+        counted(own(|shape| shape.experts), "expert"),
+        own(|shape| shape.active_experts).map(|count| format!("{count} active")),
+        named("window", shape.window),
+        named("chunk", shape.chunk.filter(|&chunk| chunk != DEFAULT_CHUNK)),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::{Axis, Growth, Pass};
+
+    #[test]
+    fn a_model_that_was_changed_says_so() {
+        let said = |workload| about(&Shape::of_search(&Growth::new(workload, Axis::Batch).unwrap()));
+        let bert = Workload { pass: Pass::Train, seq: 128, ..Workload::named("bert-base").unwrap() };
+        assert_eq!(
+            said(bert.clone()),
+            "Trains the model (12 layers, width 768) with AdamW on 128-token sequences."
+        );
+        assert!(said(Workload { layers: 1, ffn: 100, ..bert }).contains("(1 layer, width 768, inner 100)"));
+    }
+}

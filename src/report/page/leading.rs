@@ -1,0 +1,90 @@
+//! Chooses the workloads that a page leads with.
+
+use std::cmp::Reverse;
+
+use crate::report::lineup::{Lineup, Speeds, WorkloadRow};
+use crate::results::Shape;
+use crate::workload::{Attention, Axis};
+
+/// Decoding slows as the context grows, so its speed is taken at a context that people usually have.
+const USUAL_CONTEXT: u64 = 4096;
+
+/// The kinds of search that a reader asks about first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    Memory,
+    Context,
+    Sequences,
+    Training,
+    Attention,
+    Ffn,
+}
+
+impl Topic {
+    pub const ALL: [Self; 6] =
+        [Self::Memory, Self::Context, Self::Sequences, Self::Training, Self::Attention, Self::Ffn];
+
+    fn includes(self, shape: &Shape) -> bool {
+        let decodes = shape.family.is_some() && shape.pass == "decode";
+        match self {
+            Self::Memory => shape.axis == Some(Axis::Bytes),
+            Self::Context => decodes && shape.axis == Some(Axis::Seq),
+            Self::Sequences => decodes && shape.axis == Some(Axis::Batch),
+            Self::Training => {
+                shape.family.is_some() && shape.pass == "train" && shape.axis == Some(Axis::Batch)
+            }
+            Self::Attention => shape.workload == "attention",
+            Self::Ffn => shape.workload == "ffn",
+        }
+    }
+
+    /// Returns the topic's row that is the suite's own or, if no card ran that one, the row that most cards ran.
+    pub fn row<'a>(self, lineup: &'a Lineup) -> Option<&'a WorkloadRow<'a>> {
+        let rank = |row: &&WorkloadRow| {
+            let (shape, count) = (row.shape, row.card_count());
+            let is_usual = shape.dtype == "f32" && shape.attention != Some(Attention::Naive);
+            (count > 0, ["llama-3.1-8b", "bert-base"].contains(&shape.workload.as_str()), is_usual, count)
+        };
+        lineup.rows.iter().filter(|row| self.includes(row.shape)).rev().max_by_key(rank)
+    }
+}
+
+impl WorkloadRow<'_> {
+    /// The number of cards that ran the workload at any size.
+    pub fn card_count(&self) -> usize {
+        self.sizes.iter().filter(|size| size.value > Some(0.0)).count()
+    }
+}
+
+/// Returns the row of each topic that a card ran, and then the others that most cards ran, up to the number of topics.
+pub fn rows<'a>(lineup: &'a Lineup) -> Vec<&'a WorkloadRow<'a>> {
+    let (mut rows, mut others) = (Vec::<&WorkloadRow>::new(), Vec::from_iter(&lineup.rows));
+    others.sort_by_key(|row| Reverse(row.card_count()));
+    for row in Topic::ALL.iter().filter_map(|topic| topic.row(lineup)).chain(others) {
+        if row.card_count() > 0
+            && rows.len() < Topic::ALL.len()
+            && rows.iter().all(|taken| taken.shape != row.shape)
+        {
+            rows.push(row);
+        }
+    }
+    rows
+}
+
+/// Returns a row's speeds for a headline or a chart, where a card that has none must say why.
+pub fn speeds(lineup: &Lineup, row: &WorkloadRow) -> Speeds {
+    let most = match (row.shape.pass.as_str(), row.shape.axis) {
+        ("decode", Some(Axis::Seq)) => USUAL_CONTEXT,
+        _ => u64::MAX,
+    };
+    let mut speeds = Speeds::new(&lineup.cards, row.shape, most);
+    for (speed, size) in speeds.figures.iter_mut().zip(&row.sizes).filter(|(speed, _)| speed.text.is_empty())
+    {
+        speed.text = match size.value {
+            Some(0.0) => "does not fit".into(),
+            Some(_) => "not timed".into(),
+            None => size.text.clone(),
+        };
+    }
+    speeds
+}

@@ -1,0 +1,55 @@
+//! A chart of where memory goes, with a bar for each workload.
+
+use maud::{Markup, html};
+
+use super::svg::{LINE_HEIGHT, TOP, WIDTH, marker, px, shortened};
+use crate::units::format_bytes;
+
+const ROLES: usize = 6;
+const BAR_HEIGHT: f64 = 13.0;
+const ROW_HEIGHT: f64 = 34.0;
+/// A part of a bar that is narrower than this has no room for its marker.
+const MARKED_WIDTH: f64 = 11.0;
+
+pub struct Bar {
+    pub label: String,
+    /// The bytes of each role. Every bar must list the same roles, and must have a total above zero.
+    pub parts: [(&'static str, u64); ROLES],
+}
+
+/// Returns the drawing and its height.
+pub fn roles(bars: &[Bar]) -> (Markup, f64) {
+    let used: Vec<_> = (0..ROLES).filter(|&role| bars.iter().any(|bar| bar.parts[role].1 > 0)).collect();
+    let legend = TOP + ROW_HEIGHT * bars.len() as f64 + 12.0;
+    let drawing = html! {
+        @for (number, bar) in bars.iter().enumerate() { (one(bar, TOP + ROW_HEIGHT * number as f64)) }
+        @for (number, &role) in used.iter().enumerate() {
+            @let (x, y) = (4.0 + 118.0 * (number % 3) as f64, legend + (LINE_HEIGHT + 2.0) * (number / 3) as f64);
+            (part(role, x, y, BAR_HEIGHT + 2.0, bars[0].parts[role].0))
+            text x=(x + 20.0) y=(y + 10.5) { (bars[0].parts[role].0) }
+        }
+    };
+    (drawing, legend + (LINE_HEIGHT + 2.0) * used.len().div_ceil(3) as f64 + 4.0)
+}
+
+fn one(Bar { label, parts }: &Bar, top: f64) -> Markup {
+    let before = |role: usize| parts[..role].iter().map(|&(_, bytes)| bytes as f64).sum::<f64>();
+    let edge = |role| 4.0 + (WIDTH - 8.0) * before(role) / before(ROLES);
+    html! {
+        text x="4" y=(top + 12.0) { (shortened(label, 42)) }
+        text.faint x=(WIDTH - 4.0) y=(top + 12.0) text-anchor="end" { (format_bytes(before(ROLES) as u64)) }
+        @for (role, &(name, bytes)) in parts.iter().enumerate().filter(|(_, part)| part.1 > 0) {
+            (part(role, edge(role), top + 17.0, edge(role + 1) - edge(role), &format!("{name}: {}", format_bytes(bytes))))
+        }
+    }
+}
+
+fn part(role: usize, x: f64, y: f64, width: f64, tip: &str) -> Markup {
+    html! {
+        g class={ "s" (role) } {
+            title { (tip) }
+            rect.solid x=(px(x)) y=(y) width=(px((width - 1.0).max(0.5))) height=(BAR_HEIGHT) {}
+            @if width >= MARKED_WIDTH { (marker(role, (x + (width - 1.0) / 2.0, y + BAR_HEIGHT / 2.0), "symbol")) }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Resuming a run of a suite from its rows.
+
+use super::Settings;
+use crate::adapter::Adapter;
+use crate::results::{DeviceInfo, METHOD_VERSION, Row};
+use crate::units::{parse_host_share, parse_seconds};
+use crate::{Error, ops};
+
+/// The start of the column `command` in the rows of a suite.
+pub const COMMAND: &str = "run";
+
+/// The rows of the last run of the suite in a file.
+pub fn last_run(mut rows: Vec<Row>) -> Vec<Row> {
+    let run_id =
+        rows.iter().rfind(|row| row.stamp.command.starts_with(COMMAND)).map(|row| row.stamp.run_id.clone());
+    rows.retain(|row| Some(&row.stamp.run_id) == run_id.as_ref());
+    rows
+}
+
+/// Returns the adapters that `rows` were measured on. It fails if new figures would not be comparable with
+/// those rows.
+pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Error> {
+    let start_anew = "start a new run, without --resume";
+    let mut adapters: Vec<Adapter> = Vec::new();
+    for row in rows {
+        // Earlier method versions are accepted, because a probe means the same in all of them. They differ
+        // only in which sizes they probe.
+        if row.conditions.method_version > METHOD_VERSION || row.conditions.shader_hash != ops::shader_hash()
+        {
+            return Err(Error::input("that run was made with other kernels or another method", start_anew));
+        }
+        let Some(adapter) = present.iter().find(|adapter| DeviceInfo::new(adapter) == row.device) else {
+            let DeviceInfo { driver, adapter_index, .. } = &row.device;
+            return Err(Error::input(
+                format_args!(
+                    "that run measured {} ({driver}) as adapter {adapter_index}, which it is not here",
+                    row.device.label()
+                ),
+                format_args!("resume it with the drivers that it had, or {start_anew}"),
+            ));
+        };
+        if !adapters.contains(adapter) {
+            adapters.push(adapter.clone());
+        }
+    }
+    Ok(adapters)
+}
+
+/// Returns `settings` with the limits that `row` was measured under.
+pub fn settings_of(row: &Row, settings: &Settings) -> Settings {
+    let conditions = &row.conditions;
+    let duration = |seconds: Option<f64>, otherwise| {
+        let seconds = seconds.and_then(|seconds| parse_seconds(&seconds.to_string()).ok());
+        seconds.unwrap_or(otherwise)
+    };
+    Settings {
+        program: settings.program.clone(),
+        max_memory_bytes: conditions.max_memory_bytes,
+        host_share: conditions
+            .host_share
+            .and_then(|share| parse_host_share(&(100.0 * share).to_string()).ok()),
+        time_limit: duration(conditions.time_limit_s, settings.time_limit),
+        step_limit: duration(conditions.step_limit_s, settings.step_limit),
+        probe_timeout: duration(Some(conditions.probe_timeout_s), settings.probe_timeout),
+        shard_bytes: Some(conditions.shard_bytes),
+    }
+}
