@@ -11,6 +11,9 @@ use crate::results::{Bound, Card, Cell, Probe, Shape, safe_on_all};
 use crate::status::Status;
 use crate::units::format_bytes;
 
+/// The median over this many sizes keeps one disturbed probe from deciding a comparison.
+const TIMED_SIZES: usize = 3;
+
 pub struct Lineup<'a> {
     pub cards: Vec<&'a Card>,
     pub rows: Vec<WorkloadRow<'a>>,
@@ -28,7 +31,7 @@ pub struct WorkloadRow<'a> {
 pub struct Speeds {
     /// The speed of each card.
     pub figures: Vec<Figure>,
-    /// The size at which they were measured, as in "at 64 sequences".
+    /// The sizes at which they were measured, as in "at 16 to 64 sequences".
     pub at: String,
 }
 
@@ -160,25 +163,42 @@ fn caveats_of_size(Cell { capacity, most, reset_at, .. }: &Cell) -> impl Iterato
 }
 
 impl Speeds {
-    /// Takes the speeds at the largest size, up to `most`, that ran on every ranked card that ran the workload
-    /// at all. Speed depends on size, so a larger card would otherwise be timed on other work than a smaller one.
+    /// Takes each card's median speed over the largest sizes, up to `most`, that ran on every ranked card that
+    /// ran the workload at all. Speed depends on size, so the cards must be timed on the same work.
     pub fn new(cards: &[&Card], shape: &Shape, most: u64) -> Self {
         let timed: Vec<Vec<&Probe>> =
             cards.iter().map(|card| card.cells.get(shape).map(timed).unwrap_or_default()).collect();
         let rivals = rival_count(cards);
         let ran = || timed[..rivals].iter().filter(|probes| !probes.is_empty());
         let is_common = |size: &u64| ran().all(|probes| probes.iter().any(|probe| probe.size == *size));
-        let common = ran().next().into_iter().flatten().map(|probe| probe.size).filter(is_common);
-        let size = common.max_by_key(|&size| if size <= most { i128::from(size) } else { -i128::from(size) });
-        let at = |size| format!("at {}", words::size_with_unit(shape.axis, size));
+        let common: BTreeSet<_> =
+            ran().next().into_iter().flatten().map(|probe| probe.size).filter(is_common).collect();
+        let mut sizes: Vec<_> = common.range(..=most).rev().take(TIMED_SIZES).copied().collect();
+        sizes.extend(common.first().filter(|_| sizes.is_empty()));
+
+        let at = |size| words::size_with_unit(shape.axis, size);
         let figure = |probes: &Vec<&Probe>| {
-            let rank = |probe: &&&Probe| (Some(probe.size) == size, probe.size, probe.finding.attempt);
-            let Some(probe) = probes.iter().max_by_key(rank) else { return Figure::default() };
-            let remark = if Some(probe.size) == size { String::new() } else { at(probe.size) };
-            Figure { remark, ..Figure::speed(shape, &probe.finding) }
+            let at_size = |size: &u64| {
+                probes.iter().filter(|probe| probe.size == *size).max_by_key(|probe| probe.finding.attempt)
+            };
+            let mut found: Vec<_> = sizes.iter().map(at_size).collect::<Option<_>>().unwrap_or_default();
+            let rate = |probe: &Probe| words::rating(shape, &probe.finding).map_or(0.0, |(rate, _)| rate);
+            found.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
+            match (found.get(found.len() / 2), probes.iter().max_by_key(|probe| probe.size)) {
+                (Some(median), _) => Figure::speed(shape, &median.finding),
+                (None, Some(own)) => {
+                    Figure { remark: format!("at {}", at(own.size)), ..Figure::speed(shape, &own.finding) }
+                }
+                (None, None) => Figure::default(),
+            }
         };
         let figures = ranked(timed.iter().map(figure).collect(), rivals);
-        Self { figures, at: size.map_or("at each card's largest size".into(), at) }
+        let at = match sizes[..] {
+            [] => "at each card's largest size".into(),
+            [only] => format!("at {}", at(only)),
+            [largest, .., least] => format!("at {} to {}", words::size(shape.axis, least), at(largest)),
+        };
+        Self { figures, at }
     }
 
     pub fn exist(&self) -> bool {

@@ -32,7 +32,18 @@ fn cards_keep_the_order_of_their_files_and_have_a_ratio_to_the_best() {
 fn speeds_are_compared_at_a_size_that_every_card_ran() {
     let (small, large) = (gpu("Small", 2), gpu("Large", 1));
     let table = printed("table --format markdown", &[&small, &large]);
-    assert!(table.contains("GB/s (best) | at 32 MiB |"), "{table}");
+    assert!(table.contains("GB/s (best) | at 16 MiB to 32 MiB |"), "{table}");
+}
+
+#[test]
+fn one_disturbed_probe_does_not_decide_a_speed() {
+    let steady = || Sheet::new().keep("workload", |name| name == "memory").set("gbps", "10");
+    let mut disturbed = steady().set("run_id", "disturbed");
+    let at_ceiling = disturbed.0.iter().position(|row| row.contains(&(92 << 20).to_string())).unwrap();
+    disturbed.0[at_ceiling] = disturbed.clone().set("gbps", "1").0.remove(at_ceiling);
+    let table =
+        printed("table --format markdown --label A --label B", &[&steady().file(), &disturbed.file()]);
+    assert!(table.contains("| 10.0 GB/s (equal) | 10.0 GB/s (equal) |"), "{table}");
 }
 
 #[test]
