@@ -49,6 +49,7 @@ impl Policy {
     ) -> Result<Vec<String>, Error> {
         let usable: IndexSet<&str> = nodes
             .iter()
+            .filter(|node| adapter.stores(node.dtype))
             .flat_map(|node| node.variants_on(adapter))
             .map(|variant| variant.name.as_str())
             .collect();
