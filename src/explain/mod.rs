@@ -244,8 +244,14 @@ impl Explanation {
         }
         let is_sized =
             has_tokens || batch.is_some() || (setup.runtime.is_server() && seq.or(facts.context()).is_some());
-        // If something else holds the card, the failure says nothing against the estimate.
-        self.contradicted = fit.fits && is_sized && self.cause != Cause::HeldElsewhere;
+        // llama.cpp's context is that of all its sequences together.
+        let given_tokens = seq.map(|seq| seq.saturating_mul(batch.unwrap_or(1)));
+        let longer = facts.context().filter(|&context| given_tokens.is_some_and(|tokens| tokens < context));
+        self.notes.extend(longer.map(|context| {
+            format!("The run that failed had a context of {context} tokens, which is more than --seq gives.")
+        }));
+        // If the run was larger, or something else holds the card, its failure says nothing against the estimate.
+        self.contradicted = fit.fits && is_sized && longer.is_none() && self.cause != Cause::HeldElsewhere;
         if self.contradicted {
             let doubt = "The log contradicts the estimate, so believe the log. Something else may hold memory, such as \
                          an earlier model or trial, or some batches may be longer.";

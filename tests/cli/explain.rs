@@ -87,6 +87,14 @@ fn a_servers_log_gets_that_servers_estimate() {
 }
 
 #[test]
+fn a_failure_at_a_long_context_does_not_contradict_a_shorter_one() {
+    let (found, text) =
+        explain("recent/vllm-v1-kv-needed.log", "--model qwen3-30b-a3b --seq 32k --memory 80GiB");
+    assert!(found["contradicted"] == false && found["fit"]["fits"] == true, "{text}");
+    assert!(text.contains("had a context of 262144 tokens"), "{text}");
+}
+
+#[test]
 fn ctrl_ran_out_of_host_ram_on_its_embedding_table() {
     let (found, text) = explain("tf-ctrl-host-ram.log", "");
     assert_eq!((&found["cause"], &found["advice"]), (&json!("host_ram"), &json!([])));
