@@ -2,6 +2,9 @@
 //
 // SHARES neighbouring lanes read neighbouring parts of the same OWN rows of the weights, so their loads coalesce.
 // Each lane issues all of its loads of weights before it dequantises any, and uses each input for OWN outputs.
+//
+// PREFETCH is for CPUs, whose own prefetcher cannot follow so many short rows at once. While a lane works, it also
+// walks through the rows that it will have in the next workgroup, in the order in which they lie in memory.
 
 {% set WIDE = ["b"] %}
 {% set B, COL4S = OPERANDS[2], range(OWN // 4) %}
@@ -44,8 +47,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var sum_{{ row }}_{{ j }} = vec4(0.0);
 {% endfor %}
 {% endfor %}
+{% if PREFETCH %}
+    let next_rows = (weights + min(first_col + {{ COLS }}u, piece.cols - 1u) * piece.b.row_stride) / LOAD4S;
+    let last_row = (weights + (piece.cols - 1u) * piece.b.row_stride) / LOAD4S;
+    var prefetched = 0.0;
+{% endif %}
 
     for (var load = lane % SHARES; load * LOAD4S < vec4s(piece.depth); load += SHARES) {
+{% if PREFETCH %}
+        prefetched += decode_wide_{{ B.dtype }}(load_wide_b(min(next_rows + {{ OWN }}u * load, last_row)), 0u).x;
+{% endif %}
 {% for col in range(OWN) %}
         let wide_{{ col }} = load_wide_b(b_{{ col }} + load);
 {% endfor %}
@@ -61,6 +72,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
 {% endfor %}
     }
+{% if PREFETCH %}
+    // WGSL has no prefetch, and a compiler drops a load that nothing uses. `first` is never more than 1.
+    if piece.first > 1u {
+        sum_0_0.x = prefetched;
+    }
+{% endif %}
 
 {% if SHARES > 1 %}
 {% for row in range(ROWS) %}{% for j in COL4S %}

@@ -29,6 +29,7 @@ pub fn all() -> Vec<Variant> {
         vector(64, 32, 1, 8).tried(Tried::OnGpus),
         vector(128, 16, 4, 4),
         vector(8, 1, 1, 4).needing([Need::Software]),
+        prefetching(vector(8, 1, 1, 4)).needing([Need::Software]),
         vector(8, 1, 1, 8).needing([Need::Software]),
         vector(8, 8, 1, 16).needing([Need::Software]),
         vector(8, 1, 4, 8).needing([Need::Software]),
@@ -43,5 +44,11 @@ fn vector(lanes: u32, shares: u32, rows: u32, own: u32) -> Variant {
     Variant { llvmpipe_depth: 32_768, ..variant }
         .with("SHARES", shares)
         .with("OWN", own)
+        .with("PREFETCH", 0)
         .needing([if rows == 1 { Need::RowsUpTo(1) } else { Need::RowsPast(1) }])
+}
+
+/// With four outputs a lane, each prefetch moves on by 64 bytes of f16 or f32, which is a CPU's cache line.
+fn prefetching(variant: Variant) -> Variant {
+    Variant { name: format!("{}-prefetch", variant.name), ..variant }.with("PREFETCH", 1)
 }
