@@ -19,11 +19,7 @@ pub fn capacity_sheet(searches: &[Capacity]) -> Sheet {
     let is_memory =
         |search: &&Capacity| (search.shape.axis, search.bound) == (Some(Axis::Bytes), Some(Bound::Exact));
     let usable_bytes = searches.iter().find(is_memory).and_then(|memory| memory.full_speed_ceiling);
-    let settled = |search: &Capacity| Capacity {
-        bound: search.fits_no_size(usable_bytes).then_some(Bound::Exact).or(search.bound),
-        ..search.clone()
-    };
-    let searches = &searches.iter().map(settled).collect::<Vec<_>>()[..];
+    let searches = &searches.iter().map(|search| search.given_memory(usable_bytes)).collect::<Vec<_>>()[..];
     let (first, labels) = (&searches[0], Labels::new(searches.iter().map(|search| &search.shape)));
     let mut sheet = Sheet {
         title: words::labelled(first.label.as_deref(), &first.device),

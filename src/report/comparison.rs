@@ -26,12 +26,12 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
         }
     };
     let cells = |row: &Comparison| {
-        let [base, new] = pair.cells(&row.shape).map(|cell| match cell.map(|cell| &cell.capacity) {
+        let [base, new] = pair.capacities(&row.shape).map(|capacity| match capacity {
             None => "–".into(),
             Some(bench) if row.shape.axis.is_none() => {
                 bench.stopped_by.map_or("ok".into(), |stop| word(&stop))
             }
-            Some(capacity) => words::ceiling(capacity),
+            Some(capacity) => words::ceiling(&capacity),
         });
         let ratios = [
             change(row.ceiling_ratio, row.ceiling_ratio_bound, row.ceiling_change),

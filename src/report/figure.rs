@@ -36,8 +36,7 @@ impl Figure {
             };
         }
         let needed = capacity.needed_bytes();
-        let usable = card.usable().filter(|&(_, bound)| bound == Bound::Exact).map(|(bytes, _)| bytes);
-        let is_zero = capacity.fits_no_size(usable);
+        let is_zero = capacity.fits_no_size(card.exact_usable_bytes());
         Self {
             value: is_zero.then_some(0.0),
             text: if is_zero { words::size_with_unit(shape.axis, 0) } else { words::held(capacity) },

@@ -128,6 +128,12 @@ impl Capacity {
         is_too_large || (self.full_speed_ceiling, self.bound) == (Some(0), Some(Bound::Exact))
     }
 
+    /// Returns this capacity, with an exact ceiling of 0 if no size fits in `usable_bytes`.
+    pub fn given_memory(&self, usable_bytes: Option<u64>) -> Self {
+        let bound = self.fits_no_size(usable_bytes).then_some(Bound::Exact).or(self.bound);
+        Self { bound, ..self.clone() }
+    }
+
     pub fn is_broken(&self) -> bool {
         self.ceiling.is_none()
     }

@@ -116,6 +116,13 @@ impl<'a> Pair<'a> {
         [self.base, self.new].map(|card| cell(card?))
     }
 
+    /// Returns the capacities of those cells, each in the light of its card's measured memory.
+    pub fn capacities(&self, shape: &Shape) -> [Option<Capacity>; 2] {
+        let [base, new] = self.cells(shape);
+        [self.base.zip(base), self.new.zip(new)]
+            .map(|side| side.map(|(card, cell)| cell.capacity.given_memory(card.exact_usable_bytes())))
+    }
+
     fn shapes(&self) -> Vec<&'a Shape> {
         let mut shapes: Vec<_> =
             self.base.into_iter().chain(self.new).flat_map(|card| card.cells.keys()).collect();
@@ -136,14 +143,14 @@ impl<'a> Pair<'a> {
             let cells = self.cells(shape);
             let [base_ceiling, new_ceiling] =
                 cells.map(|cell| shape.axis.and(cell?.capacity.full_speed_ceiling));
-            let (ceiling_change, speed) = match cells {
-                [Some(base), Some(new)] => (
-                    Change::between(bracket(&base.capacity), bracket(&new.capacity), threshold),
-                    compare_speeds(base, new, threshold),
-                ),
+            let (ceiling_change, ratio_bound) = match &self.capacities(shape) {
+                [Some(base), Some(new)] => {
+                    (Change::between(bracket(base), bracket(new), threshold), Some(RatioBound::of(base, new)))
+                }
                 [Some(_), None] => (Change::OnlyBase, None),
                 [None, _] => (Change::OnlyNew, None),
             };
+            let speed = cells[0].zip(cells[1]).and_then(|(base, new)| compare_speeds(base, new, threshold));
             let ratio = base_ceiling.filter(|&base| base > 0).zip(new_ceiling);
             Comparison {
                 base_adapter: base_device.map(|device| device.label()),
@@ -159,8 +166,7 @@ impl<'a> Pair<'a> {
                 ceiling_change: (shape.axis.is_some() || speed.is_none()).then_some(ceiling_change),
                 speed_ratio: speed.map(|(ratio, _)| six_digits(ratio)),
                 speed_change: speed.map(|(_, change)| change),
-                ceiling_ratio_bound: (ratio.and(cells[0].zip(cells[1])))
-                    .map(|(base, new)| RatioBound::of(&base.capacity, &new.capacity)),
+                ceiling_ratio_bound: ratio.and(ratio_bound),
                 is_unfinished: shape.axis.and(cells[1]).is_some_and(|new| new.capacity.stopped_by.is_none()),
             }
         };
@@ -207,7 +213,7 @@ fn bracket(capacity: &Capacity) -> Range {
     let cannot_run =
         held == 0 && capacity.stopped_by.is_some_and(|stop| stop.is_failure() || stop == Status::Unsupported);
     let most = match capacity.first_beyond {
-        _ if cannot_run => 0.0,
+        _ if cannot_run || capacity.fits_no_size(None) => 0.0,
         Some(beyond) => beyond.saturating_sub(capacity.shape.step()).max(held) as f64,
         None => f64::INFINITY,
     };

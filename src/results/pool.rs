@@ -125,6 +125,10 @@ impl Card {
         most.map(|(_, bytes, bound)| (bytes, bound))
     }
 
+    pub fn exact_usable_bytes(&self) -> Option<u64> {
+        self.usable().filter(|&(_, bound)| bound == Bound::Exact).map(|(bytes, _)| bytes)
+    }
+
     /// Returns the cells that come from a search along an axis, which leaves out those of `bench`.
     pub fn grown(&self) -> impl Iterator<Item = &Cell> + Clone {
         self.cells.values().filter(|cell| cell.capacity.shape.axis.is_some())

@@ -123,4 +123,10 @@ fn the_quick_suite_finds_exact_ceilings_on_a_small_card() {
     );
     let table = unwrapped(&run(vramceil("table results").current_dir(&folder), 0).stdout);
     assert!(table.contains("llvmpipe 0 tokens needs 4."), "{table}");
+
+    // The guard kept the model from being tried, but the card's measured memory shows that it cannot fit.
+    let mut compare = vramceil("compare");
+    compare.arg(path("results/published/lavapipe-22-vulkan.csv")).arg("results").current_dir(&folder);
+    let changes = unwrapped(&run(&mut compare, 1).stdout);
+    assert!(changes.contains(" 0 tokens 0.00 REGRESSED") && !changes.contains("untried"), "{changes}");
 }
