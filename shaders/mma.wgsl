@@ -10,9 +10,11 @@ struct Run {
     factor: f32,
 }
 
+// Beside cooperative matrices, naga turns an atomic in storage, or a storageBarrier, into invalid SPIR-V: it gives
+// them device scope, and leaves out the capability for that. So the last workgroup counts for all.
 struct Tally {
-    subgroups: atomic<u32>,
-    any_wrong: atomic<u32>,
+    subgroups: u32,
+    any_wrong: u32,
 }
 
 @group(0) @binding(0) var<uniform> run: Run;
@@ -27,7 +29,12 @@ var<workgroup> factors: array<f16, SIZE * SIZE>;
 var<workgroup> sums: array<f32, CHAINS * SIZE * SIZE>;
 
 @compute @workgroup_size(LANES)
-fn main(@builtin(local_invocation_index) lane: u32, @builtin(num_subgroups) subgroups: u32) {
+fn main(
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) lane: u32,
+    @builtin(num_subgroups) subgroups: u32,
+) {
     for (var at = lane; at < CHAINS * SIZE * SIZE; at += LANES) {
         sums[at] = f32(at);
         if at < SIZE * SIZE {
@@ -54,10 +61,10 @@ fn main(@builtin(local_invocation_index) lane: u32, @builtin(num_subgroups) subg
     let added = f32(run.rounds * {{ LAPS }}u * SIZE) * run.factor * run.factor;
     for (var at = lane; at < CHAINS * SIZE * SIZE; at += LANES) {
         if sums[at] != f32(at) + added {
-            atomicOr(&tally.any_wrong, 1u);
+            tally.any_wrong = 1u;
         }
     }
-    if lane == 0u {
-        atomicAdd(&tally.subgroups, subgroups);
+    if lane == 0u && all(group + 1u == grid) {
+        tally.subgroups += subgroups * grid.x * grid.y;
     }
 }

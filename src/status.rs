@@ -104,6 +104,8 @@ pub struct Fault {
     pub status: Status,
     pub stage: Option<Stage>,
     pub detail: String,
+    /// The id of the kernel that was being compiled or tried, or whose result was wrong.
+    pub kernel: Option<String>,
     /// After a clean refusal, how many bytes the driver did grant.
     pub granted_bytes: Option<u64>,
     /// After a spill, how fast the slow memory read.
@@ -126,6 +128,18 @@ impl Fault {
 
     pub fn at(self, stage: Stage) -> Self {
         Self { stage: Some(stage), ..self }
+    }
+
+    /// The kernel that is to blame, if another might succeed and it is safe to try. wgpu loses the device when the
+    /// driver refuses a pipeline.
+    pub fn faulty_kernel(&self) -> Option<&str> {
+        let is_to_blame = match self.status {
+            Status::Crashed | Status::Killed => true,
+            Status::WrongResult => !self.is_dropped_submit,
+            Status::DeviceLost => self.stage == Some(Stage::Compile) && !self.is_out_of_memory,
+            _ => false,
+        };
+        self.kernel.as_deref().filter(|_| is_to_blame)
     }
 
     pub fn may_be_reset(&self) -> bool {

@@ -52,6 +52,19 @@ fn max_and_sum_of_row(value: f32, lane: u32) -> vec2<f32> {
     return result;
 }
 
+// The stats that earlier pieces left. Only the lane that will overwrite them reads them, because this kernel can
+// have no storageBarrier. shaders/mma.wgsl says why.
+fn resume_row(z: u32, query: u32, lane: u32) -> vec2<f32> {
+    if piece.first != 0u {
+        return resume_stats(z, query);
+    }
+    var stats = vec2(FLOOR, 0.0);
+    if lane % LANES_PER_ROW == 0u {
+        stats = resume_stats(z, query);
+    }
+    return vec2(max_and_sum_of_row(stats.x, lane).x, max_and_sum_of_row(stats.y, lane).y);
+}
+
 // Puts the weights of the lane's scores in `factors`, and gives their sum.
 fn weigh(scores: Quads, base: f32, lane: u32) -> f32 {
     var sum = vec4(0.0);
@@ -105,7 +118,7 @@ fn main(
         var weighted_{{ chunk * PER_CHUNK + j }} = coopMultiplyAdd(q_{{ chunk * PER_CHUNK + j }}, MatrixB(), Sums());
 {% endfor %}
 {% endfor %}
-        let resumed = resume_stats(z, query);
+        let resumed = resume_row(z, query, lane);
         var base = resumed.x;
         var lane_max = resumed.x;
         var lane_sum = select(0.0, resumed.y * exp2(LIFT), lane % LANES_PER_ROW == 0u);
@@ -178,8 +191,6 @@ fn main(
         let rebase = exp2((base - row_max) - LIFT);
         let row_sum = max_and_sum_of_row(lane_sum, lane).y * rebase;
         let share = shares(resumed, row_max, row_sum) * vec2(1.0, rebase);
-        // Every lane must have read the earlier stats before one of them overwrites those.
-        storageBarrier();
         if is_active && lane % LANES_PER_ROW == 0u {
             save_stats(z, query, row_max, row_sum);
         }

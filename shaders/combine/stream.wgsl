@@ -18,7 +18,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let stats_start = row_start(piece.stats, id.z, id.y);
     let x_start = row_start(piece.x, id.z, id.y) + id.x;
 {% if SINKS %}
-    var row_max = load_sinks(piece.sinks.start + head / 4u)[head % 4u] * LOG2_E;
+    var row_max = element_of(load_sinks(piece.sinks.start + head / 4u), head) * LOG2_E;
     var sum = 1.0;
 {% else %}
     var row_max = FLOOR;

@@ -81,6 +81,16 @@ fn before(first: u32, end: u32) -> vec4<bool> {
     return four_from(first) < vec4(end);
 }
 
+// Element `i % 4`. FXC can miscompile `v[i]`, and other compilers may put the vector in memory for it.
+fn element_of(v: vec4<f32>, i: u32) -> f32 {
+    let pair = select(v.xy, v.zw, (i & 2u) != 0u);
+    return select(pair.x, pair.y, (i & 1u) != 0u);
+}
+
+fn with_element(v: vec4<f32>, i: u32, value: f32) -> vec4<f32> {
+    return select(v, vec4(value), four_from(0u) == vec4(i));
+}
+
 fn sum_of(v: vec4<f32>) -> f32 {
     return (v.x + v.y) + (v.z + v.w);
 }

@@ -10,7 +10,10 @@ fn pack_of_{{ name }}(chunk: u32) -> u32 {
 fn word_of_{{ name }}(first: u32, word: u32) -> u32 {
 {% if PAIRS %}
     return u32({{ name }}[first + word / 4u][word / 2u % 2u] >> (word % 2u * 32u));
+{% elif FXC %}
+    return pick({{ name }}[first + word / 4u], word);
 {% else %}
+    // This loads one word where `pick` loads four, but FXC miscompiles it.
     return {{ name }}[first + word / 4u][word % 4u];
 {% endif %}
 }

@@ -13,7 +13,7 @@ struct Chunk {
     number: u32, // within the pack
 }
 
-// An index would put the vector in memory wherever `i` is not a constant.
+// Word `i % 4`. FXC can miscompile `words[i]`, and other compilers may put the vector in memory for it.
 fn pick(words: vec4<u32>, i: u32) -> u32 {
     let pair = select(words.xy, words.zw, (i & 2u) != 0u);
     return select(pair.x, pair.y, (i & 1u) != 0u);

@@ -39,12 +39,12 @@ fn rotate(own: f32, partner: f32, row: u32, col: u32) -> f32 {
 
 // One result of the head that starts at element `start` of `x`.
 fn one_result(start: u32, row: u32, col: u32) -> f32 {
-    let own = load_x((start + col) / 4u)[(start + col) % 4u];
+    let own = element_of(load_x((start + col) / 4u), start + col);
     if !is_rotated(col) {
         return own;
     }
     let at = start + partner_of(col);
-    return rotate(own, load_x(at / 4u)[at % 4u], row, col);
+    return rotate(own, element_of(load_x(at / 4u), at), row, col);
 }
 
 // Four results of the head that starts at vec4 `start4` of `x`.
@@ -68,7 +68,7 @@ fn merge_unaligned(z: u32, head: u32, row: u32, at4: u32) {
         let owner = (4u * at4 + i) / piece.cols;
         if owner - piece.options.first_head < piece.outer.y * piece.outer.z {
             let start = 4u * row_start(piece.x, z + owner - head, row);
-            values[i] = one_result(start, row, (4u * at4 + i) % piece.cols);
+            values = with_element(values, i, one_result(start, row, (4u * at4 + i) % piece.cols));
         }
     }
     store_out(at, values);
@@ -102,7 +102,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     } else {
         var values = vec4(0.0);
         for (var i = 0u; i < 4u; i++) {
-            values[i] = one_result(4u * x_row + head_start, row, min(4u * col4 + i, piece.cols - 1u));
+            values = with_element(values, i, one_result(4u * x_row + head_start, row, min(4u * col4 + i, piece.cols - 1u)));
         }
         store_out(out_at, values);
     }

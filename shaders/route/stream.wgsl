@@ -23,7 +23,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     workgroupBarrier();
 
     for (var expert = lane; expert < piece.cols; expert += LANES) {
-        let own = vec4(staged[expert / 4u][expert % 4u]);
+        let own = vec4(element_of(staged[expert / 4u], expert));
         var rank = 0u;
         for (var at = 0u; at < vec4s(piece.cols); at++) {
             let beats = (staged[at] > own) | ((staged[at] == own) & before(4u * at, expert));

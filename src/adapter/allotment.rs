@@ -5,13 +5,13 @@ use super::{AMD, Adapter, INTEL, NVIDIA, means_all, select};
 use crate::Error;
 use crate::text::abridged;
 
-/// The variables that restrict each vendor's cards. Where a vendor has two, the second picks from the cards
-/// that the first one left.
-const VARIABLES: [(u32, &str); 4] = [
-    (NVIDIA, "CUDA_VISIBLE_DEVICES"),
-    (AMD, "ROCR_VISIBLE_DEVICES"),
-    (AMD, "HIP_VISIBLE_DEVICES"),
-    (INTEL, "ZE_AFFINITY_MASK"),
+/// The variables that restrict each vendor's cards. Where a vendor has two lists, the second picks from the cards
+/// that the first one left. In each list, the first variable that is set counts.
+const VARIABLES: [(u32, &[&str]); 4] = [
+    (NVIDIA, &["CUDA_VISIBLE_DEVICES"]),
+    (AMD, &["ROCR_VISIBLE_DEVICES"]),
+    (AMD, &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]),
+    (INTEL, &["ZE_AFFINITY_MASK"]),
 ];
 const CHOOSE: &str = "name your card by its index with --adapter, as `vramceil adapters` lists it";
 
@@ -67,9 +67,10 @@ fn excluding_setting(
     let is_in_pci_order = adapter.vendor_id == NVIDIA
         && environment("CUDA_DEVICE_ORDER").is_some_and(|order| order == "PCI_BUS_ID");
 
-    for (_, name) in VARIABLES.iter().filter(|(vendor, _)| *vendor == adapter.vendor_id) {
+    for (_, names) in VARIABLES.iter().filter(|(vendor, _)| *vendor == adapter.vendor_id) {
+        let set = names.iter().find_map(|name| Some((name, environment(name)?)));
         // Level Zero treats an empty mask as if the variable were unset.
-        let Some(list) = environment(name).filter(|list| !list.is_empty() || adapter.vendor_id != INTEL)
+        let Some((name, list)) = set.filter(|(_, list)| !list.is_empty() || adapter.vendor_id != INTEL)
         else {
             continue;
         };
@@ -147,6 +148,11 @@ mod tests {
         assert_eq!(chosen(&nvidia[..1], None, "CUDA_VISIBLE_DEVICES=3").unwrap(), [0], "the rest are hidden");
         let variables = "CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=2,3 HIP_VISIBLE_DEVICES=1";
         assert_eq!(chosen(&node(&strix_halo()), None, variables).unwrap(), [0]);
+        assert_eq!(
+            chosen(&node(&strix_halo()), None, "CUDA_VISIBLE_DEVICES=1").unwrap(),
+            [2],
+            "as ROCm does"
+        );
     }
 
     #[test]

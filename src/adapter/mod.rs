@@ -20,6 +20,7 @@ const NVIDIA: u32 = 0x10de;
 const INTEL: u32 = 0x8086;
 /// A card counts as crowded if more than one part in this many is in use. A desktop takes less than that.
 const CROWDED_SHARE: u64 = 5;
+pub const GET_DXC: &str = "put dxcompiler.dll, version 1.8.2502 or later, beside vramceil.exe";
 
 /// The kinds of adapter, in order of preference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -33,8 +34,7 @@ pub enum AdapterKind {
     Software,
 }
 
-/// The graphics APIs, in order of preference. DX12 comes after Vulkan because it lacks features unless DXC is
-/// installed.
+/// The graphics APIs, in order of preference. DX12 comes after Vulkan because wgpu has no matrix units there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Backend {
@@ -43,6 +43,16 @@ pub enum Backend {
     Metal,
     Dx12,
     Gl,
+}
+
+/// What compiles shaders for DX12.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum ShaderCompiler {
+    Dxc,
+    /// It is part of Windows, and has neither f16 nor subgroups.
+    Fxc,
 }
 
 /// What a driver reports about its memory. Any figure may be missing, and none is taken to be the capacity.
@@ -109,6 +119,7 @@ pub struct Adapter {
     pub uuid: Option<String>,
     pub backend: Backend,
     pub driver: String,
+    pub shader_compiler: Option<ShaderCompiler>,
     pub kind: AdapterKind,
     pub max_buffer_bytes: u64,
     pub max_binding_bytes: u64,
@@ -161,10 +172,9 @@ impl Adapter {
         if self.stores(dtype) {
             return Ok(());
         }
-        let fix = if self.backend == Backend::Dx12 {
-            "install DXC, or use --dtype f32 or bf16"
-        } else {
-            "use --dtype f32 or bf16"
+        let fix = match self.shader_compiler {
+            Some(ShaderCompiler::Fxc) => format!("use --dtype f32 or bf16, or {GET_DXC}"),
+            _ => "use --dtype f32 or bf16".into(),
         };
         Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))
     }
@@ -225,6 +235,7 @@ pub mod tests {
             uuid: None,
             backend,
             driver: "test".into(),
+            shader_compiler: None,
             kind,
             max_buffer_bytes: 2 * GIB - 1,
             max_binding_bytes: 128 * MIB,

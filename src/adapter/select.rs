@@ -57,11 +57,15 @@ pub fn means_all(selector: &str) -> bool {
 /// unchanged. With no `selector`, it returns the real GPUs, or the best software adapter if there are none.
 pub fn select(adapters: &[Adapter], selector: Option<&str>) -> Result<Vec<Adapter>, Error> {
     if adapters.is_empty() {
-        return Err(Error::environment(
-            "no GPU adapter was found",
-            "install your GPU's driver, or a software one (Debian: apt install mesa-vulkan-drivers), \
-             and check WGPU_BACKEND and VK_DRIVER_FILES",
-        ));
+        let fix = match std::env::consts::OS {
+            "windows" => "install the driver from your GPU's maker, and check WGPU_BACKEND",
+            "macos" => "use a Mac that has Metal, which a virtual machine may lack, and check WGPU_BACKEND",
+            _ => {
+                "install your GPU's driver, or a software one (Debian: apt install mesa-vulkan-drivers), \
+                 and check WGPU_BACKEND and VK_DRIVER_FILES"
+            }
+        };
+        return Err(Error::environment("no GPU adapter was found", fix));
     }
     let matches: Vec<&Adapter> = match selector {
         Some(text) if means_all(text) => return Ok(adapters.to_vec()),

@@ -8,7 +8,8 @@ use super::Failure;
 use crate::exec::{Runner, Session};
 use crate::plan::{Layout, Plan, PlanLimits};
 use crate::probe::AdapterLock;
-use crate::tune::{Policy, tune};
+use crate::status::Fault;
+use crate::tune::{Fallback, Kernels, Policy, tune};
 use crate::verify::Coverage;
 use crate::workload::Workload;
 use crate::{Error, adapter, gpu, guard};
@@ -37,6 +38,7 @@ pub struct Options {
 pub struct Planned {
     session: Rc<Session>,
     plan: Plan,
+    kernels: Kernels,
 }
 
 /// A workload that is resident on a [`Gpu`] and has been verified there.
@@ -68,11 +70,13 @@ impl Gpu {
         let graph = workload.graph();
         let layout = Layout::new(&graph, PlanLimits::new(adapter, options.shard_bytes))?;
         let names = options.kernels.iter().map(String::as_str);
-        let policy = Policy::Named(Policy::variants_named(names, &graph.nodes, adapter)?);
+        let mut kernels = Kernels::new(Policy::Named(Policy::variants_named(names, &graph.nodes, adapter)?));
         let began_shared = self.lock.renew();
-        let tuned = tune(session, &graph, &policy, None)?;
+        let tuned = tune(session, &graph, &kernels, None)?;
         self.lock.save_unless_disturbed(&tuned, began_shared);
-        Ok(Planned { session: session.clone(), plan: Plan::on(graph, layout, |node| tuned.choices.of(node)) })
+        kernels.adopt(tuned);
+        let plan = Plan::on(graph, layout, |node| kernels.choices.of(node));
+        Ok(Planned { session: session.clone(), plan, kernels })
     }
 }
 
@@ -101,10 +105,26 @@ impl Planned {
     /// ```
     pub fn try_load(self) -> Result<Loaded, Failure> {
         guard::Guard::new(&self.session.adapter).admit(self.planned_bytes()).map_err(Failure::of)?;
-        let runner = Runner::load(&self.session, self.plan).map_err(Failure::of)?;
-        runner.verify(Coverage::Spots).map_err(Failure::of)?;
-        Ok(Loaded(runner))
+        let Self { session, plan, mut kernels } = self;
+        let mut fallback = Fallback::default();
+        loop {
+            match load(&session, &plan, &mut kernels) {
+                Ok(runner) => return Ok(Loaded(runner)),
+                Err(fault) => fallback.after(fault, &mut kernels).map_err(Failure::of)?,
+            };
+        }
     }
+}
+
+/// Loads and verifies `plan`, with new choices if a kernel has been barred.
+fn load(session: &Rc<Session>, plan: &Plan, kernels: &mut Kernels) -> Result<Runner, Fault> {
+    let mut plan = plan.clone();
+    if !kernels.choices.cover(&plan.graph) {
+        kernels.adopt(tune(session, &plan.graph, kernels, None)?);
+        plan = Plan::on(plan.graph, plan.layout, |node| kernels.choices.of(node));
+    }
+    let runner = Runner::load(session, plan)?;
+    runner.verify(Coverage::Spots).map(|_| runner)
 }
 
 impl Loaded {

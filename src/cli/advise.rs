@@ -97,7 +97,7 @@ fn of_adapter(selector: &str, asked: &Setup) -> Result<Available, Halt> {
 }
 
 fn measured(paths: &[PathBuf], selector: Option<&str>) -> Result<Available, Error> {
-    let mut cards = files::read(paths, &[])?;
+    let mut cards = files::read(paths, None)?;
     let name = |card: &results::Card| card.row.label.clone().unwrap_or_else(|| card.row.device.label());
     let names: Vec<_> = cards.iter().map(name).collect();
     if let Some(selector) = selector {

@@ -36,7 +36,7 @@ pub fn bench(
     warn_of_unheeded(flags, &test);
     let (mut ops, settings) =
         (Vec::new(), Settings { step_limit: None, ..measuring.settings(Settings::new(setup::program()?)) });
-    let (Journal { rows, .. }, result) =
+    let (journal, result) =
         on_each_adapter("bench", &test.workload, measuring, &settings, kernels, |survey| {
             let device = DeviceInfo::new(&survey.lock.adapter);
             ops.extend(
@@ -44,14 +44,16 @@ pub fn bench(
             );
             Ok(())
         })?;
+    let rows = &journal.rows;
     let by_op = ops.chunk_by(|a, b| a.device == b.device).map(report::ops);
     let sheets: Vec<_> = rows.iter().map(report::bench).chain(by_op).collect();
     // A failed bench has no per-op times, so its own row is printed, which says why it failed.
     print(&if ops.is_empty() {
-        report::render(format, &rows, &sheets)
+        report::render(format, rows, &sheets)
     } else {
         report::render(format, &ops, &sheets)
     })?;
+    setup::finish_file(&journal)?;
     result.map(|()| Answer::of(rows.iter().all(|row| row.finding.status == Status::Ok)))
 }
 
@@ -70,6 +72,7 @@ pub fn ceiling(
         survey.measure(&tests)
     })?;
     let cards = print_capacities(&journal.rows, &tests, format)?;
+    setup::finish_file(&journal)?;
     // When several lengths are searched, a ceiling of 0 for the longest is a valid result. It is enough that
     // one search found a size.
     let has_ceiling =

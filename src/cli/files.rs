@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::args::Gate;
 use super::names::Names;
 use super::progress::say;
-use super::{Answer, print};
+use super::{Answer, print, wildcards};
 use crate::Error;
 use crate::report::{self, Format, Writer};
 use crate::results::{CapacityRow, Card, Comparison, is_named_like_results, pairs, safe_on_all};
@@ -15,7 +15,9 @@ use crate::text::shell_word;
 use crate::units::MIB;
 
 /// Reads result files and prints their warnings. It returns at least one card, or else an error.
-pub fn read(paths: &[PathBuf], labels: &[String]) -> Result<Vec<Card>, Error> {
+pub fn read(paths: &[PathBuf], names: Option<&Names>) -> Result<Vec<Card>, Error> {
+    let paths = &wildcards::expanded(paths)?;
+    let labels = names.map(|names| names.labels(paths)).transpose()?.unwrap_or_default();
     let (cards, warnings) = Card::read(paths, labels)?;
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
     if cards.is_empty() {
@@ -29,7 +31,7 @@ pub fn read(paths: &[PathBuf], labels: &[String]) -> Result<Vec<Card>, Error> {
 }
 
 pub fn table(paths: &[PathBuf], safe: bool, names: &Names, format: Format) -> Result<Answer, Halt> {
-    let cards = read(paths, names.labels(paths)?)?;
+    let cards = read(paths, Some(names))?;
     let rows = || {
         let all: Vec<_> = cards.iter().collect();
         let least = all.chunk_by(|a, b| a.is_software() == b.is_software()).flat_map(safe_on_all);
@@ -49,7 +51,7 @@ pub fn table(paths: &[PathBuf], safe: bool, names: &Names, format: Format) -> Re
 }
 
 pub fn compare(base: &Path, new: &Path, gate: &Gate, format: Format) -> Result<Answer, Halt> {
-    let (base, new) = (read(&[base.into()], &[])?, read(&[new.into()], &[])?);
+    let (base, new) = (read(&[base.into()], None)?, read(&[new.into()], None)?);
     let (mut comparisons, mut sheets) = (Vec::new(), Vec::new());
     for pair in pairs(&base, &new)? {
         let differences = pair.differences();
@@ -82,7 +84,7 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>, names: &Names) 
         let cause = format!("--out {} would put a page in the place of results", out.display());
         return Err(Error::input(cause, "give --out a name that ends in .html").into());
     }
-    let cards = read(paths, names.labels(paths)?)?;
+    let cards = read(paths, Some(names))?;
     let charts = svg.map(|folder| (folder, report::chart_files(&cards)));
     let chart_paths =
         charts.iter().flat_map(|(folder, charts)| charts.iter().map(|(name, _)| folder.join(name)));

@@ -11,6 +11,7 @@ mod run;
 mod setup;
 mod shader;
 mod verify;
+mod wildcards;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

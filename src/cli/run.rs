@@ -88,6 +88,7 @@ pub fn run(
         return result.map(|()| Answer::No);
     }
     let cards = print_capacities(&journal.rows, &tests, format)?;
+    setup::finish_file(&journal)?;
     match result {
         Ok(()) => say(&format!("Every probe and round is in {}", path.display())),
         Err(_) => say_command(&format!("To finish this run: {}", suite.resume_command(&path))),

@@ -1,18 +1,22 @@
 //! Turns the measuring flags into adapters, settings and a journal, before any work starts.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::args::{Measuring, Target};
 use super::progress::{Progress, say};
-use crate::Error;
 use crate::adapter::{self, Adapter};
 use crate::graph::Graph;
 use crate::probe::{self, AdapterLock, Listener};
-use crate::results::ResultFile;
+use crate::results::{ResultFile, waiting_path};
 use crate::survey::{Halt, Journal, Settings};
 use crate::tune::Policy;
 use crate::units::format_bytes;
 use crate::workload::Workload;
+use crate::{Error, interrupt};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Loads the block or model of that name, and prints any assumptions about it to standard error.
 pub fn named(name: &str) -> Result<Workload, Error> {
@@ -127,6 +131,28 @@ pub fn open_results(path: &Path, progress: &Progress) -> Result<ResultFile, Erro
     let file = ResultFile::open(path)?;
     file.notices.iter().for_each(|notice| progress.warn(notice));
     Ok(file)
+}
+
+/// Sees the last rows into a file that another program held. A user at a terminal gets time to close it there.
+pub fn finish_file(journal: &Journal) -> Result<(), Error> {
+    let Some(file) = &journal.file else { return Ok(()) };
+    let (name, waiting) = (file.path.display(), waiting_path(&file.path));
+    if !file.catch_up()? && std::io::stdin().is_terminal() && interrupt::check().is_ok() {
+        say(&format!(
+            "Close {name} in the other program, so that it can take its last rows. Ctrl-C stops waiting."
+        ));
+        while !file.catch_up()? && interrupt::check().is_ok() {
+            std::thread::sleep(RETRY_PAUSE);
+        }
+    }
+    if !file.catch_up()? {
+        say(&format!(
+            "warning: the last rows of {name} are in {}, so keep the two together\n  \
+             vramceil reads them as one, and joins them when it next writes to {name}",
+            waiting.display()
+        ));
+    }
+    Ok(())
 }
 
 /// Takes the adapter's lock and announces the adapter. It warns if another run or program is using it.

@@ -13,5 +13,5 @@ use pacer::Pacer;
 pub use read_speed::{ReadSpeed, is_collapse, may_be_host_memory};
 use resident::Resident;
 pub use runner::Runner;
-pub use session::Session;
+pub use session::{Session, Sign};
 pub use timing::{Sample, Timing, TimingStop};

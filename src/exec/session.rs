@@ -28,6 +28,14 @@ impl Latency {
     }
 }
 
+/// What a session says of itself, so that its failure can be placed even if the process dies.
+pub enum Sign<'a> {
+    /// This comes before each stage, and again after each allocation and submit as a sign of life.
+    Stage(Stage),
+    /// The kernel that is to blame for any failure from now on.
+    Suspect(Option<&'a str>),
+}
+
 pub struct Session {
     pub adapter: Adapter,
     pub device: Device,
@@ -35,19 +43,20 @@ pub struct Session {
     stage: Cell<Stage>,
     /// The time of the heavy submits since the last rest, and when the latest of them ended.
     load: Cell<(Duration, Instant)>,
-    /// Called before each stage, and again after each allocation and submit as a sign of life.
-    observer: Box<dyn Fn(Stage)>,
+    suspect: RefCell<Option<String>>,
+    observer: Box<dyn Fn(Sign)>,
 }
 
 impl Session {
-    pub fn open(adapter: Adapter, observer: impl Fn(Stage) + 'static) -> Result<Rc<Self>, Fault> {
-        observer(Stage::Open);
+    pub fn open(adapter: Adapter, observer: impl Fn(Sign) + 'static) -> Result<Rc<Self>, Fault> {
+        observer(Sign::Stage(Stage::Open));
         Ok(Rc::new(Self {
             device: Device::open(&adapter).map_err(|fault| fault.at(Stage::Open))?,
             adapter,
             pipelines: RefCell::default(),
             stage: Cell::new(Stage::Open),
             load: Cell::new((Duration::ZERO, Instant::now())),
+            suspect: RefCell::default(),
             observer: Box::new(observer),
         }))
     }
@@ -55,8 +64,24 @@ impl Session {
     /// Announces `stage`, does its work, and marks any fault with it.
     pub fn during<T>(&self, stage: Stage, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
         self.stage.set(stage);
-        (self.observer)(stage);
+        (self.observer)(Sign::Stage(stage));
         work().map_err(|fault| fault.at(stage))
+    }
+
+    /// Does `work`, and marks any fault with the kernel of `shader`, if it has one.
+    pub fn suspecting<T>(
+        &self,
+        shader: &Shader,
+        work: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let suspect = |kernel: Option<String>| {
+            (self.observer)(Sign::Suspect(kernel.as_deref()));
+            self.suspect.replace(kernel)
+        };
+        let outer = suspect(shader.kernel.clone());
+        let result = work();
+        let kernel = suspect(outer);
+        result.map_err(|fault| Fault { kernel: fault.kernel.or(kernel), ..fault })
     }
 
     /// The pipeline of a shader, ready to run when memory is full.
@@ -64,7 +89,7 @@ impl Session {
         if let Some(pipeline) = self.pipelines.borrow().get(shader) {
             return Ok(pipeline.clone());
         }
-        let pipeline = self.during(Stage::Compile, || {
+        let compile = || {
             let pipeline = self.device.compile(shader)?;
             // Mesa compiles at the first dispatch, and needs up to 90 MiB for it. With its parameters
             // all zero, a kernel touches at most one workgroup's worth of the start of each buffer.
@@ -74,14 +99,15 @@ impl Session {
             self.run(&[Command { pipeline: &pipeline, params: Vec::new(), buffers, grid: [1; 3] }])?;
             self.device.forget_bind_groups();
             Ok(pipeline)
-        })?;
+        };
+        let pipeline = self.suspecting(shader, || self.during(Stage::Compile, compile))?;
         self.pipelines.borrow_mut().insert(shader.clone(), pipeline.clone());
         Ok(pipeline)
     }
 
     pub fn allocate(&self, bytes: u64) -> Result<Buffer, Fault> {
         let buffer = self.device.allocate(bytes)?;
-        (self.observer)(self.stage.get());
+        (self.observer)(Sign::Stage(self.stage.get()));
         Ok(buffer)
     }
 
@@ -105,7 +131,7 @@ impl Session {
         if own >= HEAVY_SUBMIT {
             self.load.set((if now - last_end > own + REST { own } else { busy_for + own }, now));
         }
-        (self.observer)(self.stage.get());
+        (self.observer)(Sign::Stage(self.stage.get()));
     }
 
     /// How long the adapter has now been under load without a rest.
@@ -120,7 +146,7 @@ impl Session {
 
     pub fn read(&self, commands: &[Command], words: usize) -> Result<Vec<u32>, Fault> {
         let data = self.device.read_scratch(commands, words)?;
-        (self.observer)(self.stage.get());
+        (self.observer)(Sign::Stage(self.stage.get()));
         Ok(data)
     }
 

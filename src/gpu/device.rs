@@ -9,8 +9,8 @@ use super::errors::Errors;
 use super::pipeline::{BindGroups, MAX_COMMANDS, PARAMS_BYTES, Pipeline};
 use super::timestamps::Timestamps;
 use super::{discover, unchecked};
-use crate::adapter::{Adapter, DriverMemory};
-use crate::kernels::{self, Shader};
+use crate::adapter::{Adapter, DriverMemory, ShaderCompiler};
+use crate::kernels::{self, Dialect, Shader};
 use crate::plan::BLOCK_BYTES;
 use crate::status::{Fault, Status};
 use crate::units::MIB;
@@ -55,6 +55,7 @@ pub struct Device {
     device: wgpu::Device,
     queue: wgpu::Queue,
     errors: Errors,
+    dialect: Dialect,
     params: wgpu::Buffer,
     bind_groups: BindGroups,
     timestamps: Option<Timestamps>,
@@ -91,6 +92,11 @@ impl Device {
         };
         let (device, queue) = pollster::block_on(handle.request_device(&descriptor))
             .map_err(|error| Fault::lost(error.to_string()))?;
+        let dialect = Dialect {
+            in_pairs: device.features().contains(wgpu::Features::SHADER_INT64),
+            has_f16: device.features().contains(wgpu::Features::SHADER_F16),
+            is_for_fxc: adapter.shader_compiler == Some(ShaderCompiler::Fxc),
+        };
         let errors = Errors::watch(&device);
         errors.clone().catch(|| {
             let storage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
@@ -102,8 +108,10 @@ impl Device {
                 (MAX_COMMANDS * PARAMS_BYTES) as u64,
                 Usage::UNIFORM | Usage::COPY_DST,
             );
-            let (pipeline, bind_groups) =
-                (Pipeline::new(&device, &kernels::memory::receipt()), BindGroups::new(params.clone()));
+            let (pipeline, bind_groups) = (
+                Pipeline::new(&device, &kernels::memory::receipt(), dialect),
+                BindGroups::new(params.clone()),
+            );
             let bindings = bind_groups.get(&device, &pipeline, vec![counter.clone()]);
             Ok(Self {
                 params,
@@ -120,6 +128,7 @@ impl Device {
                 device,
                 queue,
                 errors,
+                dialect,
             })
         })
     }
@@ -129,7 +138,7 @@ impl Device {
     }
 
     pub fn compile(&self, shader: &Shader) -> Result<Pipeline, Fault> {
-        self.errors.catch(|| Ok(Pipeline::new(&self.device, shader)))
+        self.errors.catch(|| Ok(Pipeline::new(&self.device, shader, self.dialect)))
     }
 
     /// A buffer that was granted may still not exist: only filling and checking it shows that.

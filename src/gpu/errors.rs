@@ -4,6 +4,8 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use regex::Regex;
+
 use crate::status::{Fault, Status};
 
 static LAST_LOGGED: Mutex<Option<String>> = Mutex::new(None);
@@ -59,7 +61,7 @@ impl Errors {
                 wgpu::Error::OutOfMemory { .. } => {
                     Fault::new(Status::DriverOom, "the driver refused the memory")
                 }
-                other => Fault::new(Status::Crashed, other.to_string()),
+                other => Fault::new(Status::Crashed, gist(&other.to_string())),
             });
         }));
         errors
@@ -87,4 +89,22 @@ impl Errors {
 pub fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let text = payload.downcast_ref::<&str>().copied();
     text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("a panic")
+}
+
+/// The part of wgpu's message that says what is wrong. A shader compiler's first error comes after wgpu's context, a
+/// path and any number of warnings, where a row's `detail` would cut it off.
+fn gist(message: &str) -> &str {
+    let error = Regex::new(r"(?m)\d\)?: (error( X\d+)?: .*)$").expect("it is valid").captures(message);
+    error.and_then(|found| found.get(1)).map_or(message, |found| found.as_str()).trim()
+}
+
+#[test]
+fn a_compilers_first_error_is_kept_and_other_messages_stay_whole() {
+    let fxc = "In Device::create_compute_pipeline\n  Internal error: FXC D3DCompile error (Unspecified error (0x80004005)): \
+        Z:\\a.wgsl(9,2-5): warning X3556: slow\nZ:\\a.wgsl(70,1-8): error X3003: redefinition of 'f'\nZ:\\a.wgsl(80,1): error X3004: x";
+    assert_eq!(gist(fxc), "error X3003: redefinition of 'f'");
+    let clang =
+        "Internal error: DXC compile error: a.wgsl:70:8: error: redefinition of 'f'\nfloat f() {\n      ^";
+    assert_eq!(gist(clang), "error: redefinition of 'f'");
+    assert_eq!(gist("Validation Error: too many bindings"), "Validation Error: too many bindings");
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::unchecked;
-use crate::kernels::Shader;
+use crate::kernels::{Dialect, Shader};
 
 /// The most commands in one submit.
 pub const MAX_COMMANDS: usize = 1024;
@@ -20,7 +20,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn new(device: &wgpu::Device, shader: &Shader) -> Self {
+    pub(super) fn new(device: &wgpu::Device, shader: &Shader, dialect: Dialect) -> Self {
         let storage =
             shader.writes.iter().map(|&writes| wgpu::BufferBindingType::Storage { read_only: !writes });
         let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
@@ -39,7 +39,7 @@ impl Pipeline {
         let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some(&shader.template),
             layout: Some(&device.create_pipeline_layout(&descriptor)),
-            module: &unchecked::shader_module(device, shader),
+            module: &unchecked::shader_module(device, shader, dialect),
             entry_point: Some("main"),
             // Every kernel writes before it reads, and zeroing makes some drivers tens of times slower.
             compilation_options: wgpu::PipelineCompilationOptions {

@@ -12,7 +12,9 @@ use std::rc::Rc;
 pub use backward::Backward;
 pub use footprint::{Footprint, ROLE_NAMES};
 pub use node::Node;
-pub use op::{Case, ColumnUse, Cost, Definition, Loops, Op, Reduction, Routing, Step, TuningClass};
+pub use op::{
+    Case, ColumnUse, Cost, Definition, Loops, Op, Reduction, Routing, Step, TuningClass, name_in_id,
+};
 pub use operand::{Access, Dim, Operand};
 
 use crate::tensor::{Contents, Dtype, Lifetime, Loop, Region, Role, Span, Tensor, TensorId};

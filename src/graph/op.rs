@@ -49,6 +49,16 @@ impl Definition {
     pub fn template_of(&self, variant: &Variant) -> String {
         format!("{}/{}.wgsl", self.folder, variant.template)
     }
+
+    /// Tells a variant of this op from those of other ops, which may have the same name.
+    pub fn id_of(&self, variant: &str) -> String {
+        format!("{}:{variant}", self.folder)
+    }
+}
+
+/// The variant's name in what [`Definition::id_of`] gave.
+pub fn name_in_id(id: &str) -> &str {
+    id.split_once(':').map_or(id, |(_, name)| name)
 }
 
 /// A small, awkward problem, on which every element that a variant computes is compared with the reference.

@@ -1,5 +1,6 @@
 //! Shader templates, the records that describe kernel variants, and the harness's own shaders.
 
+mod aliases;
 pub mod fma;
 pub mod memory;
 pub mod mma;

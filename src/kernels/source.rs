@@ -4,6 +4,7 @@ use include_dir::{Dir, DirEntry, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value, context};
 
+use super::aliases::spelled_out;
 use crate::tensor::Dtype;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/shaders");
@@ -12,6 +13,8 @@ static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/shaders");
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
     pub template: String,
+    /// If it is an op's kernel, the id of that, as `Definition::id_of` gives it.
+    pub kernel: Option<String>,
     constants: Vec<(&'static str, Value)>,
     /// The types whose codecs the shader includes.
     dtypes: Vec<Dtype>,
@@ -19,22 +22,30 @@ pub struct Shader {
     pub writes: Vec<bool>,
 }
 
-/// The optional types of WGSL that a shader may use.
+/// The parts of WGSL that a shader may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     /// Whether tensors are loaded and stored as 64-bit integers, which is faster on llvmpipe.
     pub in_pairs: bool,
     /// Without `f16`, the codec of that type converts from and to words.
     pub has_f16: bool,
+    /// FXC miscompiles a dynamic index into a vector, even one in a buffer.
+    pub is_for_fxc: bool,
 }
 
 impl Dialect {
-    pub const GPU: Self = Self { in_pairs: false, has_f16: true };
+    pub const GPU: Self = Self { in_pairs: false, has_f16: true, is_for_fxc: false };
 }
 
 impl Shader {
     pub fn new(template: impl Into<String>) -> Self {
-        Self { template: template.into(), constants: Vec::new(), dtypes: Vec::new(), writes: Vec::new() }
+        Self {
+            template: template.into(),
+            kernel: None,
+            constants: Vec::new(),
+            dtypes: Vec::new(),
+            writes: Vec::new(),
+        }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
@@ -53,9 +64,16 @@ impl Shader {
         self
     }
 
+    #[cfg(test)]
+    pub fn inputs(&self) -> (&[(&'static str, Value)], &[Dtype]) {
+        (&self.constants, &self.dtypes)
+    }
+
     pub fn wgsl(&self, dialect: Dialect) -> String {
-        self.render(dialect)
-            .unwrap_or_else(|error| panic!("the template {} is broken: {error:#}", self.template))
+        let rendered = self.render(dialect);
+        spelled_out(
+            &rendered.unwrap_or_else(|error| panic!("the template {} is broken: {error:#}", self.template)),
+        )
     }
 
     fn render(&self, dialect: Dialect) -> Result<String, minijinja::Error> {
@@ -74,6 +92,7 @@ impl Shader {
         let storages = || self.dtypes.iter().map(|dtype| dtype.storage());
         environment.get_template(&self.template)?.render(context! {
             PAIRS => dialect.in_pairs,
+            FXC => dialect.is_for_fxc,
             CODECS => storages().map(|storage| storage.codec).collect::<Vec<_>>(),
             NATIVE_F16 => dialect.has_f16 && storages().any(|storage| storage.needs_f16),
             HAS_BLOCKS => storages().any(|storage| storage.format.is_some()),

@@ -65,6 +65,7 @@ impl Kernel {
         if variant.matrix_side().is_some() {
             shader = shader.with_codec(node.dtype);
         }
+        shader.kernel = Some(node.op.definition().id_of(&variant.name));
         let is_routed = node.routing().is_some();
         let row_vec4s = node.space[Loop::Col].len().next_multiple_of(node.dtype.load_len()) / 4;
         Self { variant, shader: node.op.specialise(node, shader), tile_rows, tile_cols, row_vec4s, is_routed }

@@ -12,7 +12,7 @@ use crate::adapter::{Adapter, DriverMemory};
 use crate::interrupt::Interrupted;
 use crate::measure::{Job, Measurement, Roofline};
 use crate::status::{Fault, Stage, Status};
-use crate::tune::{Choices, Policy, Tuned, cached_choices};
+use crate::tune::{Choices, Kernels, Tuned, cached_choices};
 use crate::verify::Deviation;
 use crate::workload::Workload;
 
@@ -92,16 +92,11 @@ impl<'a> Prober<'a> {
         self.worker = None;
     }
 
-    /// Stops the tuner from trying kernels that need matrix units. Returns whether the adapter had any.
-    pub fn forgo_matrix_units(&mut self) -> bool {
-        !std::mem::take(&mut self.adapter.matrix_units).is_empty()
-    }
-
-    pub fn tune(&mut self, workload: &Workload, policy: &Policy, max_bytes: Option<u64>) -> Reply<Tuned> {
-        if let Some(cached) = cached_choices(&self.adapter, policy, &workload.graph()) {
+    pub fn tune(&mut self, workload: &Workload, kernels: &Kernels, max_bytes: Option<u64>) -> Reply<Tuned> {
+        if let Some(cached) = cached_choices(&self.adapter, kernels, &workload.graph()) {
             return Ok(Ok(cached));
         }
-        let tuned = self.ask(&Task::Tune(workload.clone(), policy.clone(), max_bytes));
+        let tuned = self.ask(&Task::Tune(workload.clone(), kernels.clone(), max_bytes));
         // The worker still holds the pipelines of the kernels that lost, which would take memory from the
         // probes.
         self.retire_worker();
@@ -110,7 +105,22 @@ impl<'a> Prober<'a> {
 
     pub fn roofline(&mut self, streaming: Option<Choices>) -> Reply<Roofline> {
         let task = Task::Roofline(streaming);
-        despite_stray_signals(|| self.measure_unpaused(&task, false))
+        let measure = |prober: &mut Self| despite_stray_signals(|| prober.measure_unpaused(&task, false));
+        match measure(self)? {
+            // Matrix units are experimental in wgpu, and the other limits hold without them.
+            Err(fault)
+                if fault.stage == Some(Stage::Compile)
+                    && !fault.may_be_reset()
+                    && !self.adapter.matrix_units.is_empty() =>
+            {
+                let units = std::mem::take(&mut self.adapter.matrix_units);
+                let measured = measure(self);
+                self.adapter.matrix_units = units;
+                self.retire_worker();
+                measured
+            }
+            measured => Ok(measured),
+        }
     }
 
     /// Measures a round in a new worker.

@@ -90,7 +90,7 @@ impl Worker {
         let line = format!("{}\n", serde_json::json!(request));
         let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(line.as_bytes()));
 
-        let (mut stage, mut heard_at) = (Stage::Open, Duration::ZERO);
+        let (mut stage, mut suspect, mut heard_at) = (Stage::Open, None, Duration::ZERO);
         let fault = loop {
             interrupt::check()?;
             let message = self.messages.recv_timeout(TICK);
@@ -101,12 +101,15 @@ impl Worker {
                     Err(error) => break Fault::new(Status::Crashed, error.to_string()),
                 },
                 Ok(Message::Done(Err(fault))) => break fault,
+                Ok(Message::Suspect(kernel)) => suspect = kernel,
                 Ok(Message::Memory(memory)) => self.driver_memory = Some(memory),
                 Ok(Message::Stage(announced)) => {
                     (stage, heard_at) = (announced, clock.elapsed);
                     on_stage(stage);
                 }
-                Err(RecvTimeoutError::Disconnected) => break self.cause_of_death(),
+                Err(RecvTimeoutError::Disconnected) => {
+                    break Fault { kernel: suspect, ..self.cause_of_death() };
+                }
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if let Some(fault) = timeouts.run_out(stage, clock.elapsed - heard_at, clock.elapsed) {

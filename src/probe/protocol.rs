@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::measure::Job;
 use crate::status::{Fault, Stage};
-use crate::tune::{Choices, Policy};
+use crate::tune::{Choices, Kernels};
 use crate::workload::Workload;
 
 /// The marker that starts each message. It is needed because drivers write to standard output too, and not
@@ -28,7 +28,7 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     /// Tunes within a number of bytes, if one is given. Answered by `Tuned`.
-    Tune(Workload, Policy, Option<u64>),
+    Tune(Workload, Kernels, Option<u64>),
     /// Measures a round of the roofline with the kernel for its copy, if it has one. Answered by `Roofline`.
     Roofline(Option<Choices>),
     /// Answered by `Measurement`.
@@ -43,6 +43,8 @@ pub enum Task {
 pub enum Message {
     /// The worker sends this before a stage starts, and repeats it as a heartbeat.
     Stage(Stage),
+    /// The kernel that is to blame if the worker dies from now on.
+    Suspect(Option<String>),
     Memory(DriverMemory),
     Done(Result<serde_json::Value, Fault>),
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::protocol::{MARK, Message, Request, Task};
-use crate::exec::Session;
+use crate::exec::{Session, Sign};
 use crate::gpu;
 use crate::measure::Roofline;
 use crate::status::{Fault, Stage, Status};
@@ -54,8 +54,8 @@ fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::V
         None => session.insert(Session::open(*adapter, announcer())?),
     };
     Ok(match *task {
-        Task::Tune(workload, policy, max_bytes) => {
-            json!(tune(session, &workload.graph(), &policy, max_bytes)?)
+        Task::Tune(workload, kernels, max_bytes) => {
+            json!(tune(session, &workload.graph(), &kernels, max_bytes)?)
         }
         Task::Roofline(streaming) => json!(Roofline::measure(session, streaming.as_ref())?),
         Task::Measure(job) => {
@@ -70,12 +70,15 @@ fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::V
 }
 
 /// Returns a callback that announces each new stage at once, and repeats the current one as a heartbeat.
-fn announcer() -> impl Fn(Stage) {
+fn announcer() -> impl Fn(Sign) {
     let last: Cell<Option<(Stage, Instant)>> = Cell::new(None);
-    move |stage| {
-        if last.get().is_none_or(|(announced, at)| announced != stage || at.elapsed() > HEARTBEAT) {
-            last.set(Some((stage, Instant::now())));
-            send(&Message::Stage(stage));
+    move |sign| match sign {
+        Sign::Suspect(kernel) => send(&Message::Suspect(kernel.map(String::from))),
+        Sign::Stage(stage) => {
+            if last.get().is_none_or(|(announced, at)| announced != stage || at.elapsed() > HEARTBEAT) {
+                last.set(Some((stage, Instant::now())));
+                send(&Message::Stage(stage));
+            }
         }
     }
 }

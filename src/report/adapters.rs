@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Sheet, headers, words};
-use crate::adapter::{Adapter, DriverMemory};
+use crate::adapter::{Adapter, DriverMemory, GET_DXC, ShaderCompiler};
 use crate::guard::Guard;
 use crate::results::{DeviceInfo, Limits};
 use crate::units::format_bytes;
@@ -18,6 +18,7 @@ pub struct AdapterRow {
     memory: DriverMemory,
     host_guard_bytes: Option<u64>,
     budget_guard_bytes: Option<u64>,
+    shader_compiler: Option<ShaderCompiler>,
 }
 
 impl AdapterRow {
@@ -29,6 +30,7 @@ impl AdapterRow {
             memory: adapter.memory,
             host_guard_bytes: guard.host_guard_bytes,
             budget_guard_bytes: guard.budget_guard_bytes,
+            shader_compiler: adapter.shader_compiler,
         }
     }
 
@@ -38,6 +40,13 @@ impl AdapterRow {
         let guard = self.host_guard_bytes.into_iter().chain(self.budget_guard_bytes).min();
         let reach =
             guard.map_or("until the driver refuses".into(), |bytes| format!("up to {}", format_bytes(bytes)));
+        let compiler = self.shader_compiler.map(|compiler| match compiler {
+            ShaderCompiler::Dxc => "DXC compiles its shaders.".into(),
+            ShaderCompiler::Fxc => format!(
+                "FXC compiles its shaders, so it has no f16 and no subgroups, and tunes more slowly. DXC has both, \
+                 on a card with shader model 6.2. To use DXC, {GET_DXC}."
+            ),
+        });
         Sheet {
             title: format!("{}: {}", self.device.adapter_index, words::device(&self.device)),
             header: headers(&["heap", "budget", "in use", "unified", "buffer", "binding", "subgroup", "f16"]),
@@ -52,10 +61,13 @@ impl AdapterRow {
                 words::subgroup(&self.limits),
                 yes_or_no(self.limits.f16),
             ]],
-            notes: vec![
+            notes: [
                 format!("Vendor {}, driver {}.", self.device.vendor, self.device.driver),
                 format!("A search grows {reach}."),
-            ],
+            ]
+            .into_iter()
+            .chain(compiler)
+            .collect(),
             ..Sheet::default()
         }
     }

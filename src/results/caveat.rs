@@ -13,6 +13,7 @@ use crate::status::word;
 #[serde(rename_all = "snake_case")]
 pub enum Caveat {
     Untuned,
+    KernelFailed,
     Shared,
     Crowded,
     Capped,
@@ -52,6 +53,7 @@ impl Caveat {
     pub fn of_kernels(first: &Row) -> Caveats {
         Self::among([
             (Self::Untuned, !first.conditions.tuned),
+            (Self::KernelFailed, first.conditions.failed_kernels.is_some()),
             (Self::OtherKernels, first.conditions.shader_hash != shader_hash()),
         ])
     }
@@ -64,6 +66,7 @@ impl Caveat {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Untuned => "the kernels were not chosen by the tuner, so the card may be much faster",
+            Self::KernelFailed => "a kernel failed on this driver, and the one in its place may be slower",
             Self::Shared => "another run was using the adapter, so the card may hold more and be faster",
             Self::Crowded => "other programs held over a fifth of the card's memory, so it may hold more",
             Self::Capped => "--max-memory kept larger sizes from being tried",

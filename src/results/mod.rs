@@ -29,7 +29,7 @@ pub use caveat::{Caveat, Caveats};
 pub use ceiling::{Ceiling, RatioBound};
 pub use cell::Cell;
 pub use compare::{Change, Comparison, Pair};
-pub use file::ResultFile;
+pub use file::{ResultFile, waiting_path};
 pub use names::name_tests;
 pub use pairing::pairs;
 pub use pool::{Card, safe_on_all};

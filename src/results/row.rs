@@ -312,6 +312,8 @@ pub struct Conditions {
     pub tuned: bool,
     /// What `--kernel` named.
     pub named_kernels: Option<String>,
+    /// The kernels that the driver refused or computed wrongly, so that others took their place.
+    pub failed_kernels: Option<String>,
     pub planned_rounds: Option<u32>,
     pub max_memory_bytes: Option<u64>,
     pub host_share: Option<f64>,

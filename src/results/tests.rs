@@ -45,6 +45,19 @@ fn a_file_cut_at_any_byte_can_be_added_to_and_keeps_its_whole_rows() {
 }
 
 #[test]
+fn rows_that_wait_are_read_with_their_file_and_join_it_before_the_next_row() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.csv");
+    let batches = || read_rows(&path).unwrap().iter().map(|row| row.shape.batch.unwrap()).collect::<Vec<_>>();
+    let file = ResultFile::open(&path).unwrap();
+    file.append(&row(1)).unwrap();
+    ResultFile::open(&waiting_path(&path)).unwrap().append(&row(2)).unwrap();
+    assert_eq!(batches(), [1, 2]);
+    file.append(&row(3)).unwrap();
+    assert_eq!((batches(), waiting_path(&path).exists()), (vec![1, 2, 3], false));
+}
+
+#[test]
 fn another_kind_of_file_is_refused_and_left_alone() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), "my,notes\n1,2").unwrap();

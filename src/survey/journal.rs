@@ -43,9 +43,9 @@ impl Journal {
         }
     }
 
-    /// The row is kept for the table even if the file cannot take it.
-    pub fn add(&mut self, row: Row) -> Result<(), Error> {
-        let written = self.file.as_ref().map_or(Ok(()), |file| file.append(&row));
+    /// The row is kept for the table even if the file cannot take it. Returns any notice for the user.
+    pub fn add(&mut self, row: Row) -> Result<Option<String>, Error> {
+        let written = self.file.as_ref().map_or(Ok(None), |file| file.append(&row));
         self.rows.push(row);
         written
     }

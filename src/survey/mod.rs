@@ -12,7 +12,6 @@ use std::time::Duration;
 
 pub use journal::Journal;
 
-use self::prepare::Kernels;
 use crate::adapter::Adapter;
 use crate::guard::{self, Guard};
 use crate::interrupt::Interrupted;
@@ -21,7 +20,7 @@ use crate::plan::PlanLimits;
 use crate::probe::{AdapterLock, Listener, Prober};
 use crate::results::{DEFAULT_ROUNDS, DEFAULT_STEP_LIMIT, DEFAULT_TIME_LIMIT, DeviceInfo, Row, Shape};
 use crate::suite::{self, Test};
-use crate::tune::Policy;
+use crate::tune::{Kernels, Policy};
 use crate::workload::Workload;
 use crate::{Error, host};
 

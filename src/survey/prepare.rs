@@ -3,39 +3,45 @@
 use super::{Activity, Visit};
 use crate::measure::Roofline;
 use crate::probe::Reply;
-use crate::status::{Fault, Stage, Status};
-use crate::tune::{Choices, Policy};
+use crate::status::Fault;
+use crate::tune::{Fallback, Kernels, Policy};
 use crate::workload::Workload;
 
-/// The kernels of one test, which all of its probes and rounds use.
-#[derive(Clone)]
-pub struct Kernels {
-    pub policy: Policy,
-    pub choices: Choices,
-}
-
-impl Kernels {
-    pub fn new(policy: Policy) -> Self {
-        Self { policy, choices: Choices::default() }
-    }
-}
-
 impl Visit<'_> {
-    /// Tunes the kernels and measures the roofline. This does not count against the search's time limit.
-    pub(super) fn prepare(&mut self, workload: &Workload) -> Reply<()> {
+    /// Tunes the kernels and measures the roofline, which does not count against the search's time limit, and then
+    /// calls `measure`.
+    pub(super) fn once_prepared<T>(
+        &mut self,
+        workload: &Workload,
+        mut measure: impl FnMut(&mut Self) -> Reply<T>,
+    ) -> Reply<T> {
         if let Err(fault) = self.adapter.admit(workload.dtype) {
             return Ok(Err(fault));
         }
-        let prepared = match self.choose_kernels(workload)? {
-            Ok(()) => self.find_roofline()?,
-            failed => failed,
-        };
-        // The bytes that the driver granted to a tuning trial say nothing about this size, so they are dropped.
-        Ok(prepared.map_err(|fault| Fault {
-            detail: format!("while trying the kernels, {}", fault.detail),
-            granted_bytes: None,
-            ..fault
-        }))
+        self.with_kernels(workload, |visit| match visit.find_roofline()? {
+            Ok(()) => measure(visit),
+            Err(fault) => Ok(Err(of_a_trial(fault))),
+        })
+    }
+
+    /// Chooses the kernels and does `work`. As long as a kernel fails and has a substitute, it does both again.
+    fn with_kernels<T>(
+        &mut self,
+        workload: &Workload,
+        mut work: impl FnMut(&mut Self) -> Reply<T>,
+    ) -> Reply<T> {
+        let mut fallback = Fallback::default();
+        loop {
+            let outcome = match self.choose_kernels(workload)? {
+                Ok(()) => work(self)?,
+                Err(fault) => Err(of_a_trial(fault)),
+            };
+            match outcome.map_err(|fault| fallback.after(fault, self.kernels)) {
+                Ok(done) => return Ok(Ok(done)),
+                Err(Ok(warning)) => self.observer.warn(&warning),
+                Err(Err(fault)) => return Ok(Err(fault)),
+            }
+        }
     }
 
     /// Tunes the workload's ops, unless the test has a kernel for each of them already.
@@ -44,38 +50,13 @@ impl Visit<'_> {
             return Ok(Ok(()));
         }
         self.observer.begin(Activity::Tuning(&self.shape(workload)));
-        let mut tuned = self.tune(workload, &self.kernels.policy.clone())?;
-        // A lost device while compiling is a kernel's fault too, because wgpu loses the device when the
-        // driver refuses a pipeline.
-        let is_of_a_kernel = |fault: &&Fault| {
-            matches!(
-                (fault.status, fault.stage),
-                (Status::Crashed | Status::Killed, _) | (Status::DeviceLost, Some(Stage::Compile))
-            )
-        };
-        while let Some(fault) =
-            tuned.as_ref().err().filter(is_of_a_kernel).filter(|_| self.kernels.policy == Policy::Tune)
-        {
-            let rest = if self.prober.forgo_matrix_units() {
-                "without the experimental matrix units"
-            } else {
-                self.kernels.policy = Policy::Untuned;
-                "with the portable kernels"
-            };
-            self.observer.warn(&format!("tuning failed with {fault}; going on {rest}"));
-            tuned = self.tune(workload, &self.kernels.policy.clone())?;
-        }
-        Ok(tuned.map(|choices| self.kernels.choices = choices))
-    }
-
-    fn tune(&mut self, workload: &Workload, policy: &Policy) -> Reply<Choices> {
         let began_shared = self.lock.is_shared(self.observer);
-        let tuned = self.prober.tune(workload, policy, self.guard.cap_bytes())?;
+        let tuned = self.prober.tune(workload, self.kernels, self.guard.cap_bytes())?;
         Ok(tuned.map(|tuned| {
             tuned.warnings.iter().for_each(|warning| self.observer.warn(warning));
             self.lock.save_unless_disturbed(&tuned, began_shared);
             self.was_shared |= began_shared;
-            tuned.choices
+            self.kernels.adopt(tuned);
         }))
     }
 
@@ -85,14 +66,20 @@ impl Visit<'_> {
         if self.journal.roofline(&self.device, self.round).is_some() {
             return Ok(Ok(()));
         }
-        self.observer.begin(Activity::Roofline);
-        let choices = match Roofline::has_room_to_copy(self.adapter, self.guard.cap_bytes()) {
-            true => self.tune(&Roofline::streaming_workload(), &Policy::Tune)?.map(Some),
-            false => Ok(None),
+        let measure = |visit: &mut Self, choices| {
+            visit.observer.begin(Activity::Roofline);
+            visit.prober.roofline(choices)
         };
-        let measured = match choices {
-            Ok(choices) => self.prober.roofline(choices)?,
-            Err(fault) => Err(fault),
+        let measured = if Roofline::has_room_to_copy(self.adapter, self.guard.cap_bytes()) {
+            // The copy is always tuned, whatever the test's policy.
+            let of_test = std::mem::replace(self.kernels, Kernels::new(Policy::Tune));
+            let measured = self.with_kernels(&Roofline::streaming_workload(), |visit| {
+                measure(visit, Some(visit.kernels.choices.clone()))
+            });
+            *self.kernels = of_test;
+            measured?
+        } else {
+            measure(self, None)?
         };
         self.journal.rooflines.push((self.device.clone(), self.round, measured.clone().unwrap_or_default()));
         Ok(measured.map(drop).or_else(|fault| {
@@ -105,4 +92,9 @@ impl Visit<'_> {
             Ok(())
         }))
     }
+}
+
+/// The bytes that the driver granted to a trial say nothing about the size that was to be measured, so they are dropped.
+fn of_a_trial(fault: Fault) -> Fault {
+    Fault { detail: format!("while trying the kernels, {}", fault.detail), granted_bytes: None, ..fault }
 }

@@ -40,10 +40,12 @@ impl Visit<'_> {
     pub(super) fn keep(&mut self, row: Row) -> Result<(), Halt> {
         self.was_shared = false;
         self.observer.found(&row);
-        Ok(self.journal.add(row)?)
+        self.journal.add(row)?.iter().for_each(|notice| self.observer.warn(notice));
+        Ok(())
     }
 
     fn conditions(&self) -> Conditions {
+        let failed = Vec::from_iter(self.kernels.failed.iter().map(String::as_str));
         Conditions {
             shard_bytes: self.limits().shard_bytes,
             tuned: self.kernels.policy == Policy::Tune,
@@ -52,6 +54,7 @@ impl Visit<'_> {
             } else {
                 None
             },
+            failed_kernels: (!failed.is_empty()).then(|| failed.join("+")),
             planned_rounds: Some(self.settings.rounds),
             max_memory_bytes: self.guard.max_memory_bytes,
             host_share: self.settings.host_share,

@@ -87,15 +87,14 @@ impl Visit<'_> {
         if let Err(limit) = planned_bytes.clone().and_then(|bytes| self.guard.admit(bytes)) {
             return Ok(Err(limit));
         }
-        if let Err(fault) = self.prepare(workload)? {
-            return Ok(Err(fault));
-        }
-        self.observer.begin(Activity::Round(&self.shape(workload), self.round, self.settings.rounds));
-        let job = self.job(workload, Purpose::Round { per_op });
-        let measured = self.prober.round(&job);
-        // The worker's memory must be free before the next one starts.
-        self.prober.retire_worker();
-        measured
+        self.once_prepared(workload, |visit| {
+            visit.observer.begin(Activity::Round(&visit.shape(workload), visit.round, visit.settings.rounds));
+            let job = visit.job(workload, Purpose::Round { per_op });
+            let measured = visit.prober.round(&job);
+            // The worker's memory must be free before the next one starts.
+            visit.prober.retire_worker();
+            measured
+        })
     }
 
     /// `rate` is the estimate from several rounds, as a multiple of the measurement's own rate.

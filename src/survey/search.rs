@@ -45,15 +45,14 @@ impl ProbeTarget for Visit<'_> {
         safe_gbps: Option<f64>,
         near_ceiling: bool,
     ) -> Result<Result<Measurement, Fault>, Halt> {
-        if let Err(fault) = self.prepare(workload)? {
-            return Ok(Err(fault));
-        }
-        if near_ceiling {
-            self.prober.retire_worker();
-        }
-        self.observer.begin(Activity::Probe(&self.shape(workload)));
-        let job = self.job(workload, Purpose::Probe { safe_gbps });
-        Ok(self.prober.measure(job)?)
+        Ok(self.once_prepared(workload, |visit| {
+            if near_ceiling {
+                visit.prober.retire_worker();
+            }
+            visit.observer.begin(Activity::Probe(&visit.shape(workload)));
+            let job = visit.job(workload, Purpose::Probe { safe_gbps });
+            visit.prober.measure(job)
+        })?)
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {

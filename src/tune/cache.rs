@@ -3,6 +3,7 @@
 //! A stale winner would slow every later run in silence. So one is reused only where the same variants would race, and
 //! only full trials on an adapter that nothing else used are kept.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -26,17 +27,17 @@ pub struct Entry {
 
 pub struct Cache<'a> {
     adapter: &'a Adapter,
+    /// The ids of the kernels that are no candidates.
+    barred: &'a BTreeSet<String>,
     entries: Vec<Entry>,
     /// How many of the entries came from the file.
     loaded: usize,
 }
 
 impl<'a> Cache<'a> {
-    /// A file that is missing or damaged is an empty cache.
-    pub fn load(adapter: &'a Adapter) -> Self {
-        let bytes = path(adapter).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
-        let entries: Vec<_> = serde_json::from_slice(&bytes).unwrap_or_default();
-        Self { adapter, loaded: entries.len(), entries }
+    pub fn load(adapter: &'a Adapter, barred: &'a BTreeSet<String>) -> Self {
+        let entries = read(adapter);
+        Self { adapter, barred, loaded: entries.len(), entries }
     }
 
     pub fn ranking(&self, class: &Class) -> Option<&Ranking> {
@@ -50,7 +51,7 @@ impl<'a> Cache<'a> {
 
     /// An entry that makes no sense, or that had other candidates, is passed over.
     fn find(&self, class: &Class, matches: impl Fn(&Entry) -> bool) -> Option<&Ranking> {
-        let candidates = class.candidates(self.adapter);
+        let candidates = class.candidates(self.adapter, self.barred);
         let entries = self.entries.iter().filter(|entry| matches(entry) && entry.candidates == candidates);
         entries.map(|entry| &entry.ranking).find(|ranking| {
             (1e3..1e18).contains(&ranking.winner.work_per_second)
@@ -61,7 +62,7 @@ impl<'a> Cache<'a> {
 
     /// Adds a ranking in memory alone.
     pub fn add(&mut self, class: &Class, ranking: Ranking) {
-        let candidates = class.candidates(self.adapter);
+        let candidates = class.candidates(self.adapter, self.barred);
         self.entries.push(Entry { key: class.key(), group: class.group(), candidates, ranking });
     }
 
@@ -73,11 +74,19 @@ impl<'a> Cache<'a> {
     /// written, the only cost is the time to tune again.
     pub fn save(adapter: &Adapter, added: &[Entry]) {
         if !added.is_empty() {
-            let mut entries = Cache::load(adapter).entries;
-            entries.retain(|old| added.iter().all(|new| new.key != old.key));
+            let mut entries = read(adapter);
+            entries.retain(|old| {
+                added.iter().all(|new| (&new.key, &new.candidates) != (&old.key, &old.candidates))
+            });
             let _ = replace(adapter, &[&entries, added].concat());
         }
     }
+}
+
+/// A file that is missing or damaged is an empty cache.
+fn read(adapter: &Adapter) -> Vec<Entry> {
+    let bytes = path(adapter).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
+    serde_json::from_slice(&bytes).unwrap_or_default()
 }
 
 fn replace(adapter: &Adapter, entries: &[Entry]) -> Option<()> {

@@ -1,17 +1,21 @@
 //! An op's tuning class, in one dtype.
 
+use std::collections::BTreeSet;
+
 use crate::adapter::Adapter;
-use crate::graph::{Graph, Node, TuningClass};
+use crate::graph::{Definition, Graph, Node, TuningClass};
+use crate::kernels::Variant;
 use crate::tensor::Dtype;
 
 pub struct Class {
+    op: &'static Definition,
     of_op: TuningClass,
     dtype: Dtype,
 }
 
 impl Class {
     pub fn of(node: &Node) -> Self {
-        Self { of_op: node.op.tuning_class(node), dtype: node.dtype }
+        Self { op: node.op.definition(), of_op: node.op.tuning_class(node), dtype: node.dtype }
     }
 
     /// What identifies the class in the cache.
@@ -23,10 +27,19 @@ impl Class {
         format!("{} {}", self.of_op.group, self.dtype)
     }
 
-    /// The variants that the tuner tries on `adapter`.
-    pub fn candidates(&self, adapter: &Adapter) -> Vec<String> {
-        let trial = self.trial(1);
-        let tried = trial.nodes[0].variants_on(adapter).filter(|variant| variant.is_tried_on(adapter));
+    pub fn id_of(&self, variant: &str) -> String {
+        self.op.id_of(variant)
+    }
+
+    /// The variants that `adapter` can run, but for those whose ids are `barred`.
+    pub fn variants(&self, adapter: &Adapter, barred: &BTreeSet<String>) -> Vec<&'static Variant> {
+        let typical = self.trial(1).nodes.remove(0);
+        typical.variants_on(adapter).filter(|variant| !barred.contains(&self.id_of(&variant.name))).collect()
+    }
+
+    /// The names of those that the tuner tries.
+    pub fn candidates(&self, adapter: &Adapter, barred: &BTreeSet<String>) -> Vec<String> {
+        let tried = self.variants(adapter, barred).into_iter().filter(|variant| variant.is_tried_on(adapter));
         tried.map(|variant| variant.name.clone()).collect()
     }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod class;
+mod fallback;
 mod race;
 
 use std::rc::Rc;
@@ -10,9 +11,11 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
+pub use self::fallback::{Fallback, Kernels};
+
 use self::cache::{Cache, Entry};
 use self::class::Class;
-use self::race::{TRIAL_SECONDS, Trial, race};
+use self::race::{Ranking, TRIAL_SECONDS, Trial, race};
 use crate::Error;
 use crate::adapter::Adapter;
 use crate::exec::{Runner, Sample, Session, timing};
@@ -65,14 +68,16 @@ impl Policy {
         };
         names.into_iter().map(check).collect()
     }
+}
 
-    /// The variants to try for `node`, if this policy does not leave the choice to the tuner.
-    fn fixed_candidates(&self, node: &Node, adapter: &Adapter) -> Option<Vec<String>> {
-        let usable = node.variants_on(adapter).map(|variant| variant.name.clone());
-        let candidates: Vec<_> = match self {
-            Self::Tune => Vec::new(),
-            Self::Untuned => usable.take(1).collect(),
-            Self::Named(names) => usable.filter(|name| names.contains(name)).collect(),
+impl Kernels {
+    /// The variants to try for `class`, if the policy does not leave the choice to the tuner.
+    fn fixed_candidates(&self, class: &Class, adapter: &Adapter) -> Option<Vec<String>> {
+        let usable = class.variants(adapter, &self.barred).into_iter().map(|variant| variant.name.clone());
+        let candidates: Vec<_> = match &self.policy {
+            Policy::Tune => Vec::new(),
+            Policy::Untuned => usable.take(1).collect(),
+            Policy::Named(names) => usable.filter(|name| names.contains(name)).collect(),
         };
         (!candidates.is_empty()).then_some(candidates)
     }
@@ -102,47 +107,54 @@ pub struct Tuned {
     pub choices: Choices,
     /// Variants that gave wrong results, for the user to know.
     pub warnings: Vec<String>,
+    /// The ids of the kernels that failed their trials, now or when the cache was filled.
+    failed: Vec<String>,
     /// The new rankings that came from full trials.
     rankings: Vec<Entry>,
 }
 
 impl Tuned {
+    fn take_winner(&mut self, class: &Class, ranking: &Ranking) {
+        self.choices.0.insert(class.key(), ranking.winner.clone());
+        self.failed.extend(ranking.failed.iter().map(|variant| class.id_of(variant)));
+    }
+
     /// Keeps the new winners for later runs. The adapter must have had no other user while they raced.
     pub fn save(&self, adapter: &Adapter) {
         Cache::save(adapter, &self.rankings);
     }
 }
 
-/// One node of each class in the graph, by the class's key.
-fn classes(graph: &Graph) -> IndexMap<String, &Node> {
+/// The classes of the graph's nodes, by their keys.
+fn classes(graph: &Graph) -> IndexMap<String, Class> {
     let mut classes = IndexMap::new();
-    for node in &graph.nodes {
-        classes.entry(Class::of(node).key()).or_insert(node);
+    for class in graph.nodes.iter().map(Class::of) {
+        classes.entry(class.key()).or_insert(class);
     }
     classes
 }
 
-/// What earlier runs on this adapter chose, if that covers the whole graph under `policy`.
-pub fn cached_choices(adapter: &Adapter, policy: &Policy, graph: &Graph) -> Option<Tuned> {
-    let cache = (*policy == Policy::Tune).then(|| Cache::load(adapter));
-    let choice = |(key, node)| Some((key, cache.as_ref()?.ranking(&Class::of(node))?.winner.clone()));
-    let choices = Choices(classes(graph).into_iter().map(choice).collect::<Option<_>>()?);
-    Some(Tuned { choices, ..Tuned::default() })
+/// What earlier runs on this adapter chose, if that covers the whole graph under the policy.
+pub fn cached_choices(adapter: &Adapter, kernels: &Kernels, graph: &Graph) -> Option<Tuned> {
+    let cache = (kernels.policy == Policy::Tune).then(|| Cache::load(adapter, &kernels.barred));
+    let mut tuned = Tuned::default();
+    for class in classes(graph).into_values() {
+        tuned.take_winner(&class, cache.as_ref()?.ranking(&class)?);
+    }
+    Some(tuned)
 }
 
 /// Trials grow no further than `max_bytes`, if that is given.
 pub fn tune(
     session: &Rc<Session>,
     graph: &Graph,
-    policy: &Policy,
+    kernels: &Kernels,
     max_bytes: Option<u64>,
 ) -> Result<Tuned, Fault> {
     let adapter = &session.adapter;
     let max_bytes = max_bytes.unwrap_or(u64::MAX).min(trial_bytes(adapter));
-    let (mut tuned, mut cache) = (Tuned::default(), Cache::load(adapter));
-    for (key, node) in classes(graph) {
-        let class = Class::of(node);
-        let typical = class.trial(1).nodes.remove(0);
+    let (mut tuned, mut cache) = (Tuned::default(), Cache::load(adapter, &kernels.barred));
+    for class in classes(graph).into_values() {
         let mut is_cut_short = false;
         let try_at = |choice, size| {
             let tried = trial(session, &class, choice, size, max_bytes);
@@ -154,20 +166,20 @@ pub fn tune(
             };
             tried
         };
-        let choice = if let Some(candidates) = policy.fixed_candidates(&typical, adapter) {
-            race(candidates, try_at, &mut tuned.warnings)?.winner
+        let ranking = if let Some(candidates) = kernels.fixed_candidates(&class, adapter) {
+            race(candidates, try_at, &mut tuned.warnings)?
         } else if let Some(ranking) = cache.ranking(&class) {
-            ranking.winner.clone()
+            ranking.clone()
         } else {
             let contenders = cache.ranking_in_group(&class).map(|ranking| ranking.contenders.clone());
-            let ranking =
-                race(contenders.unwrap_or_else(|| class.candidates(adapter)), try_at, &mut tuned.warnings)?;
+            let candidates = contenders.unwrap_or_else(|| class.candidates(adapter, &kernels.barred));
+            let ranking = race(candidates, try_at, &mut tuned.warnings)?;
             if !is_cut_short {
                 cache.add(&class, ranking.clone());
             }
-            ranking.winner
+            ranking
         };
-        tuned.choices.0.insert(key, choice);
+        tuned.take_winner(&class, &ranking);
     }
     Ok(Tuned { rankings: cache.into_added(), ..tuned })
 }
@@ -180,7 +192,12 @@ fn trial(
     max_bytes: u64,
 ) -> Result<Trial, Fault> {
     let limits = PlanLimits::new(&session.adapter, None);
-    let runner = Runner::load(session, Plan::new(class.trial(size), limits, |_| choice.clone())?)?;
+    let plan = Plan::new(class.trial(size), limits, |_| choice.clone())?;
+    let shader = plan.schedules[0].kernel.shader.clone();
+    session.suspecting(&shader, || time_trial(&Runner::load(session, plan)?, choice, size, max_bytes))
+}
+
+fn time_trial(runner: &Runner, choice: Choice, size: u64, max_bytes: u64) -> Result<Trial, Fault> {
     let first = runner.verify(Coverage::Spots)?.elapsed;
     // A size that is only on the way to a larger one needs no more than a rough time.
     let Plan { graph, layout, .. } = &runner.plan;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::fallback::not_used;
 use crate::plan::Choice;
 use crate::status::{Fault, Status};
 
@@ -28,6 +29,8 @@ pub struct Ranking {
     pub winner: Choice,
     /// Those that were not far behind, the winner included.
     pub contenders: Vec<String>,
+    /// Those that did not compile, or computed wrongly.
+    pub failed: Vec<String>,
 }
 
 /// Finds the fastest candidate that computes correctly. Each one that does not adds to `warnings`.
@@ -36,11 +39,12 @@ pub fn race(
     mut try_at: impl FnMut(Choice, u64) -> Result<Trial, Fault>,
     warnings: &mut Vec<String>,
 ) -> Result<Ranking, Fault> {
-    let mut last_fault = Fault::new(Status::Unsupported, "no kernel fits this adapter's limits");
+    let (mut first_fault, mut failed) = (None, Vec::new());
     let mut unless_faulty = |variant: &str, tried: Result<Trial, Fault>| match tried {
         Err(fault) if matches!(fault.status, Status::WrongResult | Status::Crashed) => {
-            warnings.push(format!("the kernel {variant} is not used, as it failed with {fault}"));
-            last_fault = fault;
+            warnings.push(not_used(variant, &fault));
+            failed.push(variant.into());
+            first_fault.get_or_insert(fault);
             Ok(None)
         }
         tried => tried.map(Some),
@@ -75,8 +79,10 @@ pub fn race(
         }
     }
     let contenders = within(&field, ROUND_MARGINS[0]);
-    let winner = field.into_iter().max_by(|a, b| speed(a).total_cmp(&speed(b))).ok_or(last_fault)?.choice;
-    Ok(Ranking { winner, contenders })
+    let winner = field.into_iter().max_by(|a, b| speed(a).total_cmp(&speed(b))).ok_or_else(|| {
+        first_fault.unwrap_or_else(|| Fault::new(Status::Unsupported, "no kernel fits this adapter's limits"))
+    })?;
+    Ok(Ranking { winner: winner.choice, contenders, failed })
 }
 
 /// Grows a variant's trial until it is large enough to show the variant's speed.

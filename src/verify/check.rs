@@ -220,7 +220,8 @@ impl Runner {
                     let name = &graph[output.tensor].name;
                     let detail =
                         format!("{name}{index:?} is {value:e} but should be {:e}", expected.value as f32);
-                    return Err(Fault::new(Status::WrongResult, detail));
+                    let kernel = self.plan.schedules[position].kernel.shader.kernel.clone();
+                    return Err(Fault { kernel, ..Fault::new(Status::WrongResult, detail) });
                 }
                 worst_error = worst_error.max(error);
             }

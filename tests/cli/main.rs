@@ -10,6 +10,8 @@ mod edge_cases;
 mod explain;
 #[cfg(target_os = "linux")]
 mod failures;
+#[cfg(target_os = "linux")]
+mod fallback;
 mod fit;
 #[cfg(target_os = "linux")]
 mod half;

@@ -41,10 +41,9 @@ fn a_winner_among_other_candidates_or_on_another_kind_of_card_is_not_used() {
     entries[0]["candidates"].as_array_mut().unwrap().push("one that is gone".into());
     std::fs::write(&path, entries.to_string()).unwrap();
     run(&mut bench("", cache.path()), 0);
-    assert_eq!(
-        serde_json::from_slice::<Value>(&std::fs::read(&path).unwrap()).unwrap()[0]["candidates"],
-        candidates
-    );
+    let tuned: Vec<Value> = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    let added = &tuned[entries.as_array().unwrap().len()];
+    assert_eq!([&added["key"], &added["candidates"]], [&entries[0]["key"], &candidates]);
 
     run(bench("", cache.path()).env("VIRTUAL_CARD_DISCRETE", "1"), 0);
     assert_eq!(contents(cache.path()).len(), 2);

@@ -6,6 +6,7 @@
 //! | `VIRTUAL_CARD_FAILURE` | what happens past that size: a [`Failure`], in lower case with hyphens |
 //! | `VIRTUAL_CARD_DISCRETE` | if set, it reports itself as a discrete GPU with a heap of that size |
 //! | `VIRTUAL_CARD_VENDOR` | if set, the PCI vendor id that it reports, in hexadecimal |
+//! | `VIRTUAL_CARD_BINDING` | if set, a shader fails only if it has this binding |
 //!
 //! `pace.rs` has the variables that give it a speed.
 
@@ -20,7 +21,7 @@ use crate::clock;
 use crate::pace::{Pace, Work};
 
 pub const SLOWDOWN: u32 = 8;
-const REFUSED_LANES: u32 = 256;
+const FAULTY_LANES: u32 = 256;
 /// The allocator's shared blocks, which hold the small buffers that every submit uses.
 const BLOCK_BYTES: u64 = 4 << 20;
 
@@ -42,8 +43,12 @@ pub enum Failure {
     Drop,
     /// The first such submit of a process does nothing, as after a watchdog's kill on Metal.
     DropOnce,
-    /// Shaders with workgroups of `REFUSED_LANES` do not compile.
+    /// Shaders with workgroups of `FAULTY_LANES` do not compile.
     RefuseKernel,
+    /// They crash the compiler.
+    CrashKernel,
+    /// They add where they should multiply.
+    MiscompileKernel,
     /// All work is slower.
     Slow,
     /// Work on the newest allocations, those past the size, is slower.
@@ -58,6 +63,7 @@ pub struct Card {
     failure: Failure,
     discrete: bool,
     vendor_id: Option<u32>,
+    faulty_binding: u32,
     pub has_dropped: bool,
     /// Each with its size, oldest first.
     pub allocations: Vec<(u64, u64)>,
@@ -78,6 +84,8 @@ pub fn card() -> MutexGuard<'static, Card> {
             vendor_id: std::env::var("VIRTUAL_CARD_VENDOR")
                 .ok()
                 .map(|id| u32::from_str_radix(&id, 16).unwrap()),
+            faulty_binding: std::env::var("VIRTUAL_CARD_BINDING")
+                .map_or(0, |binding| binding.parse().unwrap()),
             has_dropped: false,
             allocations: Vec::new(),
             memory_of_buffer: HashMap::new(),
@@ -107,10 +115,28 @@ impl Card {
         (self.held_bytes() + more_bytes > self.bytes).then_some(self.failure)
     }
 
-    pub fn refuses_shader(&self, spirv: &[u32]) -> bool {
-        // `OpExecutionMode`, six words long, and its mode `LocalSize`.
-        let is_refused = |words: &[u32]| matches!(words, [0x6_0010, _, 17, REFUSED_LANES]);
-        self.failure_with(0) == Some(Failure::RefuseKernel) && spirv.windows(4).any(is_refused)
+    /// The SPIR-V that the driver gets in place of `spirv`, or `None` if the card refuses it.
+    pub fn compiled(&self, spirv: &[u32]) -> Option<Vec<u32>> {
+        // The first word of an instruction holds its length and its opcode.
+        const EXECUTION_MODE: u32 = 0x6_0010;
+        const DECORATE: u32 = 0x4_0047;
+        const F_ADD: u32 = 0x5_0081;
+        const F_MUL: u32 = 0x5_0085;
+        const LOCAL_SIZE: u32 = 17;
+        const BINDING: u32 = 33;
+        let has = |opcode, kind, value| {
+            spirv.windows(4).any(|words| [words[0], words[2], words[3]] == [opcode, kind, value])
+        };
+        let is_faulty =
+            has(EXECUTION_MODE, LOCAL_SIZE, FAULTY_LANES) && has(DECORATE, BINDING, self.faulty_binding);
+        match self.failure_with(0).filter(|_| is_faulty) {
+            Some(Failure::RefuseKernel) => None,
+            Some(Failure::CrashKernel) => std::process::abort(),
+            Some(Failure::MiscompileKernel) => {
+                Some(spirv.iter().map(|&word| if word == F_MUL { F_ADD } else { word }).collect())
+            }
+            _ => Some(spirv.into()),
+        }
     }
 
     /// Queues command buffers at the card's pace. Returns false if it has none.

@@ -182,10 +182,10 @@ unsafe extern "system" fn create_shader_module(
     allocator: *const vk::AllocationCallbacks,
     out: *mut vk::ShaderModule,
 ) -> vk::Result {
-    if card().refuses_shader(unsafe { slice(info.p_code, info.code_size as u32 / 4) }) {
+    let Some(code) = card().compiled(unsafe { slice(info.p_code, info.code_size as u32 / 4) }) else {
         return vk::Result::ERROR_UNKNOWN;
-    }
-    unsafe { (device().fp_v1_0().create_shader_module)(handle, info, allocator, out) }
+    };
+    unsafe { (device().fp_v1_0().create_shader_module)(handle, &info.code(&code), allocator, out) }
 }
 
 unsafe extern "system" fn allocate_memory(

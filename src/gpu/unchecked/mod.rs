@@ -7,15 +7,8 @@ use crate::kernels::{Dialect, Shader};
 
 /// Compiles without the clamp that wgpu adds to every index and the counter that it adds to every loop.
 /// Both lie in a kernel's innermost loop.
-pub fn shader_module(device: &wgpu::Device, shader: &Shader) -> wgpu::ShaderModule {
-    let source = wgpu::ShaderSource::Wgsl(
-        shader
-            .wgsl(Dialect {
-                in_pairs: device.features().contains(wgpu::Features::SHADER_INT64),
-                has_f16: device.features().contains(wgpu::Features::SHADER_F16),
-            })
-            .into(),
-    );
+pub fn shader_module(device: &wgpu::Device, shader: &Shader, dialect: Dialect) -> wgpu::ShaderModule {
+    let source = wgpu::ShaderSource::Wgsl(shader.wgsl(dialect).into());
     let checks = wgpu::ShaderRuntimeChecks {
         bounds_checks: false,
         force_loop_bounding: false,

@@ -113,7 +113,10 @@ impl<'a> LockedFile<'a> {
         // Windows does not let a handle that appends shorten a file.
         self.file.set_len(length).or_else(|_| {
             self.file.unlock()?;
-            OpenOptions::new().write(true).open(self.path)?.set_len(length)
+            let shortened =
+                OpenOptions::new().write(true).open(self.path).and_then(|file| file.set_len(length));
+            let _ = self.file.lock();
+            shortened
         })
     }
 }

@@ -2,11 +2,14 @@
 
 mod locked;
 mod rewrite;
+mod waiting;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use self::locked::LockedFile;
+use self::waiting::is_held;
+pub use self::waiting::waiting_path;
 use super::Row;
 use super::columns::{csv_header, csv_record_under, fields};
 use super::read::read_open;
@@ -28,7 +31,10 @@ impl ResultFile {
             ));
         }
         let file = LockedFile::open(path).map_err(|error| unwritable(path, &error))?;
-        Ok(Self { path: path.into(), notices: prepare(&file)? })
+        let notices = prepare(&file)?;
+        drop(file);
+        append_to(path, None)?;
+        Ok(Self { path: path.into(), notices })
     }
 
     /// Creates a file named after the run in `folder`, and creates the folder if it is missing.
@@ -38,20 +44,79 @@ impl ResultFile {
     }
 
     /// Appends a row, which is on the disk when this returns. If the disk has no room, no part of the row is
-    /// left. The file is opened anew for each row, because a run of another version may have rewritten it
-    /// with other columns.
-    pub fn append(&self, row: &Row) -> Result<(), Error> {
-        let unwritable = |error| unwritable(&self.path, &error);
-        loop {
-            let file = LockedFile::open(&self.path).map_err(unwritable)?;
-            match file.plain_header().map_err(unwritable)?.filter(|columns| has_every_column(columns)) {
-                Some(columns) => {
-                    return file.write_whole(&csv_record_under(&columns, row)).map_err(unwritable);
-                }
-                None => prepare(&file)?,
-            };
+    /// left. If another program holds the file, the row waits beside it, and the first such row returns a notice.
+    pub fn append(&self, row: &Row) -> Result<Option<String>, Error> {
+        if append_to(&self.path, Some(row))? {
+            return Ok(None);
         }
+        let waiting = waiting_path(&self.path);
+        let notice = (!waiting.exists()).then(|| {
+            format!(
+                "another program has {} open, so new rows wait in {}",
+                self.path.display(),
+                waiting.display()
+            )
+        });
+        if append_to(&waiting, Some(row))? { Ok(notice) } else { Err(held(&waiting)) }
     }
+
+    /// Moves any rows that wait into the file. Returns whether it now has them all.
+    pub fn catch_up(&self) -> Result<bool, Error> {
+        Ok(!waiting_path(&self.path).exists() || append_to(&self.path, None)?)
+    }
+}
+
+/// Appends the rows that wait for the file, and then `row`. Returns false if another program holds the file. It is
+/// opened anew each time, because a run of another version may have rewritten it with other columns.
+fn append_to(path: &Path, row: Option<&Row>) -> Result<bool, Error> {
+    let unwritable = |error| unwritable(path, &error);
+    loop {
+        let file = match LockedFile::open(path) {
+            Err(error) if is_held(&error) => return Ok(false),
+            opened => opened.map_err(unwritable)?,
+        };
+        let Some(columns) =
+            file.plain_header().map_err(unwritable)?.filter(|columns| has_every_column(columns))
+        else {
+            prepare(&file)?;
+            continue;
+        };
+        take_waiting_rows(&file, &columns)?;
+        return row
+            .map_or(Ok(()), |row| file.write_whole(&csv_record_under(&columns, row)))
+            .map(|()| true)
+            .map_err(unwritable);
+    }
+}
+
+fn take_waiting_rows(file: &LockedFile, columns: &[String]) -> Result<(), Error> {
+    let path = waiting_path(file.path);
+    if !path.is_file() {
+        return Ok(());
+    }
+    let waiting = LockedFile::open(&path).map_err(|error| unwritable(&path, &error))?;
+    let (mut records, source) = (Vec::new(), waiting.rewound().map_err(|error| unwritable(&path, &error))?);
+    let form = read_open(
+        &path,
+        source,
+        &mut |row| records.extend(csv_record_under(columns, &row)),
+        &mut Vec::new(),
+    )?;
+    // A file of that name that holds no results is someone else's.
+    if form.is_some() {
+        file.write_whole(&records).map_err(|error| unwritable(file.path, &error))?;
+        std::fs::remove_file(&path)
+            .or_else(|_| waiting.truncate(0))
+            .map_err(|error| unwritable(&path, &error))?;
+    }
+    Ok(())
+}
+
+fn held(path: &Path) -> Error {
+    Error::environment(
+        format_args!("cannot write {}, as another program has it open", path.display()),
+        "close it there, or give --out another file",
+    )
 }
 
 fn has_every_column(columns: &[String]) -> bool {
@@ -119,6 +184,9 @@ fn prepare(file: &LockedFile) -> Result<Vec<String>, Error> {
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
+    if is_held(error) {
+        return held(path);
+    }
     let fix = match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
             "the rows so far are intact; free some space, or give --out a file on another disk"

@@ -1,5 +1,4 @@
-//! Rewrites a file's rows with this version's columns. The new file replaces the old one atomically, so a
-//! kill at any moment leaves one of the two, whole.
+//! Rewrites a file's rows with this version's columns. A kill at any moment leaves a whole copy of them.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -33,12 +32,31 @@ pub fn in_current_form(file: &LockedFile, keeps_original: bool) -> Result<Option
     let copy = keeps_original.then(|| keep_copy(file)).transpose().map_err(unwritable)?;
     // This uses `rename`, because on Windows `persist` cannot replace a file that is open.
     let mut draft = draft.into_temp_path();
-    std::fs::rename(&draft, &path).map_err(unwritable)?;
+    if std::fs::rename(&draft, &path).is_err() {
+        return overwrite(file, &draft, copy);
+    }
     draft.disable_cleanup(true);
     // The rename must reach the disk before the rows that follow it. Errors are ignored, because Windows
     // cannot open a folder.
     let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
     Ok(copy)
+}
+
+/// Puts the contents of `draft` in the file itself, for exFAT and network shares, which cannot rename onto an open
+/// file. A copy of the original exists until that is done, and longer if one was to be `kept`.
+fn overwrite(file: &LockedFile, draft: &Path, kept: Option<PathBuf>) -> Result<Option<PathBuf>, Error> {
+    let copy =
+        kept.clone().map_or_else(|| keep_copy(file), Ok).map_err(|error| unwritable(file.path, &error))?;
+    let written =
+        std::fs::read(draft).and_then(|rows| file.truncate(0).and_then(|()| file.write_whole(&rows)));
+    written.map_err(|error| {
+        let cause = format!("cannot write {} again: {error}", file.path.display());
+        Error::environment(cause, format_args!("its rows are intact in {}", copy.display()))
+    })?;
+    if kept.is_none() {
+        let _ = std::fs::remove_file(copy);
+    }
+    Ok(kept)
 }
 
 /// Saves a copy of the file beside it, and returns the copy's path.

@@ -17,6 +17,7 @@ use self::dialect::Dialect;
 use self::record::Columns;
 pub use self::record::EMPTY as EMPTY_CELLS;
 use super::Row;
+use super::file::waiting_path;
 use crate::Error;
 use crate::text::decoded;
 use crate::units::{GIB, KIB, format_bytes};
@@ -93,10 +94,14 @@ pub fn is_named_like_results(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv") || end.eq_ignore_ascii_case("tsv"))
 }
 
-/// Passes each row to `take`, and returns whether the file is a result file.
+/// Passes each row to `take`, with those that wait to be added, and returns whether the file is a result file.
 fn read(path: &Path, take: &mut impl FnMut(Row), warnings: &mut Vec<String>) -> Result<bool, Error> {
     let file = File::open(path).map_err(|error| unreadable(path, error))?;
-    Ok(read_open(path, &file, take, warnings)?.is_some())
+    let (has_results, waiting) = (read_open(path, &file, take, warnings)?.is_some(), waiting_path(path));
+    if has_results && waiting.is_file() {
+        read(&waiting, take, warnings)?;
+    }
+    Ok(has_results)
 }
 
 /// Reads `file` from its current position. Returns `None` if it is not a result file.
