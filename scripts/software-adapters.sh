@@ -24,6 +24,12 @@ install_linker() {
     command -v cc >/dev/null || install_missing "Rust needs a linker." gcc libc6-dev
 }
 
+# Keeps what the tests compile and tune out of the caches that real runs use.
+use_test_caches() {
+    mkdir -p target/tmp
+    export MESA_SHADER_CACHE_DIR=$PWD/target/tmp/shaders VRAMCEIL_CACHE_DIR=$PWD/target/tmp/tuning
+}
+
 # Makes lavapipe, SwiftShader and llvmpipe on GL the only adapters.
 # LAVAPIPE_26 may name a conda prefix that has that version too.
 use_software_adapters() {

@@ -22,7 +22,7 @@ jobs:
         include:
           - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
           - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
-          - { os: windows-latest, target: x86_64-pc-windows-msvc }
+          - { os: windows-latest, target: x86_64-pc-windows-msvc, flags: --features dxc }
           - { os: macos-latest, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
@@ -31,6 +31,17 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
+      # DXC's licences ask for their notices beside any binary that holds it. The wheel and the archive take every LICENSE-*.
+      - name: Gather DXC's notices
+        if: runner.os == 'Windows'
+        env:
+          DXC: https://raw.githubusercontent.com/microsoft/DirectXShaderCompiler
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          crate=$(cargo +1.95 metadata --locked --features dxc --format-version 1 |
+            jq -r '.packages[] | select(.name == "mach-dxcompiler-rs") | .manifest_path')
+          curl --fail --silent --show-error "$DXC/main/LICENSE.TXT" "$DXC/main/ThirdPartyNotices.txt" > LICENSE-DXC
+          cat "$(dirname "$(cygpath "$crate")")/LICENSE" >> LICENSE-DXC
       # On Linux this builds in a container with glibc 2.28, so that the binary runs on a cluster's older system.
       # It cannot be static, because it has to load the system's Vulkan driver.
       - uses: PyO3/maturin-action@v1
@@ -38,13 +49,20 @@ jobs:
           target: ${{ matrix.target }}
           rust-toolchain: "1.95"
           manylinux: 2_28
-          args: --release --strip --out dist
+          args: --release --strip --out dist ${{ matrix.flags }}
       - name: Install the wheel and run it
         run: |
           python -m pip install --no-index --find-links dist vramceil
           vramceil fit qwen3-8b
           vramceil run --list
           vramceil table results/published
+      - name: Run DXC's code on WARP
+        if: runner.os == 'Windows'
+        env:
+          WGPU_BACKEND: dx12
+        run: |
+          vramceil adapters | grep "DXC compiles"
+          vramceil bench layer --pass decode --weights q4_k_m --hidden 256 --heads 4 --ffn 256 --seq 64 --no-tune --max-memory 64MiB
       - name: Pack the wheel's binary for those without Python
         env:
           TARGET: ${{ matrix.target }}
