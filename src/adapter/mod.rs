@@ -20,7 +20,7 @@ const NVIDIA: u32 = 0x10de;
 const INTEL: u32 = 0x8086;
 /// A card counts as crowded if more than one part in this many is in use. A desktop takes less than that.
 const CROWDED_SHARE: u64 = 5;
-pub const GET_DXC: &str = "put dxcompiler.dll, version 1.8.2502 or later, beside vramceil.exe";
+pub const GET_DXC: &str = "put dxcompiler.dll from Microsoft's DirectXShaderCompiler, version 1.8.2502 or later, beside vramceil.exe";
 
 /// The kinds of adapter, in order of preference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -173,7 +173,9 @@ impl Adapter {
             return Ok(());
         }
         let fix = match self.shader_compiler {
-            Some(ShaderCompiler::Fxc) => format!("use --dtype f32 or bf16, or {GET_DXC}"),
+            Some(ShaderCompiler::Fxc) => {
+                format!("use --dtype f32 or bf16, choose the card's Vulkan adapter, or {GET_DXC}")
+            }
             _ => "use --dtype f32 or bf16".into(),
         };
         Err(Fault::new(Status::Unsupported, format!("this adapter has no f16; {fix}")))

@@ -3,6 +3,7 @@
 use super::{Adapter, Backend, is_lavapipe};
 use crate::Error;
 use crate::status::word;
+use crate::text::abridged;
 
 /// The names that `--adapter` can match, for an adapter on this machine or in a result file.
 pub struct Names<'a> {
@@ -57,15 +58,18 @@ pub fn means_all(selector: &str) -> bool {
 /// unchanged. With no `selector`, it returns the real GPUs, or the best software adapter if there are none.
 pub fn select(adapters: &[Adapter], selector: Option<&str>) -> Result<Vec<Adapter>, Error> {
     if adapters.is_empty() {
-        let fix = match std::env::consts::OS {
-            "windows" => "install the driver from your GPU's maker, and check WGPU_BACKEND",
-            "macos" => "use a Mac that has Metal, which a virtual machine may lack, and check WGPU_BACKEND",
-            _ => {
-                "install your GPU's driver, or a software one (Debian: apt install mesa-vulkan-drivers), \
-                 and check WGPU_BACKEND and VK_DRIVER_FILES"
-            }
+        let (backends, install) = match std::env::consts::OS {
+            "windows" => ("vulkan, dx12 or gl", "install the driver from your GPU's maker"),
+            "macos" => ("metal", "use a Mac that has Metal, which a virtual machine may lack"),
+            _ => (
+                "vulkan or gl",
+                "install your GPU's driver, or a software one (Debian: apt install mesa-vulkan-drivers), and check VK_DRIVER_FILES",
+            ),
         };
-        return Err(Error::environment("no GPU adapter was found", fix));
+        let unset = std::env::var("WGPU_BACKEND").map(|value| {
+            format!("WGPU_BACKEND is {:?}, so unset it or give it {backends}; otherwise ", abridged(value))
+        });
+        return Err(Error::environment("no GPU adapter was found", unset.unwrap_or_default() + install));
     }
     let matches: Vec<&Adapter> = match selector {
         Some(text) if means_all(text) => return Ok(adapters.to_vec()),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::args::MemoryFlags;
 use super::estimate_flags::SetupFlags;
 use super::setup::with_notes;
-use super::{Answer, files, print, setup};
+use super::{Answer, files, print, setup, wildcards};
 use crate::explain::{Explanation, Facts, Given, Known};
 use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup, Use};
 use crate::guard::Guard;
@@ -139,7 +139,7 @@ pub fn explain(
 ) -> Result<Answer, Halt> {
     let (batches, seqs) = (settings.dimensions.batches(), settings.dimensions.seqs());
     at_most_one("batch", batches).and(at_most_one("seq", seqs))?;
-    let model = model.map(named).transpose()?;
+    let (log, model) = (&wildcards::one(log)?, model.map(named).transpose()?);
     let facts = if log == "-" {
         Facts::read(std::io::stdin().lock())
     } else {

@@ -36,6 +36,8 @@ pub fn run(
     format: Format,
 ) -> Result<Answer, Halt> {
     let progress = Progress::new();
+    let earlier = earlier.map(super::wildcards::one).transpose()?;
+    let earlier = earlier.as_deref();
     let resumed = earlier.map(|path| rows_to_resume(path, measuring)).transpose()?.unwrap_or_default();
     let suite = suite.resuming(&resumed)?;
     let (tests, warnings) = suite.tests()?;

@@ -115,6 +115,7 @@ def test_a_card_that_dxc_cannot_serve_gets_fxc_and_is_told_the_cost():
 def test_the_advice_without_an_adapter_suits_windows(monkeypatch):
     monkeypatch.setenv("WGPU_BACKEND", "metal")
     finish(start("adapters"), 3)
+    assert 'WGPU_BACKEND is "metal"' in said() and "vulkan, dx12 or gl" in said()
     assert "your GPU's maker" in said() and "apt install" not in said()
 
 
@@ -126,10 +127,12 @@ def test_a_file_that_stays_open_in_excel_loses_no_row():
         assert "a.csv.waiting" in said()
         every_row = saved("a.csv") + saved("a.csv.waiting")
         table = rows("table a.csv")
+        assert rows("table a*") == table
         assert [row["stopped_by"] for row in table] == ["max_memory"] * 2
         finish(start(f"{MEMORY} --out a.csv"), 3)
         assert "another program has it open" in said()
-    assert rows("run --resume a.csv") == table
+    assert rows("run --resume a*.csv") == table
+    assert "are now in a.csv" in said()
     assert saved("a.csv") == every_row and not Path("a.csv.waiting").exists()
 
 

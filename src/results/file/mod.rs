@@ -31,9 +31,17 @@ impl ResultFile {
             ));
         }
         let file = LockedFile::open(path).map_err(|error| unwritable(path, &error))?;
-        let notices = prepare(&file)?;
+        let (mut notices, waiting) = (prepare(&file)?, waiting_path(path));
+        let has_waiting_rows = waiting.exists();
         drop(file);
         append_to(path, None)?;
+        if has_waiting_rows && !waiting.exists() {
+            notices.push(format!(
+                "the rows that an earlier run left in {} are now in {}",
+                waiting.display(),
+                path.display()
+            ));
+        }
         Ok(Self { path: path.into(), notices })
     }
 
