@@ -44,7 +44,9 @@ def validated(words, cache):
     with ThreadPoolExecutor() as pool:
         messages = pool.submit(log.read_text)
         with open(log, "w"):
-            ran = subprocess.run(command, check=False, env=environment, capture_output=True, text=True)
+            ran = subprocess.run(
+                command, check=False, env=environment, capture_output=True, text=True
+            )
         assert ran.returncode == 0, ran.stdout + ran.stderr
         return json.loads(ran.stdout), messages.result()
 
