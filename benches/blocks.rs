@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use vramceil::{Activation, Attention, Block, Error, Gpu, Pass, Suite, Weights, Workload};
+use vramceil::{Activation, Attention, Block, Gpu, Pass, Suite, Weights, Workload};
 
 mod common;
 
@@ -33,8 +33,7 @@ fn group(criterion: &mut Criterion, gpu: &Gpu, name: &str, shapes: &[(&str, Work
             }
         });
         // A shape that the filter leaves out is never loaded.
-        let named =
-            |error| Error::Failed(format!("{name} cannot run, so leave it out with a filter: {error}"));
+        let named = |error| format!("{name} cannot run, so leave it out with a filter: {error}");
         let loaded = LazyCell::new(|| common::or_exit(gpu.load(workload).map_err(named)));
         let size = match workload.block {
             Block::Memory => format!("{} bytes", workload.bytes),

@@ -1,28 +1,68 @@
-//! Why a request could not be carried out. When a probe runs out of memory, that is a result and not an
-//! error.
+//! Why a request could not be carried out. When a probe runs out of memory, that is a result and not an error.
 
-/// An error whose message says what to do next.
-#[derive(Debug, thiserror::Error)]
+use std::fmt::{self, Display};
+
+/// What went wrong, and what to do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: String,
+    fix: String,
+}
+
+/// The kinds of [`Error`] that a program may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Error {
+pub enum ErrorKind {
     /// The request itself is wrong: a shape, a size or an adapter's name.
-    #[error("{0}")]
-    Input(String),
+    Input,
     /// The machine cannot serve the request: no adapter, or a file that cannot be written.
-    #[error("{0}")]
-    Environment(String),
-    /// The adapter could not hold the workload, or computed it wrongly. [`Failure`](crate::Failure) tells
-    /// which.
-    #[error("{0}")]
-    Failed(String),
+    Environment,
+    /// The driver ran out of memory. A smaller workload may fit.
+    OutOfMemory,
+    /// Nothing was allocated, because the workload needs more than the driver's budget or the host can spare.
+    OverBudget,
+    /// The adapter computed a wrong value, or its memory did not keep one.
+    WrongResult,
+    /// The adapter cannot run the workload, or its driver failed in some other way.
+    Failed,
+    /// The user asked to stop.
+    Interrupted,
 }
 
 impl Error {
-    pub(crate) fn input(cause: impl std::fmt::Display, fix: impl std::fmt::Display) -> Self {
-        Self::Input(format!("{cause}\n  {fix}"))
+    pub(crate) fn new(kind: ErrorKind, cause: impl Display, fix: impl Display) -> Self {
+        Self { kind, cause: cause.to_string(), fix: fix.to_string() }
     }
 
-    pub(crate) fn environment(cause: impl std::fmt::Display, fix: impl std::fmt::Display) -> Self {
-        Self::Environment(format!("{cause}\n  {fix}"))
+    pub(crate) fn input(cause: impl Display, fix: impl Display) -> Self {
+        Self::new(ErrorKind::Input, cause, fix)
+    }
+
+    pub(crate) fn environment(cause: impl Display, fix: impl Display) -> Self {
+        Self::new(ErrorKind::Environment, cause, fix)
+    }
+
+    /// The kind of error, which does not depend on its wording.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &str {
+        &self.fix
     }
 }
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n  {}", self.cause, self.fix)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+use crate::{Error, ErrorKind};
+
 /// The exit code that a shell reports for a command that Ctrl-C ended.
 pub const EXIT_CODE: u8 = 130;
 
@@ -14,6 +16,12 @@ static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// The user asked to stop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interrupted;
+
+impl From<Interrupted> for Error {
+    fn from(_: Interrupted) -> Self {
+        Self::new(ErrorKind::Interrupted, "the work was interrupted", "start it again")
+    }
+}
 
 /// Installs the signal handlers. If one cannot be set, its signal just ends the process, which does not lose
 /// any row either.

@@ -34,13 +34,10 @@
 //! | describe a block or a model | [`Workload`] |
 //! | see what it needs before allocating | [`Gpu::plan`] |
 //! | verify and time it | [`Gpu::load`], [`Loaded::time`] |
-//! | tell a lack of memory from a wrong result | [`Planned::try_load`] |
+//! | tell a lack of memory from a wrong result | [`Error::kind`] |
 //! | find its ceiling and its speed | [`Gpu::ceiling`] |
 //! | take shapes from a suite's file | [`Suite`] |
 //! | read what the command measured | [`Results`] |
-//!
-//! Later versions keep all that these pages show, except the implementations of `clap`'s and `serde`'s
-//! traits, which only serve the command.
 #![warn(missing_docs, missing_debug_implementations)]
 #![deny(unsafe_code)]
 
@@ -77,12 +74,9 @@ mod units;
 mod verify;
 mod workload;
 
-pub use api::{
-    Ceiling, Failure, Gpu, Loaded, Options, Planned, Results, Search, Speed, Suite, serve_if_worker,
-};
+pub use api::{Ceiling, Gpu, Loaded, Options, Planned, Results, Search, Speed, Suite, serve_if_worker};
 #[doc(hidden)]
 pub use cli::main as cli_main;
-pub use error::Error;
-pub use model::Weights;
+pub use error::{Error, ErrorKind};
 pub use tensor::Dtype;
-pub use workload::{Activation, Attention, Axis, Block, KvDtype, Optimizer, Pass, Workload};
+pub use workload::{Activation, Attention, Axis, Block, KvDtype, Optimizer, Pass, Weights, Workload};

@@ -76,7 +76,7 @@ impl Expected {
 
     /// Allows for the value being multiplied by `lift`, and rounded to `dtype` or flushed to zero, to serve as a factor.
     pub fn as_factor(self, dtype: Dtype, lift: f64) -> Self {
-        let Some(rounding) = &dtype.storage().rounding else { return self };
+        let Some(rounding) = &dtype.encoding().rounding else { return self };
         let value = self.value.clamp(-rounding.largest / lift, rounding.largest / lift);
         let (size, least) = (value.abs(), rounding.smallest_normal / lift);
         let error = if size < least + self.tolerance { size.min(least) } else { 0.0 }
@@ -86,7 +86,7 @@ impl Expected {
 
     /// Allows for one rounding to `dtype`, which saturates and may flush to zero.
     fn stored_as(self, dtype: Dtype, got: f32) -> Self {
-        let Some(rounding) = &dtype.storage().rounding else { return self };
+        let Some(rounding) = &dtype.encoding().rounding else { return self };
         let value = self.value.clamp(-rounding.largest, rounding.largest);
         let least = if got == 0.0 { rounding.smallest_normal } else { rounding.smallest_subnormal };
         let error = (rounding.relative_error * (value.abs() + self.tolerance)).max(least);

@@ -4,16 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The word that serde gives a unit variant, which is also what results and messages call it.
-pub fn word(value: &impl Serialize) -> String {
-    match serde_json::to_value(value) {
-        Ok(serde_json::Value::String(word)) => word,
-        _ => String::new(),
-    }
-}
+use crate::{Error, ErrorKind};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     #[default]
     Ok,
@@ -66,8 +63,9 @@ impl Status {
 
 /// What a worker is doing. The worker announces each stage before it starts, so that the parent knows in
 /// which one a crash happened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
     Open,
     Compile,
@@ -149,16 +147,35 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", word(&self.status))?;
+        write!(f, "{}", self.status)?;
         if let Some(stage) = &self.stage {
-            write!(f, " in stage {}", word(stage))?;
+            write!(f, " in stage {stage}")?;
         }
         write!(f, ": {}", self.detail)
     }
 }
 
-impl From<Fault> for crate::Error {
+impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Self::Failed(fault.to_string())
+        let (kind, fix) = match fault.status {
+            _ if fault.status == Status::DriverOom || fault.is_out_of_memory => {
+                (ErrorKind::OutOfMemory, "make the workload smaller, or free the card")
+            }
+            status if status.is_guard() => (ErrorKind::OverBudget, "make the workload smaller"),
+            Status::WrongResult => (ErrorKind::WrongResult, "try another driver, or another backend"),
+            _ => (ErrorKind::Failed, "try another adapter"),
+        };
+        Self::new(kind, fault, fix)
     }
+}
+
+#[test]
+fn the_kind_of_an_error_does_not_depend_on_its_message() {
+    let kind = |status, is_out_of_memory| {
+        Error::from(Fault { is_out_of_memory, ..Fault::new(status, "out of memory") }).kind()
+    };
+    assert_eq!([kind(Status::DriverOom, false), kind(Status::DeviceLost, true)], [ErrorKind::OutOfMemory; 2]);
+    assert_eq!(kind(Status::DeviceLost, false), ErrorKind::Failed);
+    assert_eq!(kind(Status::WrongResult, false), ErrorKind::WrongResult);
+    assert_eq!(kind(Status::HostGuard, false), ErrorKind::OverBudget);
 }

@@ -1,28 +1,17 @@
 //! Decodes a user's files, and makes a user's text safe for a terminal, a command or a file's name.
 
 use std::hash::Hasher;
-use std::io::{self, Cursor, Read};
+use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// XML forbids these, and HTML takes them for errors.
 pub const NONCHARACTERS: [char; 2] = ['\u{fffe}', '\u{ffff}'];
 
-/// Decodes UTF-8 or UTF-16 to UTF-8, and drops any byte order mark. Invalid bytes become U+FFFD.
-pub fn decoded(mut source: impl Read) -> io::Result<impl Read> {
-    let mut start = Vec::new();
-    source.by_ref().take(2).read_to_end(&mut start)?;
-    // The files that we read begin with ASCII, so a zero in the first two bytes shows UTF-16 even without a
-    // byte order mark.
-    let encoding = match start[..] {
-        [0, 1..=u8::MAX] => UTF_16BE,
-        [1..=u8::MAX, 0] => UTF_16LE,
-        _ => UTF_8,
-    };
-    let mut builder = DecodeReaderBytesBuilder::new();
-    Ok(builder.encoding(Some(encoding)).bom_override(true).build(Cursor::new(start).chain(source)))
+/// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops any such mark. Invalid bytes become U+FFFD.
+pub fn decoded(source: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(source)
 }
 
 /// Replaces with a space each character that could break the line, reorder the text or control a terminal, and

@@ -53,9 +53,7 @@ def shapes(op_folder: str) -> list[tuple[str, str]]:
         case "attention_decode":
             grouped = "attention --pass decode --heads 4 --kv-heads 1"
             return [(op_folder, f"{grouped} --hidden {4 * head}") for head in (64, 128, 256)]
-        case "cache":
-            return [("append", served)]
-        case "combine" | "route" | "sort" | "blend":
+        case "append" | "combine" | "route" | "sort" | "blend":
             return [(op_folder, served)]
         case "heads":
             return [("split_heads", "smollm2-135m --layers 1")]

@@ -6,7 +6,7 @@
 // so the loop has no reduction across lanes. The teams are merged once, at the end.
 
 {% set WIDE = ["k", "v"] %}
-{% set K = OPERANDS[3] %}
+{% set K = operand("k") %}
 {% set PART4 = 1 if K.load_len == 4 else 2 %}
 {% set QUERIES, QUADS, OWN = range(ROWS), range((ROWS + 3) // 4), range(PART4) %}
 {% include "common/piece.wgsl" %}

@@ -5,7 +5,7 @@
 // beyond four repeat another's work, so the result is right either way.
 
 enable wgpu_cooperative_matrix;
-{% set A, B = OPERANDS[1], OPERANDS[2] %}
+{% set A, B = operand("a"), operand("b") %}
 {% set DEPTH, IN_PAIRS = 4 * LOAD_LEN, true %}
 {% set A_LOADS, B_LOADS = (ROWS * DEPTH // A.load_len + LANES - 1) // LANES, (COLS * DEPTH // B.load_len + LANES - 1) // LANES %}
 {% set MATRIX = "coop_mat" ~ SIZE ~ "x" ~ SIZE %}

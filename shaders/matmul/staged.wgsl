@@ -5,7 +5,7 @@
 // A lane owns blocks of 4 x 4 outputs that are 16 blocks apart. Neighbouring lanes then read neighbouring vec4s of
 // `b_slice` and the same vec4 of `a_slice`, so there are no bank conflicts, and their stores coalesce.
 
-{% set A, B = OPERANDS[1], OPERANDS[2] %}
+{% set A, B = operand("a"), operand("b") %}
 {% set DEPTH, IN_PAIRS = 32 if B.bits else 16, false %}
 {% set A_LOADS, B_LOADS = (ROWS * DEPTH // A.load_len + LANES - 1) // LANES, (COLS * DEPTH // B.load_len + LANES - 1) // LANES %}
 {% set OWN_ROWS, OWN_COLS = range(ROWS // 64), range(COLS // 64) %}

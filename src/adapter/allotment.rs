@@ -159,7 +159,11 @@ mod tests {
     fn a_job_without_a_card_measures_nothing_unless_it_names_one() {
         for list in ["", "-1", "NoDevFiles"] {
             let variables = format!("CUDA_VISIBLE_DEVICES={list}");
-            assert!(matches!(chosen(&node(&h100()), None, &variables), Err(Error::Environment(_))), "{list}");
+            assert!(
+                chosen(&node(&h100()), None, &variables)
+                    .is_err_and(|error| error.kind() == crate::ErrorKind::Environment),
+                "{list}"
+            );
             assert_eq!(chosen(&node(&h100()), Some("2"), &variables).unwrap(), [2]);
         }
     }
@@ -168,11 +172,14 @@ mod tests {
     fn numbers_are_not_guessed_at_among_unlike_cards() {
         let mut mixed = node(&h100());
         mixed[0].name = "NVIDIA T400".into();
-        assert!(matches!(chosen(&mixed, None, "CUDA_VISIBLE_DEVICES=0"), Err(Error::Input(_))));
+        assert!(
+            chosen(&mixed, None, "CUDA_VISIBLE_DEVICES=0")
+                .is_err_and(|error| error.kind() == crate::ErrorKind::Input)
+        );
         assert_eq!(chosen(&mixed, None, "CUDA_VISIBLE_DEVICES=0 CUDA_DEVICE_ORDER=PCI_BUS_ID").unwrap(), [3]);
-        assert!(matches!(
-            chosen(&node(&h100()), None, "CUDA_VISIBLE_DEVICES=MIG-1234"),
-            Err(Error::Input(_))
-        ));
+        assert_eq!(
+            chosen(&node(&h100()), None, "CUDA_VISIBLE_DEVICES=MIG-1234").unwrap_err().kind(),
+            crate::ErrorKind::Input
+        );
     }
 }

@@ -12,7 +12,7 @@ pub use allotment::select_allotted;
 pub use select::{Names, means_all, select};
 pub use unreachable::unreachable_gpus;
 
-use crate::status::{Fault, Status, word};
+use crate::status::{Fault, Status};
 use crate::tensor::Dtype;
 
 const AMD: u32 = 0x1002;
@@ -23,8 +23,11 @@ const CROWDED_SHARE: u64 = 5;
 pub const GET_DXC: &str = "put dxcompiler.dll from Microsoft's DirectXShaderCompiler, version 1.8.2502 or later, beside vramceil.exe";
 
 /// The kinds of adapter, in order of preference.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum AdapterKind {
     Discrete,
     Integrated,
@@ -35,8 +38,11 @@ pub enum AdapterKind {
 }
 
 /// The graphics APIs, in order of preference. DX12 comes after Vulkan because wgpu has no matrix units there.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Backend {
     #[default]
     Vulkan,
@@ -156,7 +162,7 @@ impl Adapter {
 
     /// The name and the backend. The name alone is not enough, because two adapters can share it.
     pub fn label(&self) -> String {
-        format!("{} on {}", self.name, word(&self.backend))
+        format!("{} on {}", self.name, self.backend)
     }
 
     pub fn is_like(&self, other: &Adapter) -> bool {
@@ -164,7 +170,7 @@ impl Adapter {
     }
 
     pub fn stores(&self, dtype: Dtype) -> bool {
-        self.f16 || !dtype.storage().needs_f16
+        self.f16 || !dtype.encoding().needs_f16
     }
 
     /// Fails, with the reason and a remedy, if the adapter cannot store `dtype`.

@@ -2,7 +2,6 @@
 
 use super::{Adapter, Backend, is_lavapipe};
 use crate::Error;
-use crate::status::word;
 use crate::text::abridged;
 
 /// The names that `--adapter` can match, for an adapter on this machine or in a result file.
@@ -22,7 +21,7 @@ impl Names<'_> {
         match (wanted.as_str(), wanted.parse::<usize>()) {
             ("", _) => false,
             _ if means_all(selector) => true,
-            ("vulkan" | "metal" | "dx12" | "gl", _) => word(&self.backend) == wanted,
+            ("vulkan" | "metal" | "dx12" | "gl", _) => self.backend.to_string() == wanted,
             // A number of 100 or more is not an index but a model name, such as 4090.
             (_, Ok(index @ ..100)) => index == self.index,
             _ => [self.name, self.vendor, self.driver, alias]
@@ -137,7 +136,9 @@ mod tests {
 
     #[test]
     fn no_match_is_bad_input_and_no_adapter_is_the_environment() {
-        assert!(matches!(select(&workstation(), Some("9")), Err(Error::Input(_))));
-        assert!(matches!(select(&[], Some("9")), Err(Error::Environment(_))));
+        assert!(
+            select(&workstation(), Some("9")).is_err_and(|error| error.kind() == crate::ErrorKind::Input)
+        );
+        assert!(select(&[], Some("9")).is_err_and(|error| error.kind() == crate::ErrorKind::Environment));
     }
 }

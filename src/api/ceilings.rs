@@ -7,7 +7,6 @@ use serde_json::Value;
 use crate::Error;
 use crate::results::columns::fields;
 use crate::results::{Bound, CapacityRow, Card, Caveats, Cell};
-use crate::status::word;
 
 /// The ceilings and the speeds in result files, as `vramceil table` gives them.
 ///
@@ -116,12 +115,12 @@ impl Ceiling {
     pub fn speed(&self) -> Option<Speed> {
         let row = &self.row;
         let interval = row.speed_low.zip(row.speed_high);
-        Some(Speed { value: row.speed?, unit: word(&row.speed_unit), at: row.speed_at, interval })
+        Some(Speed { value: row.speed?, unit: row.speed_unit?.to_string(), at: row.speed_at, interval })
     }
 
     /// The words of the column `caveats`, such as `untuned` or `shared`.
     pub fn caveats(&self) -> Vec<String> {
-        self.caveats.iter().map(word).collect()
+        self.caveats.iter().map(ToString::to_string).collect()
     }
 
     /// Any column of the capacity row, such as `seq` or `gflops`. `None` if it is empty or unknown.

@@ -4,7 +4,6 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Failure;
 use crate::exec::{Runner, Session};
 use crate::plan::{Layout, Plan, PlanLimits};
 use crate::probe::AdapterLock;
@@ -64,9 +63,9 @@ impl Gpu {
 
     /// Plans `workload`, which need not fit. Kernels that are not in the tuner's cache are tuned first.
     pub fn plan(&self, workload: &Workload, options: &Options) -> Result<Planned, Error> {
-        let (session, adapter) = (&self.session, &self.session.adapter);
+        let (session, adapter, workload) = (&self.session, &self.session.adapter, workload.request());
         workload.validate()?;
-        adapter.admit(workload.dtype)?;
+        adapter.admit(workload.dtype())?;
         let graph = workload.graph();
         let layout = Layout::new(&graph, PlanLimits::new(adapter, options.shard_bytes))?;
         let names = options.kernels.iter().map(String::as_str);
@@ -86,31 +85,26 @@ impl Planned {
         self.plan.layout.planned_bytes()
     }
 
-    /// Makes the workload resident, and verifies one step.
-    pub fn load(self) -> Result<Loaded, Error> {
-        Ok(self.try_load()?)
-    }
-
-    /// Does what [`Planned::load`] does, with an error that tells a lack of memory from a wrong result.
+    /// Makes the workload resident, and verifies one step. The error's kind tells a lack of memory from a wrong result.
     ///
     /// ```
-    /// use vramceil::{Block, Failure, Gpu, Options, Workload};
+    /// use vramceil::{Block, ErrorKind, Gpu, Options, Workload};
     ///
     /// let mut workload = Workload::new(Block::Memory);
     /// workload.bytes = 4 << 40;
     ///
-    /// let outcome = Gpu::open(None)?.plan(&workload, &Options::default())?.try_load();
-    /// assert!(matches!(outcome, Err(Failure::OutOfMemory(_) | Failure::OverBudget(_))));
+    /// let error = Gpu::open(None)?.plan(&workload, &Options::default())?.load().unwrap_err();
+    /// assert!(matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::OverBudget));
     /// # Ok::<(), vramceil::Error>(())
     /// ```
-    pub fn try_load(self) -> Result<Loaded, Failure> {
-        guard::Guard::new(&self.session.adapter).admit(self.planned_bytes()).map_err(Failure::of)?;
+    pub fn load(self) -> Result<Loaded, Error> {
+        guard::Guard::new(&self.session.adapter).admit(self.planned_bytes())?;
         let Self { session, plan, mut kernels } = self;
         let mut fallback = Fallback::default();
         loop {
             match load(&session, &plan, &mut kernels) {
                 Ok(runner) => return Ok(Loaded(runner)),
-                Err(fault) => fallback.after(fault, &mut kernels).map_err(Failure::of)?,
+                Err(fault) => fallback.after(fault, &mut kernels)?,
             };
         }
     }

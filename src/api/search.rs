@@ -10,7 +10,7 @@ use crate::probe::{self, Listener, WORKER_VARIABLE};
 use crate::results::{Card, Row};
 use crate::status::Stage;
 use crate::suite::Test;
-use crate::survey::{Activity, Halt, Journal, MAX_ROUNDS, Observer, Settings, Survey};
+use crate::survey::{Activity, Journal, MAX_ROUNDS, Observer, Settings, Survey};
 use crate::tune::Policy;
 use crate::workload::{Axis, Growth, Workload};
 
@@ -51,8 +51,9 @@ impl Gpu {
     /// Grows `workload` until it no longer fits, and measures its speed, as `vramceil ceiling` does. Anything that is
     /// [loaded](Gpu::load) meanwhile takes memory from the search.
     pub fn ceiling(&self, workload: &Workload, search: &Search) -> Result<Ceiling, Error> {
+        let workload = workload.request();
         let axis = search.axis.unwrap_or(Axis::usual(workload.block, workload.serves()));
-        let tests = [Test::search(Growth::new(workload.clone(), axis)?, search.speed_at)];
+        let tests = [Test::search(Growth::new(workload, axis)?, search.speed_at)];
         let usual = Settings::new(search.worker.clone().map_or_else(own_program, Ok)?);
         let settings = Settings {
             max_memory_bytes: search.max_memory_bytes,
@@ -72,10 +73,7 @@ impl Gpu {
             journal: &mut journal,
             observer: &Logger,
         };
-        survey.measure(&tests).map_err(|halt| match halt {
-            Halt::Error(error) => error,
-            Halt::Interrupted => Error::Failed("the search was interrupted".into()),
-        })?;
+        survey.measure(&tests)?;
         let cards = Card::of_run(&journal.rows, &[tests[0].shape()]);
         Ok(Ceiling::new(&cards[0], &cards[0].cells[0]))
     }

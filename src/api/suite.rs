@@ -23,8 +23,10 @@ impl Suite {
     /// Reads a file as `vramceil run --suite` does.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (tests, warnings) = suite::read(path.as_ref())?;
-        let shapes =
-            suite::names(&tests).into_iter().zip(tests.into_iter().map(|test| test.workload)).collect();
+        let shapes = suite::names(&tests)
+            .into_iter()
+            .zip(tests.into_iter().map(|test| Workload::of(test.workload)))
+            .collect();
         Ok(Self { shapes, warnings })
     }
 

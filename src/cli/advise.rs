@@ -3,17 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::args::MemoryFlags;
-use super::estimate_flags::SetupFlags;
 use super::setup::with_notes;
 use super::{Answer, files, print, setup, wildcards};
 use crate::explain::{Explanation, Facts, Given, Known};
-use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup, Use};
+use crate::fit::{Fit, MemoryBudget, Overhead, Runtime, Setup, SetupFlags, UseCase};
 use crate::guard::Guard;
 use crate::plan::PlanLimits;
 use crate::report::{self, Format};
-use crate::suite::lengths::at_most_one;
-use crate::survey::Halt;
-use crate::workload::Workload;
+use crate::workload::Request;
+use crate::workload::lengths::at_most_one;
 use crate::{Error, results};
 
 /// The bytes that are available, where that figure comes from, and the limits on wgpu's buffers on that card.
@@ -26,13 +24,20 @@ pub fn fit(
     card: &MemoryFlags,
     settings: &SetupFlags,
     format: Format,
-) -> Result<Answer, Halt> {
+) -> Result<Answer, Error> {
     let model = named(model)?;
-    let asked = settings.over(Setup::in_runtime(runtime.unwrap_or(settings.usual_runtime(&model)), model))?;
+    let usual = Setup::new(runtime.unwrap_or(settings.usual_runtime(&model)), model);
+    let asked = Setup { shard_bytes: card.shard_size, ..settings.applied_to(usual)? };
     let cards = match (&card.memory, &card.results[..], card.adapter.as_deref()) {
         (Some(sizes), ..) => sizes.0.iter().map(|&bytes| (bytes, None, PlanLimits::LARGEST)).collect(),
         (_, paths @ [_, ..], selector) => vec![measured(paths, selector)?],
         (_, _, Some(selector)) => vec![of_adapter(selector, &asked)?],
+        _ if table => {
+            return Err(Error::input(
+                "--table gives the batches that fit a card",
+                "add --memory 8GiB, or --adapter 0",
+            ));
+        }
         _ => return overview(asked, runtime.is_some() || settings.describe_a_run(), settings, format),
     };
     let is_measured = asked.runtime == Runtime::Wgpu && !card.results.is_empty();
@@ -44,7 +49,7 @@ pub fn fit(
         _ => Vec::new(),
     };
     let fit_in = |(bytes, source, limits): Available| {
-        let setup = Setup { limits: limits.with_shards(card.shard_size), ..asked.clone() };
+        let setup = Setup { limits, ..asked.clone() };
         Fit::new(setup, MemoryBudget { bytes, source, overhead }, &seqs)
     };
     let fits = cards.into_iter().map(fit_in).collect::<Result<Vec<_>, _>>()?;
@@ -55,32 +60,31 @@ pub fn fit(
     Ok(Answer::of(fits.iter().any(|fit| fit.fits)))
 }
 
-fn named(name: &str) -> Result<Workload, Error> {
-    Workload::named_for_estimates(name).map(with_notes)
+fn named(name: &str) -> Result<Request, Error> {
+    Request::named_for_estimates(name).map(with_notes)
 }
 
 /// The answer when no memory is given.
-fn overview(
-    mut asked: Setup,
-    is_one_run: bool,
-    settings: &SetupFlags,
-    format: Format,
-) -> Result<Answer, Halt> {
-    let uses = if is_one_run || asked.model().is_none() {
-        vec![Use::as_given(&asked, settings.overhead)?]
-    } else {
-        asked.workload.seq = settings.dimensions.seqs().first().copied().unwrap_or(Use::usual_seq(&asked));
-        Use::usual(&asked, settings.overhead)?
-    };
+fn overview(asked: Setup, is_one_run: bool, settings: &SetupFlags, format: Format) -> Result<Answer, Error> {
+    let is_one_run = is_one_run || asked.file().is_none();
+    let own = [if is_one_run { asked.workload.seq } else { UseCase::usual_seq(&asked) }];
+    let mut uses = Vec::new();
+    for &seq in Some(settings.dimensions.seqs()).filter(|seqs| !seqs.is_empty()).unwrap_or(&own) {
+        let setup = Setup { workload: Request { seq, ..asked.workload.clone() }, ..asked.clone() };
+        match is_one_run {
+            true => uses.push(UseCase::as_given(&setup, settings.overhead)?),
+            false => uses.extend(UseCase::usual(&setup, settings.overhead)?),
+        }
+    }
     print(&report::render_some(format, &uses, &report::advice::uses(&uses)))?;
     Ok(Answer::of(true))
 }
 
-fn of_adapter(selector: &str, asked: &Setup) -> Result<Available, Halt> {
+fn of_adapter(selector: &str, asked: &Setup) -> Result<Available, Error> {
     let adapter = setup::select(&setup::all_adapters()?, Some(selector))?.swap_remove(0);
     if asked.runtime == Runtime::Wgpu {
-        let cause = format!("{} cannot run --dtype {}", adapter.label(), asked.workload.dtype);
-        adapter.admit(asked.workload.dtype).map_err(|fault| Error::input(cause, fault.detail))?;
+        let cause = format!("{} cannot run --dtype {}", adapter.label(), asked.dtype());
+        adapter.admit(asked.dtype()).map_err(|fault| Error::input(cause, fault.detail))?;
     }
     let stated = adapter.memory.stated_bytes().filter(|_| !adapter.is_software());
     let stated = stated.map(|bytes| (bytes, "as the driver says of"));
@@ -136,7 +140,7 @@ pub fn explain(
     runtime: Option<Runtime>,
     settings: &SetupFlags,
     format: Format,
-) -> Result<Answer, Halt> {
+) -> Result<Answer, Error> {
     let (batches, seqs) = (settings.dimensions.batches(), settings.dimensions.seqs());
     at_most_one("batch", batches).and(at_most_one("seq", seqs))?;
     let (log, model) = (&wildcards::one(log)?, model.map(named).transpose()?);
@@ -152,13 +156,7 @@ pub fn explain(
         )
     })?;
     let known = Known { model: model.as_ref(), batch: batches.first().copied(), seq: seqs.first().copied() };
-    let given = Given {
-        known,
-        memory_bytes,
-        runtime,
-        overhead: settings.overhead,
-        flags: &|base| settings.over(base),
-    };
+    let given = Given { known, memory_bytes, runtime, flags: settings };
     let explanation =
         facts.as_ref().map_or(Ok(Explanation::no_failure()), |facts| Explanation::new(facts, &given))?;
     print(&report::render_one(format, &explanation, &report::explanation(&explanation)))?;

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::estimate_flags::SetupFlags;
-use super::names::{Names, parse_label};
-use crate::fit::Runtime;
+use super::labels::{Labels, parse_label};
+use crate::fit::{Runtime, SetupFlags};
 use crate::report::Format;
-use crate::suite::lengths::{Lengths, parse_sizes};
 use crate::suite::{SearchFlags, Selection, ShapeFlags, WorkloadName};
 use crate::survey::MAX_ROUNDS;
 use crate::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
+use crate::workload::lengths::{Lengths, parse_sizes};
 
 /// Measures how large a transformer each GPU can really hold, and how fast it runs.
 #[derive(Parser)]
@@ -98,7 +97,7 @@ pub enum CliCommand {
         #[arg(long)]
         safe: bool,
         #[command(flatten)]
-        names: Names,
+        names: Labels,
     },
     /// Compare two cards or drivers, and exit with 1 if anything regressed
     #[command(after_help = "Example:\n  vramceil compare before.csv after.csv --threshold 10%")]
@@ -123,7 +122,7 @@ pub enum CliCommand {
         #[arg(long, value_name = "FOLDER")]
         svg: Option<PathBuf>,
         #[command(flatten)]
-        names: Names,
+        names: Labels,
     },
     /// Say whether a model fits, and what to change if not; needs no GPU
     #[command(after_help = "Examples:\n  vramceil fit qwen3-8b\n  \

@@ -4,17 +4,18 @@ use super::args::{Kernels, Measuring};
 use super::progress::{Progress, say};
 use super::setup::named;
 use super::{Answer, print, setup};
+use crate::Error;
 use crate::adapter;
 use crate::plan::{Layout, PlanLimits};
 use crate::report::{self, AdapterRow, Format, OpRow};
 use crate::results::{CapacityRow, Card, Caveat, Ceiling, Cell, DeviceInfo, Row};
 use crate::status::Status;
-use crate::suite::lengths::at_most_one;
 use crate::suite::{SearchFlags, ShapeFlags, Test};
-use crate::survey::{Halt, Journal, Settings, Survey};
-use crate::workload::Workload;
+use crate::survey::{Journal, Settings, Survey};
+use crate::workload::Request;
+use crate::workload::lengths::at_most_one;
 
-pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Halt> {
+pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Error> {
     let present = setup::all_adapters()?;
     setup::warn_of_unreachable_gpus(&present);
     let adapters = adapter::select(&present, selector.or(Some("all")))?;
@@ -30,7 +31,7 @@ pub fn bench(
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
-) -> Result<Answer, Halt> {
+) -> Result<Answer, Error> {
     at_most_one("batch", flags.dimensions.batches()).and(at_most_one("seq", flags.dimensions.seqs()))?;
     let test = flags.benches(named(name)?)?.remove(0);
     warn_of_unheeded(flags, &test);
@@ -63,7 +64,7 @@ pub fn ceiling(
     measuring: &Measuring,
     kernels: &Kernels,
     format: Format,
-) -> Result<Answer, Halt> {
+) -> Result<Answer, Error> {
     let tests = flags.searches(named(name)?)?;
     warn_of_unheeded(&flags.shape, &tests[0]);
     let smallest = tests[0].growth.as_ref().map_or(tests[0].workload.clone(), |growth| growth.at(1));
@@ -88,12 +89,12 @@ fn warn_of_unheeded(flags: &ShapeFlags, test: &Test) {
 /// short.
 fn on_each_adapter(
     command: &str,
-    smallest: &Workload,
+    smallest: &Request,
     measuring: &Measuring,
     settings: &Settings,
     kernels: &Kernels,
-    mut measure: impl FnMut(&mut Survey) -> Result<(), Halt>,
-) -> Result<(Journal, Result<(), Halt>), Halt> {
+    mut measure: impl FnMut(&mut Survey) -> Result<(), Error>,
+) -> Result<(Journal, Result<(), Error>), Error> {
     let (graph, mut targets) = (smallest.graph(), Vec::new());
     let adapters = measuring.target.adapters()?;
     measuring.check_label(&adapters)?;
@@ -115,7 +116,7 @@ pub fn is_wrong(cell: &Cell) -> bool {
 }
 
 /// Prints what one run's `rows` show of `tests`, and returns that.
-pub fn print_capacities(rows: &[Row], tests: &[Test], format: Format) -> Result<Vec<Card>, Halt> {
+pub fn print_capacities(rows: &[Row], tests: &[Test], format: Format) -> Result<Vec<Card>, Error> {
     let cards = Card::of_run(rows, &tests.iter().map(Test::shape).collect::<Vec<_>>());
     let sheets: Vec<_> = cards.iter().map(report::capacity_sheet).collect();
     print(&report::render(format, &CapacityRow::all(&cards), &sheets))?;

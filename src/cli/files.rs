@@ -4,18 +4,17 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::args::Gate;
-use super::names::Names;
+use super::labels::Labels;
 use super::progress::say;
 use super::{Answer, print, wildcards};
 use crate::Error;
 use crate::report::{self, Format, Writer};
 use crate::results::{CapacityRow, Card, Comparison, is_named_like_results, pairs, safe_on_all};
-use crate::survey::Halt;
 use crate::text::shell_word;
 use crate::units::MIB;
 
 /// Reads result files and prints their warnings. It returns at least one card, or else an error.
-pub fn read(paths: &[PathBuf], names: Option<&Names>) -> Result<Vec<Card>, Error> {
+pub fn read(paths: &[PathBuf], names: Option<&Labels>) -> Result<Vec<Card>, Error> {
     let paths = &wildcards::expanded(paths)?;
     let labels = names.map(|names| names.labels(paths)).transpose()?.unwrap_or_default();
     let (cards, warnings) = Card::read(paths, labels)?;
@@ -30,7 +29,7 @@ pub fn read(paths: &[PathBuf], names: Option<&Names>) -> Result<Vec<Card>, Error
     Ok(cards)
 }
 
-pub fn table(paths: &[PathBuf], safe: bool, names: &Names, format: Format) -> Result<Answer, Halt> {
+pub fn table(paths: &[PathBuf], safe: bool, names: &Labels, format: Format) -> Result<Answer, Error> {
     let cards = read(paths, Some(names))?;
     let rows = || {
         let all: Vec<_> = cards.iter().collect();
@@ -50,7 +49,7 @@ pub fn table(paths: &[PathBuf], safe: bool, names: &Names, format: Format) -> Re
     Ok(Answer::Yes)
 }
 
-pub fn compare(base: &Path, new: &Path, gate: &Gate, format: Format) -> Result<Answer, Halt> {
+pub fn compare(base: &Path, new: &Path, gate: &Gate, format: Format) -> Result<Answer, Error> {
     let (base, new) = (read(&[base.into()], None)?, read(&[new.into()], None)?);
     let (mut comparisons, mut sheets) = (Vec::new(), Vec::new());
     for pair in pairs(&base, &new)? {
@@ -66,7 +65,7 @@ pub fn compare(base: &Path, new: &Path, gate: &Gate, format: Format) -> Result<A
     // `compare` serves as a gate, so it must not pass when it has compared nothing.
     if comparisons.iter().all(Comparison::is_one_sided) {
         let fix = "measure both sides with the same command and shape";
-        return Err(Error::input("the two sides have no workload in common", fix).into());
+        return Err(Error::input("the two sides have no workload in common", fix));
     }
     let fails = |row: &Comparison| {
         row.has_regressed()
@@ -76,13 +75,13 @@ pub fn compare(base: &Path, new: &Path, gate: &Gate, format: Format) -> Result<A
     Ok(Answer::of(!comparisons.iter().any(fails)))
 }
 
-pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>, names: &Names) -> Result<Answer, Halt> {
+pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>, names: &Labels) -> Result<Answer, Error> {
     let is_input = |path: &PathBuf| {
         out.canonicalize().is_ok_and(|out| path.canonicalize().is_ok_and(|path| path == out))
     };
     if is_named_like_results(out) || paths.iter().any(is_input) {
         let cause = format!("--out {} would put a page in the place of results", out.display());
-        return Err(Error::input(cause, "give --out a name that ends in .html").into());
+        return Err(Error::input(cause, "give --out a name that ends in .html"));
     }
     let cards = read(paths, Some(names))?;
     let charts = svg.map(|folder| (folder, report::chart_files(&cards)));
@@ -92,7 +91,7 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>, names: &Names) 
         [out.into()].into_iter().chain(chart_paths).find(|path| !may_replace(path, Writer::Report))
     {
         let cause = format!("{} exists, and vramceil did not make it", taken.display());
-        return Err(Error::input(cause, "nothing was written; move that file, or name another place").into());
+        return Err(Error::input(cause, "nothing was written; move that file, or name another place"));
     }
     write_page(&cards, names.title.as_deref(), Writer::Report, out)?;
     if let Some((folder, charts)) = charts {

@@ -3,9 +3,8 @@
 mod advise;
 mod args;
 mod commands;
-mod estimate_flags;
 mod files;
-mod names;
+mod labels;
 mod progress;
 mod run;
 mod setup;
@@ -13,14 +12,14 @@ mod shader;
 mod verify;
 mod wildcards;
 
-use std::io::{ErrorKind, Write};
+use crate::ErrorKind;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, CliCommand};
 use self::progress::say;
-use crate::survey::Halt;
 use crate::{Error, interrupt, probe};
 
 /// The verdict of a command that ran to its end. `Yes` exits with 0, and `No` with 1.
@@ -84,22 +83,22 @@ pub fn main() -> ExitCode {
     ExitCode::from(match result {
         Ok(Answer::Yes) => 0,
         Ok(Answer::No) => 1,
-        Err(Halt::Interrupted) => {
+        Err(error) if error.kind() == ErrorKind::Interrupted => {
             say("Interrupted.");
             interrupt::EXIT_CODE
         }
-        Err(Halt::Error(error)) => {
+        Err(error) => {
             say(&format!("error: {error}"));
-            match error {
-                Error::Failed(_) => 1,
-                Error::Input(_) => 2,
-                Error::Environment(_) => 3,
+            match error.kind() {
+                ErrorKind::Input => 2,
+                ErrorKind::Environment => 3,
+                _ => 1,
             }
         }
     })
 }
 
-fn completions(shell: clap_complete::Shell) -> Result<Answer, Halt> {
+fn completions(shell: clap_complete::Shell) -> Result<Answer, Error> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "vramceil", &mut script);
     print(&String::from_utf8_lossy(&script))?;
@@ -109,9 +108,9 @@ fn completions(shell: clap_complete::Shell) -> Result<Answer, Halt> {
 /// Prints to standard output. A closed pipe is not an error, because a reader such as `head` closes it once
 /// it has seen enough.
 fn print(text: &str) -> Result<(), Error> {
-    let mut stdout = std::io::stdout();
+    let mut stdout = io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::environment(
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::environment(
             format_args!("cannot print the results: {error}"),
             "send them somewhere with room",
         )),

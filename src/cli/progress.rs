@@ -1,5 +1,6 @@
 //! Progress and warnings, on standard error.
 
+use crate::workload::Axis;
 use std::cell::RefCell;
 use std::io::Write;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::probe::Listener;
 use crate::report::words;
 use crate::results::{Row, Shape};
-use crate::status::{Stage, Status, word};
+use crate::status::{Stage, Status};
 use crate::survey::{Activity, Observer};
 use crate::text::{printable, wrapped};
 use crate::units::format_bytes;
@@ -64,7 +65,12 @@ fn fitted(message: &str, width: Option<usize>) -> String {
 fn probe_name(shape: &Shape) -> String {
     match shape.split().1 {
         Some(size) => {
-            format!("{}, {} {}", shape.title(), word(&shape.axis), words::size(shape.axis, size))
+            format!(
+                "{}, {} {}",
+                shape.title(),
+                shape.axis.map_or("", Axis::flag),
+                words::size(shape.axis, size)
+            )
         }
         None => shape.test_name(),
     }
@@ -100,7 +106,7 @@ impl Observer for Progress {
         }
         let result = match found.status {
             Status::Ok => words::row_speed(&row.shape, found),
-            status if status.is_our_limit() => word(&status),
+            status if status.is_our_limit() => status.to_string(),
             _ => words::verdict(found),
         };
         let again = found.attempt.filter(|&number| number > 1).map(|number| format!("try {number}: "));
@@ -121,7 +127,7 @@ impl Observer for Progress {
 
 impl Listener for Progress {
     fn stage(&self, stage: Stage) {
-        self.spinner.set_message(format!("{}: {}", self.activity.borrow(), word(&stage)));
+        self.spinner.set_message(format!("{}: {}", self.activity.borrow(), stage));
     }
 
     fn warn(&self, message: &str) {

@@ -11,15 +11,15 @@ use crate::adapter::{Adapter, AdapterKind};
 use crate::probe::Listener;
 use crate::report::{self, Format, ListedTest};
 use crate::results::{self, Card, Cell, DeviceInfo, ResultFile, Row};
-use crate::suite::{self, COMMAND, Selection, Test};
-use crate::survey::{Halt, Journal, Settings, Survey, resume};
+use crate::suite::{self, Selection, Test};
+use crate::survey::{Journal, Settings, Survey, resume};
 use crate::tune::Policy;
 use crate::units::{GIB, format_bytes};
 
 /// The cap on a software adapter, whose only other limit is the host's memory.
 const SOFTWARE_CAP_BYTES: u64 = GIB;
 
-pub fn list(suite: &Selection, format: Format) -> Result<Answer, Halt> {
+pub fn list(suite: &Selection, format: Format) -> Result<Answer, Error> {
     let (tests, warnings) = suite.tests()?;
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
     let listed = |(test, (shape, speed_at))| ListedTest { test, shape, speed_at };
@@ -34,7 +34,7 @@ pub fn run(
     earlier: Option<&Path>,
     measuring: &Measuring,
     format: Format,
-) -> Result<Answer, Halt> {
+) -> Result<Answer, Error> {
     let progress = Progress::new();
     let earlier = earlier.map(super::wildcards::one).transpose()?;
     let earlier = earlier.as_deref();
@@ -46,7 +46,7 @@ pub fn run(
     let is_begun = |test: &Test| resumed.iter().any(|row| row.shape.split().0 == test.shape());
     if !resumed.is_empty() && suite.is_a_whole_file() && !tests.iter().any(is_begun) {
         let fix = "give --suite the file that the run was started with, or start a new run with --out";
-        return Err(Error::input("that run has none of this suite's tests", fix).into());
+        return Err(Error::input("that run has none of this suite's tests", fix));
     }
 
     let (present, selector) = (setup::all_adapters()?, measuring.target.adapter.as_deref());
@@ -67,9 +67,9 @@ pub fn run(
 
     let mut journal = match earlier {
         Some(path) => reopen(path, &resumed, measuring, &progress)?,
-        None => measuring.journal(COMMAND, &progress)?,
+        None => measuring.journal("run", &progress)?,
     };
-    journal.command = suite.command();
+    (journal.command, journal.suite, journal.only) = (suite.command(), Some(suite.kind()), suite.only());
     let path = match &journal.file {
         Some(file) => file.path.clone(),
         None => {
@@ -116,7 +116,7 @@ fn rows_to_resume(path: &Path, measuring: &Measuring) -> Result<Vec<Row>, Error>
     if has_rows && rows.is_empty() {
         return Err(Error::input(
             format_args!(
-                "{} has no run of the suite to resume, only rows of `ceiling` or `bench`",
+                "{} has no run of the suite to resume, only rows of `ceiling`, of `bench` or of an earlier version",
                 path.display()
             ),
             "repeat that command, or add a new run of the suite to the file with --out",
@@ -135,7 +135,7 @@ fn rows_to_resume(path: &Path, measuring: &Measuring) -> Result<Vec<Row>, Error>
 }
 
 fn reopen(path: &Path, rows: &[Row], measuring: &Measuring, progress: &Progress) -> Result<Journal, Error> {
-    let fresh = Journal { file: Some(setup::open_results(path, progress)?), ..Journal::new(COMMAND) };
+    let fresh = Journal { file: Some(setup::open_results(path, progress)?), ..Journal::new("run") };
     let Some(first) = rows.first() else {
         progress.warn(&format!(
             "{} has no rows, so a new run starts, with only the flags given now",

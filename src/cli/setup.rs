@@ -10,20 +10,20 @@ use crate::adapter::{self, Adapter};
 use crate::graph::Graph;
 use crate::probe::{self, AdapterLock, Listener};
 use crate::results::{ResultFile, waiting_path};
-use crate::survey::{Halt, Journal, Settings};
+use crate::survey::{Journal, Settings};
 use crate::tune::Policy;
 use crate::units::format_bytes;
-use crate::workload::Workload;
+use crate::workload::Request;
 use crate::{Error, interrupt};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Loads the block or model of that name, and prints any assumptions about it to standard error.
-pub fn named(name: &str) -> Result<Workload, Error> {
-    Workload::named(name).map(with_notes)
+pub fn named(name: &str) -> Result<Request, Error> {
+    Request::named(name).map(with_notes)
 }
 
-pub fn with_notes(workload: Workload) -> Workload {
+pub fn with_notes(workload: Request) -> Request {
     workload.notes().iter().for_each(|note| say(&format!("note: {note}")));
     workload
 }
@@ -38,13 +38,13 @@ pub fn program() -> Result<PathBuf, Error> {
     })
 }
 
-pub fn all_adapters() -> Result<Vec<Adapter>, Halt> {
-    Ok(probe::adapters(&program()?)?.map_err(|fault| {
+pub fn all_adapters() -> Result<Vec<Adapter>, Error> {
+    probe::adapters(&program()?)?.map_err(|fault| {
         Error::environment(
             format_args!("listing the adapters failed with {fault}"),
             "leave out the faulty driver with WGPU_BACKEND or VK_DRIVER_FILES",
         )
-    })?)
+    })
 }
 
 /// Returns the adapters that `selector` names, except those that a scheduler gave to other jobs.
@@ -64,7 +64,7 @@ pub fn warn_of_unreachable_gpus(present: &[Adapter]) {
 
 impl Target {
     /// Returns the best adapter that matches `--adapter`, or every adapter for `all`.
-    pub fn adapters(&self) -> Result<Vec<Adapter>, Halt> {
+    pub fn adapters(&self) -> Result<Vec<Adapter>, Error> {
         let mut matches = select(&all_adapters()?, self.adapter.as_deref())?;
         if !self.adapter.as_deref().is_some_and(adapter::means_all) {
             matches.truncate(1);

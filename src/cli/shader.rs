@@ -9,14 +9,13 @@ use crate::kernels::{Dialect, Variant};
 use crate::plan::Kernel;
 use crate::report::{self, Format, KernelRow};
 use crate::suite::ShapeFlags;
-use crate::suite::lengths::at_most_one;
-use crate::survey::Halt;
 use crate::tensor::{Dtype, Loop};
 use crate::verify::cases;
-use crate::workload::{Block, Workload};
+use crate::workload::lengths::at_most_one;
+use crate::workload::{Block, Request};
 use crate::{Error, ops};
 
-pub fn list(format: Format) -> Result<Answer, Halt> {
+pub fn list(format: Format) -> Result<Answer, Error> {
     let rows: Vec<_> = ops::variants().map(|(op, variant)| KernelRow::new(op, variant)).collect();
     print(&report::render(format, &rows, &[report::kernels(&rows)]))?;
     Ok(Answer::Yes)
@@ -28,7 +27,7 @@ pub fn source(
     workload: Option<&str>,
     op: Option<&str>,
     shape: &ShapeFlags,
-) -> Result<Answer, Halt> {
+) -> Result<Answer, Error> {
     let known = find(name)?;
     let nodes = nodes(workload, shape)?;
     let has_name = |variant: &&Variant| variant.name == name;
@@ -36,7 +35,7 @@ pub fn source(
         nodes.iter().filter_map(|node| Some((node, node.variants().find(has_name)?))).collect();
     if computed.is_empty() {
         let of_its_ops = nodes.iter().find(|node| node.op.definition().variants.iter().any(|v| has_name(&v)));
-        return Err(mismatch(known, of_its_ops, workload).into());
+        return Err(mismatch(known, of_its_ops, workload));
     }
     let Some(&(node, variant)) = computed.iter().find(|(node, _)| op.is_none_or(|op| node.op.name() == op))
     else {
@@ -44,8 +43,7 @@ pub fn source(
         return Err(Error::input(
             format_args!("--op {:?} is not an op that {name} computes here", op.unwrap_or_default()),
             format_args!("try one of {}", Vec::from_iter(names).join(", ")),
-        )
-        .into());
+        ));
     };
     let names: Vec<_> = node.operands.iter().map(|operand| operand.name).collect();
     print(&format!(
@@ -63,17 +61,17 @@ pub fn source(
 fn nodes(workload: Option<&str>, shape: &ShapeFlags) -> Result<Vec<Node>, Error> {
     at_most_one("batch", shape.dimensions.batches()).and(at_most_one("seq", shape.dimensions.seqs()))?;
     if let Some(name) = workload {
-        let workload = shape.over(named(name)?)?;
+        let workload = shape.applied_to(named(name)?)?;
         return workload.validate().map(|()| workload.graph().nodes);
     }
-    let given = shape.over(Workload::new(Block::Layer))?;
-    if given != (Workload { dtype: given.dtype, ..Workload::new(Block::Layer) }) {
+    let given = shape.applied_to(Request::new(Block::Layer))?;
+    if given != (Request { dtype: given.dtype, ..Request::new(Block::Layer) }) {
         return Err(Error::input(
             "the flags of a shape need a workload",
             "name one after the kernel, such as layer",
         ));
     }
-    let cases = cases::all().into_iter().filter(|case| case.graph.dtype == given.dtype);
+    let cases = cases::all().into_iter().filter(|case| case.graph.dtype == given.dtype());
     Ok(cases.flat_map(|case| case.graph.nodes).collect())
 }
 

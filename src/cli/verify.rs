@@ -8,6 +8,7 @@ use super::args::{Kernels, Target};
 use super::progress::Progress;
 use super::setup;
 use super::{Answer, print};
+use crate::Error;
 use crate::adapter::Adapter;
 use crate::golden;
 use crate::guard::Guard;
@@ -17,11 +18,16 @@ use crate::probe::{Listener, Prober};
 use crate::report::{self, Format, VerifyRow};
 use crate::results::DeviceInfo;
 use crate::status::{Fault, Status};
-use crate::survey::{Halt, PROBE_TIMEOUT};
+use crate::survey::PROBE_TIMEOUT;
 use crate::tune::Policy;
 use crate::verify::cases;
 
-pub fn verify(paths: &[PathBuf], target: &Target, kernels: &Kernels, format: Format) -> Result<Answer, Halt> {
+pub fn verify(
+    paths: &[PathBuf],
+    target: &Target,
+    kernels: &Kernels,
+    format: Format,
+) -> Result<Answer, Error> {
     let mut files = Vec::new();
     for path in paths {
         files.extend(golden::find(path)?);

@@ -71,7 +71,7 @@ impl Runner {
         let (buffer, start) = self.plan.layout.locate(tensor, corner);
         let row_stride = 4 * self.plan.layout.shards(tensor).stride_vec4s(corner.len(), corner.len() - 2);
         let (dtype, first) = (self.plan.graph[tensor].dtype, 4 * start + cols.start % 4);
-        let unit_len = dtype.storage().unit_len;
+        let unit_len = dtype.encoding().unit_len;
         let units_of = |count: u64| Span::new(first / unit_len, (first + count).div_ceil(unit_len));
         // The rows of a block format start anywhere in a pack, so all that lies between them is read too.
         let (read, read_stride) = if dtype.is_quantised() {
@@ -98,7 +98,7 @@ impl Runner {
         count: u64,
         stride: u64,
     ) -> Result<Vec<f32>, Fault> {
-        let (session, storage) = (&self.memory.session, dtype.storage());
+        let (session, storage) = (&self.memory.session, dtype.encoding());
         let pairs = |units: u64| units * storage.unit_bytes / PAIR_BYTES;
         let mut values = Vec::new();
         for part in Span::new(0, count * units.len()).split_every(SCRATCH_BYTES / storage.unit_bytes) {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Read};
 
+use super::fact::Fact;
 use super::matches::{END, Found, Match, Matches, scan};
 use super::squash::readings;
 use super::wordings::{Framework, Meaning, Memory};
@@ -44,7 +45,7 @@ impl Facts {
     /// Returns `None` if the log shows no memory failure. If it shows several, the facts are those of the
     /// last.
     pub fn read(log: impl Read) -> io::Result<Option<Self>> {
-        let (mut log, mut piece) = (decoded(log)?, Vec::new());
+        let (mut log, mut piece) = (decoded(log), Vec::new());
         let (mut matches, mut number) = (Matches::new(), 0);
         loop {
             let is_last = log.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? < PIECE_BYTES as usize;
@@ -54,7 +55,7 @@ impl Facts {
             };
             // A piece can be read in several ways. The reading that yields the most facts is used.
             let told = |matches: &Matches| {
-                Reverse(Self::of(matches).map(|facts| (facts.has("requested"), facts.found.len())))
+                Reverse(Self::of(matches).map(|facts| (facts.has(Fact::Requested), facts.found.len())))
             };
             let best = readings(&String::from_utf8_lossy(&piece)).map(scan_one).min_by_key(told);
             matches.extend(best.unwrap_or_default());
@@ -77,24 +78,24 @@ impl Facts {
         let mut facts =
             Self { framework: last.framework, memory, evidence, found: facts_of(last, memory, matches) };
         match facts.framework {
-            Framework::Tensorflow | Framework::Unknown if facts.has("jax") => {
+            Framework::Tensorflow | Framework::Unknown if facts.has(Fact::Jax) => {
                 facts.framework = Framework::Jax
             }
-            Framework::Unknown if memory == Some(Memory::Device) && facts.has("candle") => {
+            Framework::Unknown if memory == Some(Memory::Device) && facts.has(Fact::Candle) => {
                 facts.framework = Framework::Candle
             }
-            Framework::Unknown if evidence == FailureSign::Failure && facts.has("torch") => {
+            Framework::Unknown if evidence == FailureSign::Failure && facts.has(Fact::Torch) => {
                 facts.framework = Framework::Pytorch
             }
-            Framework::Onnxruntime if facts.has("on_gpu") => facts.memory = Some(Memory::Device),
+            Framework::Onnxruntime if facts.has(Fact::OnGpu) => facts.memory = Some(Memory::Device),
             _ => {}
         }
-        (evidence != FailureSign::Kill || !facts.has("other_reason")).then_some(facts)
+        (evidence != FailureSign::Kill || !facts.has(Fact::OtherReason)).then_some(facts)
     }
 
     /// The share of the card that was free when vLLM started, in whole percent.
     pub fn free_share(&self) -> Option<f64> {
-        let free_bytes = self.text("free_gib")?.parse::<f64>().ok()? * GIB as f64;
+        let free_bytes = self.text(Fact::FreeGib)?.parse::<f64>().ok()? * GIB as f64;
         Some((100.0 * free_bytes / self.capacity_bytes()? as f64).floor() / 100.0)
             .filter(|share| (0.01..=1.0).contains(share))
     }
@@ -106,30 +107,30 @@ impl Facts {
     /// The program that the user ran, which may be built on the framework that failed.
     pub fn tool(&self) -> Framework {
         match self.framework {
-            Framework::Pytorch | Framework::Unknown if self.has("sglang") => Framework::Sglang,
-            Framework::Pytorch | Framework::Unknown if self.has("vllm") => Framework::Vllm,
-            Framework::Ggml | Framework::Unknown if self.has("ollama") => Framework::Ollama,
+            Framework::Pytorch | Framework::Unknown if self.has(Fact::Sglang) => Framework::Sglang,
+            Framework::Pytorch | Framework::Unknown if self.has(Fact::Vllm) => Framework::Vllm,
+            Framework::Ggml | Framework::Unknown if self.has(Fact::Ollama) => Framework::Ollama,
             own => own,
         }
     }
 
     /// The context that a server was started with.
     pub fn context(&self) -> Option<u64> {
-        self.text("context")?.parse().ok().filter(|&tokens| tokens > 0)
+        self.text(Fact::Context)?.parse().ok().filter(|&tokens| tokens > 0)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.found.contains_key(name)
+    pub fn has(&self, fact: Fact) -> bool {
+        self.found.contains_key(&fact)
     }
 
-    pub fn text(&self, name: &str) -> Option<&str> {
-        self.found.get(name).map(String::as_str)
+    pub fn text(&self, fact: Fact) -> Option<&str> {
+        self.found.get(&fact).map(String::as_str)
     }
 
-    /// Returns the fact `name` as a number of bytes. Every unit is read as binary, even GB or MB. An
+    /// Returns a fact as a number of bytes. Every unit is read as binary, even GB or MB. An
     /// impossibly large size saturates.
-    pub fn bytes(&self, name: &str) -> Option<u64> {
-        let text = self.text(name)?;
+    pub fn bytes(&self, fact: Fact) -> Option<u64> {
+        let text = self.text(fact)?;
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         match "KMGTPE".find(unit.chars().next().unwrap_or('B')) {
             None if !number.contains('.') => Some(number.parse().unwrap_or(u64::MAX)),
@@ -141,17 +142,17 @@ impl Facts {
     }
 
     pub fn requested_bytes(&self) -> Option<u64> {
-        self.bytes("requested").or(self.bytes("requested_roughly"))
+        self.bytes(Fact::Requested).or(self.bytes(Fact::RequestedRoughly))
     }
 
     pub fn capacity_bytes(&self) -> Option<u64> {
-        self.bytes("capacity")
+        self.bytes(Fact::Capacity)
             .filter(|&bytes| bytes > 0 && self.memory != Some(Memory::Host))
-            .or(self.bytes("ram"))
+            .or(self.bytes(Fact::Ram))
     }
 
     pub fn shape(&self) -> Option<Vec<u64>> {
-        self.text("shape")?.split_terminator(',').map(|length| length.parse().ok()).collect()
+        self.text(Fact::Shape)?.split_terminator(',').map(|length| length.parse().ok()).collect()
     }
 
     /// The size in bytes of the tensor whose shape the log prints.
@@ -161,7 +162,7 @@ impl Facts {
 
     /// The size in bytes of one value of the log's dtype.
     pub fn width(&self) -> Option<u64> {
-        match self.text("dtype")? {
+        match self.text(Fact::Dtype)? {
             "bool" | "pred" => Some(1),
             "half" => Some(2),
             "float" => Some(4),
@@ -174,7 +175,7 @@ impl Facts {
 /// Finds the last failure. A vague message is chosen only if there is no more specific one, or if it comes
 /// later and is about the other memory, host or device.
 fn last_failure(matches: &Matches) -> Option<&Match> {
-    let is_warned = matches.values().any(|found| found.groups.contains_key("warned"));
+    let is_warned = matches.values().any(|found| found.groups.contains_key(&Fact::Warned));
     let rank = |found: &Match| match found.meaning {
         Meaning::Failure(_) => Some(4),
         Meaning::Echo(_) => Some(2 + i8::from(found.framework != Framework::Unknown)),
@@ -187,7 +188,7 @@ fn last_failure(matches: &Matches) -> Option<&Match> {
     let (_, best) = ranked.max_by_key(|&(rank, found)| (rank, found.start))?;
     // After a kernel's assertion, every CUDA call fails, and making a library's handle fails as if memory were full.
     let is_its_cause =
-        |found: &&Match| found.groups.contains_key("assert") && best.groups.contains_key("handle");
+        |found: &&Match| found.groups.contains_key(&Fact::Assert) && best.groups.contains_key(&Fact::Handle);
     if let Some(assert) = matches.values().find(is_its_cause) {
         return Some(assert);
     }
@@ -237,20 +238,20 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
         || relevant.iter().filter(|found| found.meaning == Meaning::Detail && found.device().is_some());
     let is_of_our_card = |card: &Match| match device {
         Some(_) => card.device() == device,
-        None => cards().all(|other| other.groups.get("capacity") == card.groups.get("capacity")),
+        None => cards().all(|other| other.groups.get(&Fact::Capacity) == card.groups.get(&Fact::Capacity)),
     };
     let mut facts = Found::new();
     for found in &relevant {
-        let counts = |name: &str| match other {
+        let counts = |fact| match other {
             _ if found.meaning == Meaning::Detail && found.device().is_some() => is_of_our_card(found),
             _ if matches!(found.meaning, Meaning::Failure(_)) => is_own(found),
             Some(other) if found.framework != Framework::Unknown && Some(found.start) < own_start => {
-                name == "capacity" && !other.is_on_another_card_than(last)
+                fact == Fact::Capacity && !other.is_on_another_card_than(last)
             }
             _ => true,
         };
-        for (name, text) in found.groups.iter().filter(|(name, _)| counts(name)) {
-            facts.entry(name).or_insert_with(|| text.clone());
+        for (&fact, text) in found.groups.iter().filter(|&(&fact, _)| counts(fact)) {
+            facts.entry(fact).or_insert_with(|| text.clone());
         }
     }
     facts
@@ -259,10 +260,10 @@ fn facts_of(last: &Match, memory: Option<Memory>, matches: &Matches) -> Found {
 /// Whether `earlier` belongs to a different failure than `last`. One failure often prints several messages,
 /// and those agree on the card and the size.
 fn is_another_failure(earlier: &Match, last: &Match) -> bool {
-    let has_request = last.groups.keys().any(|name| name.starts_with("requested"));
+    let has_request = last.groups.keys().any(|fact| matches!(fact, Fact::Requested | Fact::RequestedRoughly));
     // If `last` gives only a tensor's shape, an earlier and smaller request is kept with it. That changes no
     // diagnosis, and it is the only requested size that the log has.
-    let is_harmless = |ratio| ratio < 1.0 && !has_request && !earlier.groups.contains_key("shape");
+    let is_harmless = |ratio| ratio < 1.0 && !has_request && !earlier.groups.contains_key(&Fact::Shape);
     let differs = size_ratio(earlier, last).is_some_and(|ratio| !is_about_one(ratio) && !is_harmless(ratio));
     earlier.start < last.start && (differs || earlier.is_on_another_card_than(last))
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::fact::Fact;
 use super::wordings::{Framework, Meaning, WORDINGS};
 
 /// A marker that is appended to the log, so that a wording can match the log's end.
@@ -29,13 +30,18 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
             .replace_all(&wording.replace(' ', ""), expand)
             .replace(r"\d", "[0-9]")
             .replace(r"\w", "[[:word:]]");
-        Regex::new(&pattern).expect("the wordings are valid")
+        let pattern = Regex::new(&pattern).expect("the wordings are valid");
+        assert!(
+            pattern.capture_names().flatten().all(|name| name.parse::<Fact>().is_ok()),
+            "{wording} names no fact"
+        );
+        pattern
     };
     WORDINGS.iter().map(compile).collect()
 });
 
 /// What a wording's groups matched, by name.
-pub type Found = HashMap<&'static str, String>;
+pub type Found = HashMap<Fact, String>;
 /// The number of a piece of the log, and an offset in that piece.
 pub type Place = (usize, usize);
 /// The matches, keyed by the wording's index. A detail keeps one match for each card. A failure keeps its
@@ -53,7 +59,7 @@ pub struct Match {
 impl Match {
     /// The number of the card that the message is about.
     pub fn device(&self) -> Option<&String> {
-        self.groups.get("device")
+        self.groups.get(&Fact::Device)
     }
 
     pub fn is_on_another_card_than(&self, other: &Self) -> bool {
@@ -79,7 +85,8 @@ pub fn scan(reading: &str, piece: usize) -> Matches {
         };
         for (place, whole) in kept.into_iter().enumerate() {
             let captures = pattern.captures_at(reading, whole.start());
-            let text = |name| Some((name, captures.as_ref()?.name(name)?.as_str().into()));
+            let text =
+                |name: &str| Some((name.parse().ok()?, captures.as_ref()?.name(name)?.as_str().into()));
             let groups = pattern.capture_names().flatten().filter_map(text).collect();
             let found = Match {
                 framework,

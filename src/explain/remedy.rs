@@ -1,18 +1,19 @@
 //! What to do about a failure, in the words of the tool that failed. None of this needs the model to be known.
 
 use super::cause::Cause::{self, Unknown, *};
+use super::fact::Fact;
 use super::facts::{Facts, FailureSign};
 use super::wordings::Framework::*;
 
 pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
     let main = match cause {
         HostRam => Some(on_host(facts)),
-        HeldElsewhere if !facts.has("share_is_taken") => Some(
+        HeldElsewhere if !facts.has(Fact::ShareIsTaken) => Some(
             "Find it with nvidia-smi or rocm-smi and stop it, or pick another card. Your own settings may be fine.",
         ),
         _ => of_tool(cause, facts).or_else(|| in_general(cause, facts)),
     };
-    let longest = facts.text("longest").map(|tokens| format!("Set --max-model-len to {tokens} or less."));
+    let longest = facts.text(Fact::Longest).map(|tokens| format!("Set --max-model-len to {tokens} or less."));
     let share =
         facts.free_share().map(|share| format!("What is free allows --gpu-memory-utilization {share}."));
     let lacking = (facts.requested_bytes().zip(facts.capacity_bytes()))
@@ -21,10 +22,11 @@ pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
         .map(|share| {
             format!("To make room for this tensor, lower --gpu-memory-utilization by {share} or more.")
         });
-    let misreported = (facts.bytes("process") == Some(0) && facts.bytes("allocated") > Some(0)).then_some(
-        "The 0 bytes that the log gives for this process is a misreport, as is usual in a container.",
-    );
-    let of_logits = (facts.has("in_loss") && cause != HostRam).then_some(
+    let misreported = (facts.bytes(Fact::Process) == Some(0) && facts.bytes(Fact::Allocated) > Some(0))
+        .then_some(
+            "The 0 bytes that the log gives for this process is a misreport, as is usual in a container.",
+        );
+    let of_logits = (facts.has(Fact::InLoss) && cause != HostRam).then_some(
         "The logits grow with the batch, the length and the vocabulary. Shorten the sequences, or use a fused \
          loss, such as use_liger_kernel=True.",
     );
@@ -39,37 +41,37 @@ pub fn remedies(cause: Cause, facts: &Facts) -> Vec<String> {
 fn on_host(facts: &Facts) -> &'static str {
     let by_sign = [
         (
-            "shm",
+            Fact::Shm,
             "The data workers filled /dev/shm. Raise Docker's --shm-size, give a pod an emptyDir in memory there, or lower num_workers.",
         ),
         (
-            "paging_file",
+            Fact::PagingFile,
             "Windows could not commit more memory. Enlarge the paging file under Advanced system settings, or lower num_workers, since each worker loads PyTorch again.",
         ),
         (
-            "ray",
+            Fact::Ray,
             "Ray's memory monitor killed the worker. Run fewer tasks on a node by raising num_cpus for each, or use nodes with more RAM.",
         ),
         (
-            "slurm",
+            Fact::Slurm,
             "The job passed its Slurm memory limit. Raise --mem, or --mem-per-cpu; `sacct -o MaxRSS` shows what it reached.",
         ),
         (
-            "evicted",
+            Fact::Evicted,
             "The node ran short of RAM and evicted the pod. Raise the pod's resources.requests.memory to what it uses.",
         ),
         (
-            "pod",
+            Fact::Pod,
             "The container passed its memory limit. Raise the pod's resources.limits.memory, or Docker's --memory.",
         ),
         (
-            "deepspeed",
+            Fact::Deepspeed,
             "DeepSpeed's offload_optimizer and offload_param keep their state in RAM. Offload less, offload to nvme, or use more RAM.",
         ),
     ];
     let is_proven = facts.evidence == FailureSign::Failure;
     match (
-        by_sign.into_iter().find(|&(sign, _)| facts.has(sign) && (sign != "slurm" || is_proven)),
+        by_sign.into_iter().find(|&(sign, _)| facts.has(sign) && (sign != Fact::Slurm || is_proven)),
         facts.framework,
     ) {
         (_, Ollama) => "Pull a smaller model or a smaller quantisation of it, or lower num_ctx.",
@@ -114,7 +116,7 @@ fn of_tool(cause: Cause, facts: &Facts) -> Option<&'static str> {
         (Ggml, _) => {
             "Lower -c (--ctx-size) or --ubatch-size, turn on --flash-attn, offload fewer layers with -ngl, or use a smaller model."
         }
-        (Mlx, _) if facts.has("handles") => {
+        (Mlx, _) if facts.has(Fact::Handles) => {
             "MLX ran out of buffer handles and not of bytes. Call mx.eval more often, or mx.clear_cache."
         }
         (Mlx, _) => {
@@ -129,10 +131,10 @@ fn of_tool(cause: Cause, facts: &Facts) -> Option<&'static str> {
         (Wgpu, BufferLimit) => {
             "Request the adapter's own limits instead of the defaults, and split a tensor that is still too large."
         }
-        (_, Weights) if facts.has("dispatched") => {
+        (_, Weights) if facts.has(Fact::Dispatched) => {
             "Even quantised, the weights do not fit. Use a smaller model or a larger card, or load_in_4bit if this was 8 bits."
         }
-        (_, PoolFull | Unknown | Weights) if facts.has("deepspeed") => {
+        (_, PoolFull | Unknown | Weights) if facts.has(Fact::Deepspeed) => {
             "Lower train_micro_batch_size_per_gpu and keep train_batch_size by accumulation, raise zero_optimization's stage, or add offload_optimizer."
         }
         _ => return None,
@@ -153,7 +155,7 @@ fn in_general(cause: Cause, facts: &Facts) -> Option<&'static str> {
         (Weights, _) => {
             "No batch size helps. Load the weights in fewer bits, split them over several cards, or use a smaller model."
         }
-        (Unknown, _) if facts.has("program") => "Cut the sequence length and the batch size.",
+        (Unknown, _) if facts.has(Fact::Program) => "Cut the sequence length and the batch size.",
         _ => return None,
     })
 }

@@ -12,7 +12,7 @@ use super::*;
 
 fn explain(log: impl Read) -> Option<Value> {
     let given =
-        Given { known: Known::default(), memory_bytes: None, runtime: None, overhead: None, flags: &Ok };
+        Given { known: Known::default(), memory_bytes: None, runtime: None, flags: &Default::default() };
     Facts::read(log).unwrap().map(|facts| serde_json::json!(Explanation::new(&facts, &given).unwrap()))
 }
 
@@ -279,7 +279,7 @@ proptest! {
             for bytes in [[before, &noise, after].concat(), text.replace("24", &digits).into()] {
                 let is_read = explain(&bytes[..]).is_some();
                 prop_assert!(!is_read || crate::model::parse_config("model", &bytes).is_err(), "a log is no config");
-                let _ = crate::model::parse_config("model", &bytes).and_then(Workload::of_model).map(|model| Setup::new(model).estimate());
+                let _ = crate::model::parse_config("model", &bytes).and_then(Request::of_file).map(|model| Setup::new(Runtime::Pytorch, model).estimate());
             }
         }
     }

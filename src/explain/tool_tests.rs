@@ -8,7 +8,7 @@ use super::*;
 
 fn explain(log: &str) -> (bool, Value) {
     let given =
-        Given { known: Known::default(), memory_bytes: None, runtime: None, overhead: None, flags: &Ok };
+        Given { known: Known::default(), memory_bytes: None, runtime: None, flags: &Default::default() };
     let facts = Facts::read(log.as_bytes()).unwrap().unwrap_or_else(|| panic!("nothing is found in {log}"));
     (facts.is_of_memory(), json!(Explanation::new(&facts, &given).unwrap()))
 }
@@ -107,10 +107,11 @@ fn a_kill_for_another_reason_is_no_memory_failure() {
 
 #[test]
 fn the_estimate_takes_from_the_log_what_was_running() {
-    let model = Workload { dtype: crate::tensor::Dtype::Bf16, ..Workload::named("llama-3.1-8b").unwrap() };
+    let model =
+        Request { dtype: Some(crate::tensor::Dtype::Bf16), ..Request::named("llama-3.1-8b").unwrap() };
     let fit = |log: &str| {
         let known = Known { model: Some(&model), ..Known::default() };
-        let given = Given { known, memory_bytes: Some(24 << 30), runtime: None, overhead: None, flags: &Ok };
+        let given = Given { known, memory_bytes: Some(24 << 30), runtime: None, flags: &Default::default() };
         Explanation::new(&Facts::read(log.as_bytes()).unwrap().unwrap(), &given).unwrap().fit.unwrap()
     };
     let settings = |log: &str| fit(log).setup.settings().join(", ");
@@ -126,7 +127,11 @@ fn the_estimate_takes_from_the_log_what_was_running() {
     let vllm = "max seq len (131072) is larger than the maximum number of tokens that can be stored in KV cache (41792)";
     assert_eq!(fit(vllm).max_seq, 41_792);
     assert_eq!(
-        fit("Free memory on device (20.1/23.64 GiB) on startup is less than desired").setup.card_share,
+        fit("Free memory on device (20.1/23.64 GiB) on startup is less than desired")
+            .setup
+            .options
+            .vllm
+            .gpu_memory_utilization,
         Some(0.85)
     );
 }
@@ -134,9 +139,9 @@ fn the_estimate_takes_from_the_log_what_was_running() {
 #[test]
 fn a_cache_is_never_taken_for_an_activation_of_its_size() {
     let log = "max seq len (262144), (24.0 GiB KV cache is needed, which is larger than the available KV cache memory (3.18 GiB)";
-    let model = Workload::named("qwen3-30b-a3b").unwrap();
+    let model = Request::named("qwen3-30b-a3b").unwrap();
     let known = Known { model: Some(&model), ..Known::default() };
-    let given = Given { known, memory_bytes: Some(24 << 30), runtime: None, overhead: None, flags: &Ok };
+    let given = Given { known, memory_bytes: Some(24 << 30), runtime: None, flags: &Default::default() };
     let found = Explanation::new(&Facts::read(log.as_bytes()).unwrap().unwrap(), &given).unwrap();
     assert!(found.tensor.unwrap().contains("KV cache") && found.fit.is_none());
     assert!(found.notes.concat().contains("262144 tokens is more than qwen3-30b-a3b has"));

@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 use super::remedy::{Remedy, SEQ_STEP, changed};
-use super::{MemoryBudget, Runtime, Setup};
+use super::{MemoryBudget, Setup};
 use crate::stats::largest;
-use crate::workload::Attention;
 
 const MOST_ADVICE: usize = 5;
 /// A sequence is cut to less than its length divided by this only as a last resort.
@@ -13,7 +12,7 @@ const DEEPEST_CUT: u64 = 4;
 /// In serving, a context may always be cut to this.
 const USEFUL_CONTEXT: u64 = 4096;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Advice {
     /// The flags to use, which replace the user's own.
     pub flags: String,
@@ -26,9 +25,9 @@ pub struct Advice {
     #[serde(skip)]
     pub host_bytes: Option<u64>,
     #[serde(skip)]
-    is_harmless: bool,
+    pub caveats: Vec<&'static str>,
     #[serde(skip)]
-    is_drastic: bool,
+    pub(super) is_harmless: bool,
 }
 
 /// Returns the least memory that any changes bring the setup down to, overhead included.
@@ -42,15 +41,18 @@ pub fn least_bytes(setup: &Setup, budget: &MemoryBudget) -> Option<u64> {
 }
 
 fn with_all(setup: &Setup, open: &[Remedy]) -> Setup {
-    let is_needed = |change: &&Remedy| !open.iter().any(|&other| change.gives_way_to(other));
+    // Quantised weights can only be trained through adapters.
+    let may_quantise =
+        !setup.trains() || setup.options.pytorch.lora.is_some() || open.contains(&Remedy::Lora);
+    let is_needed = |&&change: &&Remedy| {
+        !open.iter().any(|&other| change.gives_way_to(other))
+            && (change != Remedy::QuantisedWeights || may_quantise)
+    };
     let changes: Vec<_> = open.iter().filter(is_needed).copied().collect();
-    let mut all = Setup {
+    Setup {
         accumulates: setup.trains() && changes.contains(&Remedy::SmallerBatch),
         ..changed(setup, &changes)
-    };
-    // Quantised weights can only be trained through adapters.
-    all.quantised = all.quantised.filter(|_| !all.trains() || all.lora.is_some());
-    all
+    }
 }
 
 /// Returns suggestions that fit, least disruptive first. Those for the same cards come before one for more cards
@@ -58,37 +60,13 @@ fn with_all(setup: &Setup, open: &[Remedy]) -> Setup {
 pub fn advise(setup: &Setup, budget: &MemoryBudget) -> Vec<Advice> {
     let all = Remedy::open_to(setup);
     let on_own_cards: Vec<_> = all.iter().copied().filter(|&change| change != Remedy::MoreCards).collect();
-    // Outside serving, quantising is a larger step than any number of the other changes.
-    let mut usual = on_own_cards.clone();
-    usual.retain(|change| setup.workload.serves() || !change.is_drastic());
-    let mut advice = ranked(setup, budget, &usual, None, MOST_ADVICE);
-    if usual != on_own_cards && advice.len() < MOST_ADVICE {
-        let more = ranked(setup, budget, &on_own_cards, None, MOST_ADVICE).into_iter();
-        advice.extend(more.filter(|advice| advice.is_drastic).take(MOST_ADVICE - advice.len()));
-    }
+    let mut advice = ranked(setup, budget, &on_own_cards, None, MOST_ADVICE);
     if !advice.iter().any(|advice| advice.is_harmless) && all.contains(&Remedy::MoreCards) {
         let on_more = ranked(setup, budget, &all, Some(Remedy::MoreCards), 1);
         advice.extend(on_more);
     }
-    if setup.runtime == Runtime::Tensorflow {
-        advice.extend(in_pytorch(setup, budget));
-    }
+    advice.extend(setup.rules().alternative(setup, budget));
     advice
-}
-
-/// The same step in PyTorch, whose fused operators keep far less.
-fn in_pytorch(setup: &Setup, budget: &MemoryBudget) -> Option<Advice> {
-    let mut ported = Setup { runtime: Runtime::Pytorch, ..setup.clone() };
-    ported.workload.attention = Attention::Fused;
-    Some(Advice {
-        flags: "--runtime pytorch --pass train --attention fused".into(),
-        peak_bytes: budget.holds(&ported)?.peak_bytes,
-        settings: vec!["the same step in PyTorch, with sdpa".into()],
-        accumulation_steps: None,
-        host_bytes: None,
-        is_harmless: true,
-        is_drastic: true,
-    })
 }
 
 /// Each suggestion is minimal: without any one of its changes, the step no longer fits. A suggestion that alters
@@ -106,7 +84,8 @@ fn ranked(
         let least_seq = least_seq.next_multiple_of(SEQ_STEP).min(seq);
         let mut sets = candidates(setup, budget, open, least_seq);
         sets.retain(|set| forced.is_none_or(|forced| set.contains(&forced)));
-        let is_simple = |set: &Vec<Remedy>| least_seq == 0 || set.len() <= 2 || cost(set) < Remedy::HARMLESS;
+        let is_small = |set: &Vec<Remedy>| set.len() <= 2 && !is_last_resort(setup, set);
+        let is_simple = |set: &Vec<Remedy>| least_seq == 0 || is_small(set) || cost(set) < Remedy::HARMLESS;
         // More cards should spare the other changes, so there the cost alone decides.
         let (simple, rest): (Vec<_>, Vec<_>) =
             sets.into_iter().partition(|set| forced.is_some() || is_simple(set));
@@ -114,6 +93,12 @@ fn ranked(
         tiers.map(|sets| search(setup, budget, &sets, least_seq, most)).find(|found| !found.is_empty())
     });
     found.unwrap_or_default()
+}
+
+/// Outside serving, quantising is a larger step than any number of the other changes.
+fn is_last_resort(setup: &Setup, changes: &[Remedy]) -> bool {
+    !setup.workload.serves()
+        && changes.iter().any(|&change| change.is_drastic() && change != Remedy::MoreCards)
 }
 
 fn cost(changes: &[Remedy]) -> u32 {
@@ -138,14 +123,14 @@ fn candidates(setup: &Setup, budget: &MemoryBudget, open: &[Remedy], least_seq: 
         let has_alternatives = set.iter().any(|one| set.iter().any(|&other| one.gives_way_to(other)));
         required.iter().all(|change| set.contains(change)) && !has_alternatives
     });
-    sets.sort_by_key(|set| cost(set));
+    sets.sort_by_key(|set| (is_last_resort(setup, set), cost(set)));
     sets
 }
 
 /// Returns `setup` with sequences of at least `seq` tokens.
-fn at_least(setup: Setup, asked: &Setup, seq: u64) -> Setup {
-    let (batch, seq) = (setup.workload.batch, setup.workload.seq.max(seq));
-    Setup { prompt: asked.prompt, ..setup }.resized(batch, seq)
+fn at_least(mut setup: Setup, asked: &Setup, seq: u64) -> Setup {
+    setup.options.pytorch.prompt = asked.options.pytorch.prompt;
+    setup.resized(setup.workload.batch, setup.workload.seq.max(seq))
 }
 
 fn search(
@@ -188,9 +173,7 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
         }
     }
     if changes.contains(&Remedy::ShorterSeq) {
-        let with_steps = |steps| {
-            Setup { prompt: asked.prompt, ..setup.clone() }.resized(setup.workload.batch, SEQ_STEP * steps)
-        };
+        let with_steps = |steps| at_least(setup.resized(setup.workload.batch, 0), asked, SEQ_STEP * steps);
         setup = with_steps(largest((asked.workload.seq - 1) / SEQ_STEP, |steps| {
             fits(&Setup { accumulates, ..with_steps(steps) })
         }));
@@ -210,11 +193,13 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
     Some(Advice {
         flags: Vec::from_iter(changes.iter().map(|change| change.flags(&setup))).join(" "),
         peak_bytes: estimate.peak_bytes,
-        host_bytes: estimate.host_bytes.filter(|_| setup.cpu_moe || setup.gpu_layers.is_some()),
-        settings: changes.iter().filter_map(|change| change.setting(&setup, steps)).collect(),
+        host_bytes: estimate
+            .host_bytes
+            .filter(|_| setup.options.llama_cpp.cpu_moe || setup.options.llama_cpp.gpu_layers.is_some()),
+        settings: changes.iter().filter_map(|&change| setup.rules().wording(&setup, change, steps)).collect(),
         accumulation_steps: accumulates.then_some(steps),
         is_harmless: cost(changes) < Remedy::HARMLESS,
-        is_drastic: changes.iter().any(|change| change.is_drastic()),
+        caveats: changes.iter().filter_map(|change| change.caveat(&setup)).collect(),
     })
 }
 

@@ -3,18 +3,18 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Estimate, Runtime, Setup, vllm};
+use super::{Estimate, Setup};
 use crate::plan::BLOCK_BYTES;
 use crate::stats::largest;
-use crate::units::{GIB, MIB, format_bytes, parse_percent, parse_size};
+use crate::units::{format_bytes, parse_percent, parse_size};
 use crate::workload::MAX_LENGTH;
 
 /// What a runtime takes besides its tensors: a fixed part, and a share of the tensors.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Overhead {
-    fixed_bytes: u64,
-    share: f64,
-    counts_waste: bool,
+    pub(super) fixed_bytes: u64,
+    pub(super) share: f64,
+    pub(super) counts_waste: bool,
 }
 
 impl Overhead {
@@ -22,20 +22,13 @@ impl Overhead {
     /// harness's own buffers.
     pub const MEASURED: Self = Self { fixed_bytes: BLOCK_BYTES, share: 0.0, counts_waste: true };
 
-    /// Returns the default overhead of the setup's runtime. docs/runtimes.md has the reasons for these figures.
+    pub const fn new(fixed_bytes: u64, share: f64) -> Self {
+        Self { fixed_bytes, share, counts_waste: false }
+    }
+
+    /// Returns the default overhead of the setup's runtime.
     pub fn of(setup: &Setup) -> Self {
-        let of = |fixed_bytes, share| Self { fixed_bytes, share, counts_waste: false };
-        match setup.runtime {
-            Runtime::Pytorch => of(GIB, 0.15),
-            Runtime::Tensorflow => of(GIB, 0.05),
-            Runtime::LlamaCpp => of(512 * MIB, 0.0),
-            // The tensors, the context and the CUDA graphs must all fit in vLLM's share of the card.
-            Runtime::Vllm => {
-                let card_share = setup.card_share.unwrap_or(vllm::CARD_SHARE);
-                of((GIB as f64 / card_share) as u64, card_share.recip() - 1.0)
-            }
-            Runtime::Wgpu => Self { fixed_bytes: 28 * MIB, ..Self::MEASURED },
-        }
+        setup.rules().overhead(setup)
     }
 
     pub fn bytes(self, estimate: &Estimate) -> u64 {

@@ -1,18 +1,19 @@
 //! Whether a workload fits in some memory, and what to change if not. Nothing here needs a GPU.
 
 mod advice;
+mod benchmark;
 mod budget;
+mod flags;
 mod llama_cpp;
-mod notes;
-mod options;
+mod note;
 mod overview;
 mod pytorch;
 mod remedy;
+mod runtime;
 mod setup;
 mod tensorflow;
 #[cfg(test)]
 mod tests;
-mod validate;
 mod vllm;
 
 use indexmap::IndexMap;
@@ -20,9 +21,12 @@ use serde::Serialize;
 
 pub use advice::Advice;
 pub use budget::{MemoryBudget, Overhead};
-pub use options::{Adamw, LoraTargets, Quantisation, Runtime};
-pub use overview::Use;
-pub use setup::{Estimate, LeftOpen, Setup};
+pub use flags::SetupFlags;
+pub use note::Note;
+pub use overview::UseCase;
+use pytorch::{Adamw, LoraTargets};
+pub use runtime::Runtime;
+pub use setup::{Estimate, Setup};
 
 use crate::Error;
 use crate::graph::ROLE_NAMES;
@@ -32,8 +36,9 @@ const TABLE_SEQS: (u64, u64) = (32, 32_768);
 /// After a failure that the estimate did not predict, advice keeps to about this share of the tensors that failed.
 const CONTRADICTED_SHARE: f64 = 0.75;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Fits,
     /// The tensors fit, but not all of the overhead.
@@ -69,7 +74,7 @@ pub struct Fit {
     pub host_bytes: Option<u64>,
     /// For vLLM, how many tokens its cache has room for.
     pub kv_tokens: Option<u64>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     /// Whether the setup is known to have failed, though it fits by the estimate.
     #[serde(skip)]
     pub is_contradicted: bool,
@@ -91,12 +96,9 @@ pub struct BatchLimit {
 impl Fit {
     /// Estimates `setup` against `budget`, and builds a table of the largest batch for each of `seqs`.
     pub fn new(mut setup: Setup, budget: MemoryBudget, seqs: &[u64]) -> Result<Self, Error> {
-        let is_vllm = setup.runtime == Runtime::Vllm;
-        if is_vllm && setup.open.chunk {
-            setup.workload.chunk = vllm::default_chunk(budget.bytes);
-        }
+        setup.card_bytes = Some(budget.bytes);
         let (estimate, batch, seq) = (setup.estimate()?, setup.workload.batch, setup.workload.seq);
-        let card_share = if is_vllm { setup.card_share.unwrap_or(vllm::CARD_SHARE) } else { 1.0 };
+        let card_share = setup.rules().card_share(&setup);
         let verdict = match () {
             () if budget.needed_bytes(&estimate) <= budget.bytes => Verdict::Fits,
             () if estimate.peak_bytes as f64 <= card_share * budget.bytes as f64 => Verdict::Tight,
@@ -124,9 +126,9 @@ impl Fit {
             peak_moment: estimate.moment,
             seq_limit: setup.limit_at(batch, max_seq + 1),
             host_bytes: estimate.host_bytes,
-            kv_tokens: is_vllm.then(|| vllm::kv_tokens(&setup, &estimate, budget.room_bytes())),
+            kv_tokens: setup.rules().kv_tokens(&setup, &estimate, budget.room_bytes()),
             is_contradicted: false,
-            notes: notes::notes(&setup, &budget),
+            notes: setup.rules().notes(&setup, &budget),
             max_batch,
             max_seq,
             batch_limit,

@@ -2,16 +2,17 @@
 
 use serde::Serialize;
 
-use super::{Adamw, LoraTargets, Overhead, Quantisation, Runtime, Setup};
+use super::pytorch::can_checkpoint;
+use super::{Adamw, LoraTargets, Overhead, Runtime, Setup};
 use crate::Error;
-use crate::model::Weights;
+use crate::model::Format;
 use crate::workload::Pass;
 
 const LORA_RANK: u64 = 16;
 const USUAL_SEQ: u64 = 1024;
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Use {
+pub struct UseCase {
     pub workload: String,
     pub purpose: &'static str,
     /// The flags to add for this estimate in full or, if the user's own flags describe the run, its settings.
@@ -23,7 +24,7 @@ pub struct Use {
     pub needed_bytes: u64,
 }
 
-impl Use {
+impl UseCase {
     fn new(
         purpose: &'static str,
         flags: String,
@@ -53,33 +54,29 @@ impl Use {
 
     /// The uses that have an estimate for this model, at the sizes of `base`.
     pub fn usual(base: &Setup, overhead: Option<Overhead>) -> Result<Vec<Self>, Error> {
-        let is_decoder = base.model().is_some_and(|model| model.classifier.is_none());
-        let is_gguf = base.model().is_some_and(|model| model.listed.is_some());
-        let (half, is_quantised) = (base.half(), base.quantisation().is_some());
-        let (seq, mut running) = (base.workload.seq, Setup::new(base.workload.clone()));
-        (running.workload.dtype, running.workload.pass) =
-            (half, if is_decoder { Pass::Decode } else { Pass::Infer });
+        let (is_decoder, half, is_quantised) =
+            (base.workload.is_decoder(), base.half(), base.method().is_some());
+        let (is_gguf, keeps_types) =
+            base.file().map_or((false, false), |file| (file.listed.is_some(), file.has_gguf_types()));
+        let (seq, mut running) = (base.workload.seq, Setup { runtime: Runtime::Pytorch, ..base.clone() });
+        running.workload.pass = if is_decoder { Pass::Decode } else { Pass::Infer };
         let mut ggml = Setup { runtime: Runtime::LlamaCpp, ..running.clone() };
-        let keeps_types = base.model().is_some_and(|model| model.has_gguf_types());
-        ggml.workload.weights = (!keeps_types).then_some(Weights::Q4KM);
-        let mut full = Setup { adamw: Adamw::Fused, ..running.clone() };
-        (full.workload.pass, full.workload.checkpoint) = (Pass::Train, base.can_checkpoint());
-        let lora = Setup {
-            lora: Some(LORA_RANK),
-            lora_targets: LoraTargets::ALL,
-            adamw: Adamw::Plain,
-            ..full.clone()
-        };
-        let lora = match base.workload.experts {
-            Some(_) => Setup { lora_targets: LoraTargets::USUAL, ..lora },
-            None => lora,
-        };
-        let qlora = Setup { quantised: Some(Quantisation::Nf4), ..lora.clone() };
-        full.workload.weights = is_quantised.then_some(half.into());
+        ggml.workload.weights = (!keeps_types).then_some(Format::Q4KM);
+        running.workload.dtype = Some(half);
+        let mut lora = running.clone();
+        (lora.workload.pass, lora.workload.checkpoint) = (Pass::Train, can_checkpoint(base));
+        let mut full = lora.clone();
+        (full.options.pytorch.adamw, full.workload.weights) =
+            (Adamw::Fused, is_quantised.then_some(half.into()));
+        let targets =
+            if base.workload.model().experts().is_some() { LoraTargets::USUAL } else { LoraTargets::ALL };
+        (lora.options.pytorch.lora, lora.options.pytorch.lora_targets) = (Some(LORA_RANK), Some(targets));
+        let mut qlora = lora.clone();
+        qlora.workload.weights = Some(Format::Nf4);
 
         let training =
             format!("--dtype {half}{}", if full.workload.checkpoint { " --checkpoint" } else { "" });
-        let adapting = format!("{training} --lora {LORA_RANK} --lora-targets {}", lora.lora_targets);
+        let adapting = format!("{training} --lora {LORA_RANK} --lora-targets {targets}");
         let unquantised = if is_quantised { format!(" --weights {half}") } else { String::new() };
         let uses = [
             (
@@ -103,7 +100,7 @@ impl Use {
             })
             .partition(Result::is_ok);
         // A size that PyTorch refuses is the user's mistake, though llama.cpp may take it.
-        base.model().map_or(Ok(()), |model| base.workload.validate_tokens(model))?;
+        base.workload.validate_tokens()?;
         if found.is_empty() { errors } else { found }.into_iter().collect()
     }
 }

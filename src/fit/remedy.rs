@@ -1,18 +1,14 @@
-//! The changes that save memory, and what each runtime calls them.
+//! The changes that save memory.
 
-use super::Runtime::{LlamaCpp, Pytorch, Tensorflow, Vllm, Wgpu};
-use super::{Adamw, LoraTargets, Quantisation, Setup};
-use crate::model::Weights;
-use crate::status::word;
+use super::runtime::Setting;
+use super::{Adamw, Runtime, Setup};
+use crate::model::Format;
 use crate::tensor::Dtype;
-use crate::workload::{Attention, KvDtype, Optimizer};
+use crate::workload::{Attention, Optimizer};
 
 /// Shorter sequences are advised in multiples of this.
 pub const SEQ_STEP: u64 = 16;
-const LORA_RANK: u64 = 8;
-/// Each of these lists starts with what saves most.
-const MIXES: [Weights; 5] = [Weights::Q4_0, Weights::Q4KM, Weights::Q5KM, Weights::Q6K, Weights::Q8_0];
-const CACHES: [KvDtype; 2] = [KvDtype::Q4_0, KvDtype::Q8_0];
+pub const LORA_RANK: u64 = 8;
 const CARDS: [u64; 3] = [8, 4, 2];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,37 +52,42 @@ impl Remedy {
 
     /// Returns the remedies that apply to `setup` and that it does not use yet.
     pub fn open_to(setup: &Setup) -> Vec<Self> {
-        let (workload, runtime) = (&setup.workload, setup.runtime);
-        let is_f32 = !workload.dtype.rounds() && !matches!(runtime, Tensorflow | LlamaCpp);
-        let trains_in_pytorch = setup.trains() && runtime == Pytorch;
-        let has_moments = trains_in_pytorch && workload.optimizer == Optimizer::Adamw;
+        let (workload, options, offered) = (&setup.workload, &setup.options, setup.rules().remedies(setup));
+        let (is_f32, has_moments) =
+            (!setup.dtype().is_16_bit(), setup.trains() && workload.optimizer == Optimizer::Adamw);
         let peak_bytes = |setup: &Setup| setup.estimate().map_or(u64::MAX, |estimate| estimate.peak_bytes);
         // Some changes are valid only beside another.
-        let enabled = Setup { lora: setup.lora.or(trains_in_pytorch.then_some(LORA_RANK)), ..setup.clone() };
-        let saves = |change| peak_bytes(&changed(&enabled, &[change])) < peak_bytes(&enabled);
-        let changes = [
-            (
-                Self::FusedAttention,
-                workload.attends() && workload.attention == Attention::Naive && runtime != Tensorflow,
-            ),
-            (Self::FusedAdamw, has_moments && setup.adamw == Adamw::Plain),
-            (Self::Checkpoint, setup.trains() && !workload.checkpoint && setup.can_checkpoint()),
-            (Self::SmallerBatch, workload.batch > 1),
-            (Self::Amp, trains_in_pytorch && is_f32 && !setup.amp),
-            (Self::ShorterSeq, workload.seq > SEQ_STEP),
-            (Self::HalfPrecision, is_f32),
-            (Self::Lora, trains_in_pytorch && setup.lora.is_none()),
-            (Self::QuantisedCache, workload.serves() && saves(Self::QuantisedCache)),
-            (
-                Self::QuantisedWeights,
-                (runtime != Wgpu || workload.storage().is_some()) && saves(Self::QuantisedWeights),
-            ),
-            (Self::EightBitAdamw, has_moments && setup.adamw != Adamw::EightBit),
-            (Self::CpuMoe, runtime == LlamaCpp && saves(Self::CpuMoe)),
-            (Self::FewerGpuLayers, runtime == LlamaCpp && setup.gpu_layers != Some(0)),
-            (Self::MoreCards, setup.gpus < CARDS[0] && matches!(runtime, Pytorch | LlamaCpp | Vllm)),
-        ];
-        changes.into_iter().filter_map(|(change, is_open)| is_open.then_some(change)).collect()
+        let may_adapt = setup.trains() && options.pytorch.lora.is_none();
+        let enabled =
+            changed(setup, if may_adapt && offered.contains(&Self::Lora) { &[Self::Lora] } else { &[] });
+        let is_open = |&change: &Self| match change {
+            Self::FusedAttention => workload.attends() && workload.attention == Attention::Naive,
+            Self::FusedAdamw => has_moments && options.pytorch.adamw == Adamw::Plain,
+            Self::Checkpoint => setup.trains() && !workload.checkpoint,
+            Self::SmallerBatch => workload.batch > 1,
+            Self::Amp => setup.trains() && is_f32 && !options.pytorch.amp,
+            Self::ShorterSeq => workload.seq > SEQ_STEP,
+            Self::HalfPrecision => is_f32,
+            Self::Lora => may_adapt,
+            Self::QuantisedCache | Self::QuantisedWeights if change.formats(setup).is_empty() => false,
+            Self::QuantisedCache | Self::QuantisedWeights | Self::CpuMoe => {
+                peak_bytes(&changed(&enabled, &[change])) < peak_bytes(&enabled)
+            }
+            Self::EightBitAdamw => has_moments && options.pytorch.adamw != Adamw::EightBit,
+            Self::FewerGpuLayers => options.llama_cpp.gpu_layers != Some(0),
+            Self::MoreCards => setup.gpus < CARDS[0],
+        };
+        offered.into_iter().filter(is_open).collect()
+    }
+
+    /// The formats that the change may quantise to, from the smallest on.
+    fn formats(self, setup: &Setup) -> &'static [Format] {
+        match self {
+            Self::QuantisedWeights => setup.rules().weight_formats(setup),
+            Self::QuantisedCache if setup.rules().settings().contains(&Setting::Fp8Cache) => &[Format::Fp8],
+            Self::QuantisedCache if setup.workload.serves() => &[Format::Q4_0, Format::Q8_0],
+            _ => &[],
+        }
     }
 
     /// Whether the two changes are alternatives, of which the second saves more.
@@ -96,46 +97,36 @@ impl Remedy {
 
     /// How many milder forms the change has. The batch and the length are searched apart.
     pub fn milder_forms(self, setup: &Setup) -> u64 {
-        let forms = match (self, setup.runtime) {
-            (Self::QuantisedCache, LlamaCpp | Wgpu) => CACHES.len(),
-            (Self::QuantisedWeights, LlamaCpp | Wgpu) => MIXES.len(),
-            (Self::QuantisedWeights, _) if !setup.trains() => 2,
-            (Self::FewerGpuLayers, _) => return setup.workload.layers,
-            (Self::MoreCards, _) => card_counts(setup).count().max(1),
-            _ => 1,
-        };
-        forms as u64 - 1
+        match self {
+            Self::FewerGpuLayers => setup.workload.model().depth(),
+            Self::MoreCards => card_counts(setup).count().saturating_sub(1) as u64,
+            _ => self.formats(setup).len().saturating_sub(1) as u64,
+        }
     }
 
     /// Applies the change. Form 0 is its most extreme, such as a batch of 1.
     pub fn apply(self, setup: &mut Setup, form: u64) {
-        let (workload, at) = (&mut setup.workload, form as usize);
-        match (self, setup.runtime) {
-            (Self::FusedAttention, _) => workload.attention = Attention::Fused,
-            (Self::FusedAdamw, _) => setup.adamw = Adamw::Fused,
-            (Self::Checkpoint, _) => workload.checkpoint = true,
-            (Self::SmallerBatch, _) => workload.batch = 1,
-            (Self::Amp, _) => setup.amp = true,
-            (Self::ShorterSeq, _) => workload.seq = SEQ_STEP,
-            (Self::HalfPrecision, _) => workload.dtype = Dtype::Bf16,
-            (Self::Lora, _) => setup.lora = Some(LORA_RANK),
-            (Self::QuantisedCache, Vllm) => setup.fp8_cache = true,
-            (Self::QuantisedCache, _) => workload.kv_dtype = CACHES[at],
-            (Self::QuantisedWeights, LlamaCpp | Wgpu) => workload.weights = Some(MIXES[at]),
-            (Self::QuantisedWeights, Vllm) => {
-                setup.quantised = Some([Quantisation::Awq, Quantisation::Fp8][at])
+        let format = self.formats(setup).get(form as usize).copied();
+        let (workload, options) = (&mut setup.workload, &mut setup.options);
+        match self {
+            Self::FusedAttention => workload.attention = Attention::Fused,
+            Self::FusedAdamw => options.pytorch.adamw = Adamw::Fused,
+            Self::Checkpoint => workload.checkpoint = true,
+            Self::SmallerBatch => workload.batch = 1,
+            Self::Amp => options.pytorch.amp = true,
+            Self::ShorterSeq => workload.seq = SEQ_STEP,
+            Self::HalfPrecision => {
+                workload.dtype = Some(Dtype::Bf16);
+                workload.weights =
+                    workload.weights.map(|format| if format == Format::F32 { Format::Bf16 } else { format });
             }
-            (Self::QuantisedWeights, _) => {
-                setup.quantised = Some([Quantisation::Nf4, Quantisation::Int8][at])
-            }
-            (Self::EightBitAdamw, _) => setup.adamw = Adamw::EightBit,
-            (Self::CpuMoe, _) => setup.cpu_moe = true,
-            (Self::FewerGpuLayers, _) => setup.gpu_layers = Some(form),
-            (Self::MoreCards, _) => setup.gpus = card_counts(setup).nth(at).unwrap_or(setup.gpus),
-        }
-        // Unless a flag says otherwise, quantised weights are computed with in 16 bits.
-        if setup.quantised.is_some() && setup.open.dtype && !setup.workload.dtype.rounds() {
-            setup.workload.dtype = setup.half();
+            Self::Lora => options.pytorch.lora = Some(LORA_RANK),
+            Self::QuantisedCache => workload.kv_dtype = format,
+            Self::QuantisedWeights => workload.weights = format,
+            Self::EightBitAdamw => options.pytorch.adamw = Adamw::EightBit,
+            Self::CpuMoe => options.llama_cpp.cpu_moe = true,
+            Self::FewerGpuLayers => options.llama_cpp.gpu_layers = Some(form),
+            Self::MoreCards => setup.gpus = card_counts(setup).nth(form as usize).unwrap_or(setup.gpus),
         }
     }
 
@@ -148,103 +139,45 @@ impl Remedy {
             Self::Checkpoint => "--checkpoint".into(),
             Self::SmallerBatch => format!("--batch {}", workload.batch),
             Self::Amp => "--amp".into(),
-            Self::ShorterSeq if setup.prompt == Some(workload.seq) => {
+            Self::ShorterSeq if setup.options.pytorch.prompt == Some(workload.seq) => {
                 format!("--seq {0} --prompt {0}", workload.seq)
             }
             Self::ShorterSeq => format!("--seq {}", workload.seq),
-            Self::HalfPrecision => format!("--dtype {}", workload.dtype),
-            Self::Lora => format!("--lora {LORA_RANK}"),
-            Self::QuantisedCache if setup.fp8_cache => "--kv-dtype fp8".into(),
-            Self::QuantisedCache => format!("--kv-dtype {}", word(&workload.kv_dtype)),
-            Self::QuantisedWeights => {
-                format!(
-                    "--weights {}",
-                    setup.quantised.map_or(word(&workload.weights), |method| word(&method))
-                )
+            Self::HalfPrecision if workload.weights == Some(Format::Bf16) => {
+                "--dtype bf16 --weights bf16".into()
             }
+            Self::HalfPrecision => "--dtype bf16".into(),
+            Self::Lora => format!("--lora {LORA_RANK}"),
+            Self::QuantisedCache => format!("--kv-dtype {}", workload.kv_dtype.unwrap_or(Format::F16)),
+            Self::QuantisedWeights => format!("--weights {}", workload.weights.unwrap_or(Format::F16)),
             Self::EightBitAdamw => "--optimizer adamw-8bit".into(),
             Self::CpuMoe => "--cpu-moe".into(),
-            Self::FewerGpuLayers => format!("--gpu-layers {}", setup.gpu_layers.unwrap_or(0)),
+            Self::FewerGpuLayers => {
+                format!("--gpu-layers {}", setup.options.llama_cpp.gpu_layers.unwrap_or(0))
+            }
             Self::MoreCards => format!("--gpus {}", setup.gpus),
         }
     }
 
-    /// The change in the runtime's own words. It takes `steps` steps to make up the batch that was asked for.
-    pub fn setting(self, setup: &Setup, steps: u64) -> Option<String> {
-        let (batch, seq) = (setup.workload.batch, setup.workload.seq);
-        Some(match (setup.runtime, self) {
-            (Pytorch, _) => self.in_transformers(setup, steps),
-            (LlamaCpp, Self::FusedAttention) => "-fa on".into(),
-            (LlamaCpp, Self::SmallerBatch) => format!("-np {batch} -c {}", batch * seq),
-            (LlamaCpp, Self::ShorterSeq) => format!("-c {}", batch * seq),
-            (LlamaCpp, Self::QuantisedCache) => format!("-ctk {0} -ctv {0}", word(&setup.workload.kv_dtype)),
-            (LlamaCpp, Self::QuantisedWeights) => {
-                format!("a file in {}", word(&setup.workload.weights).to_uppercase())
-            }
-            (LlamaCpp, Self::CpuMoe) => "--cpu-moe".into(),
-            (LlamaCpp, Self::FewerGpuLayers) => format!("-ngl {}", setup.gpu_layers?),
-            (LlamaCpp, Self::MoreCards) => format!("-sm layer, on {} cards", setup.gpus),
-            (Vllm, Self::SmallerBatch) => format!("--max-num-seqs {batch}"),
-            (Vllm, Self::ShorterSeq) => format!("--max-model-len {seq}"),
-            (Vllm, Self::HalfPrecision) => "--dtype bfloat16".into(),
-            (Vllm, Self::QuantisedCache) => "--kv-cache-dtype fp8".into(),
-            (Vllm, Self::QuantisedWeights) if setup.quantised == Some(Quantisation::Fp8) => {
-                "--quantization fp8".into()
-            }
-            (Vllm, Self::QuantisedWeights) => "an AWQ checkpoint".into(),
-            (Vllm, Self::MoreCards) => format!("--tensor-parallel-size {}", setup.gpus),
-            (Tensorflow, Self::Checkpoint) => "tf.recompute_grad on each layer".into(),
-            (Tensorflow, Self::SmallerBatch) if setup.workload.causal => format!("batch_size={batch}"),
-            (Tensorflow, Self::ShorterSeq) if setup.workload.causal => {
-                format!("samples of {seq} tokens, or n_ctx={seq}")
-            }
-            (Tensorflow, Self::SmallerBatch) => format!("train_batch_size={batch}"),
-            (Tensorflow, Self::ShorterSeq) => format!("max_seq_length={seq}"),
-            _ => return None,
-        })
-    }
-
-    fn in_transformers(self, setup: &Setup, steps: u64) -> String {
-        let (batch, seq) = (setup.workload.batch, setup.workload.seq);
-        let lacks_sdpa =
-            setup.family().and_then(|family| family.pytorch).is_some_and(|torch| torch.lacks_sdpa);
+    /// What to know before making the change.
+    pub fn caveat(self, setup: &Setup) -> Option<&'static str> {
         match self {
-            Self::FusedAttention if lacks_sdpa => "attn_implementation=\"flash_attention_2\"".into(),
-            Self::FusedAttention => "attn_implementation=\"sdpa\"".into(),
-            Self::FusedAdamw => "optim=\"adamw_torch_fused\"".into(),
-            Self::Checkpoint => "gradient_checkpointing=True".into(),
-            Self::SmallerBatch if setup.trains() => {
-                format!("per_device_train_batch_size={batch}, gradient_accumulation_steps={steps}")
+            Self::SmallerBatch if setup.trains() && setup.runtime == Runtime::Pytorch => {
+                Some("The smaller batch leaves room for the gradients that accumulation keeps.")
             }
-            Self::SmallerBatch if setup.workload.serves() => format!("batch_size={batch}"),
-            Self::SmallerBatch => format!("per_device_eval_batch_size={batch}"),
-            Self::Amp => "bf16=True".into(),
-            Self::ShorterSeq => format!("truncation=True, max_length={seq}"),
-            Self::HalfPrecision => "dtype=torch.bfloat16".into(),
-            Self::Lora => format!("LoraConfig(r={LORA_RANK}, target_modules={:?})", adapted(setup)),
-            Self::QuantisedWeights if setup.quantised == Some(Quantisation::Int8) => {
-                "load_in_8bit=True".into()
+            Self::Amp | Self::HalfPrecision if setup.runtime != Runtime::Wgpu => {
+                Some("On a card without bf16, use fp16: it takes the same memory.")
             }
-            Self::QuantisedWeights => "load_in_4bit=True, bnb_4bit_use_double_quant=True".into(),
-            Self::EightBitAdamw => "optim=\"adamw_bnb_8bit\"".into(),
-            Self::MoreCards if setup.trains() => format!("FSDP on {} cards", setup.gpus),
-            Self::MoreCards => format!("device_map=\"auto\" on {} cards", setup.gpus),
-            Self::QuantisedCache | Self::CpuMoe | Self::FewerGpuLayers => String::new(),
+            Self::CpuMoe | Self::FewerGpuLayers => Some("What stays in the host's RAM runs more slowly."),
+            _ => None,
         }
     }
 }
 
+/// The numbers of cards that the runtime can spread the model over.
 fn card_counts(setup: &Setup) -> impl Iterator<Item = u64> + use<> {
-    let heads = if setup.runtime == Vllm { setup.workload.heads } else { CARDS[0] };
+    let heads = if setup.runtime == Runtime::Vllm { setup.workload.model().heads() } else { CARDS[0] };
     CARDS.into_iter().filter(move |&cards| heads.is_multiple_of(cards))
-}
-
-/// The checkpoint's names for the modules that LoRA usually adapts.
-fn adapted(setup: &Setup) -> Vec<&'static str> {
-    let name = |module| setup.family()?.tensors[module].rsplit('.').next();
-    let mut names: Vec<_> = LoraTargets::USUAL.modules().filter_map(name).collect();
-    names.dedup();
-    names
 }
 
 /// Returns `setup` with each change in its most extreme form.

@@ -2,48 +2,27 @@
 
 use clap::ValueEnum;
 
-use super::{Adamw, LoraTargets, Quantisation, Runtime, llama_cpp, pytorch, tensorflow, vllm};
+use super::Runtime;
+use super::runtime::{OwnOptions, Rules, Setting};
 use crate::Error;
-use crate::model::{Family, MAX_COUNT, Model, Storage, Weights};
-use crate::plan::{Layout, PlanLimits};
-use crate::status::word;
+use crate::model::{Family, Format, Model, ModelFile, Storage, Weight};
+use crate::plan::PlanLimits;
 use crate::tensor::{Dtype, Role};
-use crate::workload::{Attention, MAX_LENGTH, Optimizer, Pass, Workload};
+use crate::workload::{Attention, MAX_LENGTH, Pass, Request};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    pub workload: Workload,
+    pub workload: Request,
     pub runtime: Runtime,
-    pub amp: bool,
-    pub lora: Option<u64>,
-    pub lora_targets: LoraTargets,
-    pub adamw: Adamw,
+    pub options: OwnOptions,
+    pub gpus: u64,
     /// Whether gradients are accumulated. In PyTorch, they then stay alive from one step to the next.
     pub accumulates: bool,
-    /// This replaces the workload's `weights`, and whatever the config says.
-    pub quantised: Option<Quantisation>,
-    pub gpus: u64,
-    /// In `generate`, how many of the tokens are given. `None` means all.
-    pub prompt: Option<u64>,
-    /// llama.cpp's `-ngl`. `None` means all layers.
-    pub gpu_layers: Option<u64>,
-    pub cpu_moe: bool,
-    /// Whether llama.cpp keeps every token in the layers that have a window.
-    pub swa_full: bool,
-    /// Whether vLLM's cache is in 8-bit floats.
-    pub fp8_cache: bool,
-    /// vLLM's `gpu_memory_utilization`.
-    pub card_share: Option<f64>,
-    pub open: LeftOpen,
+    pub is_pass_given: bool,
+    /// The card's size if it is known, its limits on buffers, and any `--shard-size`.
+    pub card_bytes: Option<u64>,
     pub limits: PlanLimits,
-}
-
-/// The settings that no flag gave.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LeftOpen {
-    pub dtype: bool,
-    pub pass: bool,
-    pub chunk: bool,
+    pub shard_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,117 +44,80 @@ impl Estimate {
         Self { params, peak_bytes, by_role, moment, waste_bytes: 0, host_bytes: None }
     }
 
-    pub fn of_server(params: u64, [weights, cache, activations]: [f64; 3]) -> Self {
+    pub fn of_roles(params: u64, roles: &[(Role, f64)], moment: &'static str) -> Self {
         let mut by_role = [0; 6];
-        for (role, bytes) in
-            [(Role::Weight, weights), (Role::KvCache, cache), (Role::Activation, activations)]
-        {
-            by_role[role as usize] = bytes as u64;
-        }
-        Self::new(params, by_role, "with the cache full")
+        roles.iter().for_each(|&(role, bytes)| by_role[role as usize] = bytes as u64);
+        Self::new(params, by_role, moment)
+    }
+
+    pub fn of_server(weights: &[Weight], [stored, cache, activations]: [f64; 3]) -> Self {
+        let roles = [(Role::Weight, stored), (Role::KvCache, cache), (Role::Activation, activations)];
+        Self::of_roles(weights.iter().map(Weight::count).sum::<f64>() as u64, &roles, "with the cache full")
     }
 }
 
 impl Setup {
-    /// Returns the default setup, in which PyTorch runs the workload.
-    pub fn new(workload: Workload) -> Self {
+    /// Returns the setup with which `runtime` is usually started.
+    pub fn new(runtime: Runtime, mut workload: Request) -> Self {
+        runtime.rules().start(&mut workload);
         Self {
             workload,
-            runtime: Runtime::Pytorch,
-            amp: false,
-            lora: None,
-            lora_targets: LoraTargets::USUAL,
-            adamw: Adamw::Plain,
-            accumulates: false,
-            quantised: None,
+            runtime,
+            options: OwnOptions::default(),
             gpus: 1,
-            prompt: None,
-            gpu_layers: None,
-            cpu_moe: false,
-            swa_full: false,
-            fp8_cache: false,
-            card_share: None,
-            open: LeftOpen::default(),
+            accumulates: false,
+            is_pass_given: false,
+            card_bytes: None,
             limits: PlanLimits::LARGEST,
+            shard_bytes: None,
         }
     }
 
-    /// Returns the setup with which `runtime` is usually started.
-    pub fn in_runtime(runtime: Runtime, workload: Workload) -> Self {
-        let last = workload.model.as_ref().map_or(workload.seq, |model| model.last_position());
-        let (pass, seq, attention) = match runtime {
-            Runtime::LlamaCpp => (Pass::Decode, last.min(llama_cpp::USUAL_CONTEXT), workload.attention),
-            // A config without a last position gets llama.cpp's context.
-            Runtime::Vllm if last >= MAX_COUNT => {
-                (Pass::Decode, llama_cpp::USUAL_CONTEXT, workload.attention)
-            }
-            Runtime::Vllm => (Pass::Decode, last, workload.attention),
-            Runtime::Tensorflow => (Pass::Train, workload.seq, Attention::Naive),
-            Runtime::Pytorch | Runtime::Wgpu => (workload.pass, workload.seq, workload.attention),
-        };
-        Self { runtime, ..Self::new(Workload { pass, seq, attention, ..workload }) }
+    pub fn rules(&self) -> &'static dyn Rules {
+        self.runtime.rules()
     }
 
-    pub fn model(&self) -> Option<&Model> {
-        self.workload.model.as_deref()
+    pub fn file(&self) -> Option<&ModelFile> {
+        self.workload.file.as_deref()
     }
 
     pub fn family(&self) -> Option<&'static Family> {
-        Family::named(&self.model().filter(|model| model.refusal.is_none())?.family)
+        self.file()?.family()
     }
 
     pub fn trains(&self) -> bool {
         self.workload.pass == Pass::Train
     }
 
-    pub fn can_checkpoint(&self) -> bool {
-        let behaviour = self.family().and_then(|family| family.pytorch);
-        self.runtime != Runtime::Pytorch || !behaviour.is_some_and(|behaviour| behaviour.cannot_checkpoint)
+    pub fn dtype(&self) -> Dtype {
+        self.workload.dtype.or_else(|| self.rules().usual_dtype(self)).unwrap_or_default()
     }
 
     /// The 16-bit type that the model is published in, or else bf16.
     pub fn half(&self) -> Dtype {
-        self.model()
-            .and_then(|model| model.published_dtype)
-            .filter(|dtype| dtype.rounds())
+        self.file()
+            .and_then(|file| file.published_dtype)
+            .filter(|dtype| dtype.is_16_bit())
             .unwrap_or(Dtype::Bf16)
     }
 
-    /// How the flags, or else the model's file, say that the matrices are stored.
-    pub fn storage(&self) -> Option<Storage> {
-        let stored = || self.model()?.stored.clone();
-        self.workload.weights.map(Storage::Mix).or_else(stored).filter(|_| self.quantised.is_none())
-    }
-
-    /// The method that the flags name, or else the config.
-    pub fn quantisation(&self) -> Option<Quantisation> {
-        self.quantised.or_else(|| match self.storage()? {
-            Storage::Mxfp4Experts => Some(Quantisation::Mxfp4),
-            Storage::Unmodelled(name) => Quantisation::from_str(&name, true).ok(),
-            _ => None,
-        })
-    }
-
-    /// The types in the GGUF file that llama.cpp would load.
-    pub fn gguf_storage(&self) -> Storage {
-        match self.storage() {
-            Some(Storage::Mxfp4Experts) => Storage::Mix(Weights::Mxfp4Moe),
-            Some(Storage::Mix(_)) | None if self.workload.weights.is_none() => {
-                Storage::Mix(self.workload.dtype.into())
-            }
-            other => other.unwrap_or(Storage::Mix(Weights::F16)),
-        }
+    /// The method of quantisation that the flags name, or else the config.
+    pub fn method(&self) -> Option<Format> {
+        self.workload
+            .weights
+            .or_else(|| self.file()?.stored.as_ref()?.format())
+            .filter(|format| format.is_method())
     }
 
     /// The longest sequence that the model takes.
     pub fn max_seq(&self) -> u64 {
-        self.model().map_or(MAX_LENGTH, Model::last_position)
+        self.workload.last_position().unwrap_or(MAX_LENGTH)
     }
 
     pub fn resized(&self, batch: u64, seq: u64) -> Self {
         let mut setup = self.clone();
-        (setup.workload.batch, setup.workload.seq, setup.prompt) =
-            (batch, seq, self.prompt.map(|prompt| prompt.min(seq)));
+        (setup.workload.batch, setup.workload.seq) = (batch, seq);
+        setup.options.pytorch.prompt = self.options.pytorch.prompt.map(|prompt| prompt.min(seq));
         setup
     }
 
@@ -186,84 +128,122 @@ impl Setup {
             return Some(format!("this shape is past vramceil's limit of {MAX_LENGTH} tokens"));
         }
         let setup = self.resized(batch, seq);
-        let within_model = setup.model().map_or(Ok(()), |model| setup.workload.validate_tokens(model));
-        within_model.and_then(|()| setup.estimate()).err()?.to_string().lines().next().map(String::from)
+        Some(setup.workload.validate_tokens().and_then(|()| setup.estimate()).err()?.cause().into())
     }
 
     /// Describes each setting in a few words.
     pub fn settings(&self) -> Vec<String> {
-        let (workload, is_ggml) = (&self.workload, self.runtime == Runtime::LlamaCpp);
-        let optimizer = match (workload.optimizer, self.adamw) {
-            (Optimizer::Sgd, _) => "SGD",
-            (Optimizer::Adamw, Adamw::Plain) => "AdamW",
-            (Optimizer::Adamw, Adamw::Fused) => "fused AdamW",
-            (Optimizer::Adamw, Adamw::EightBit) => "8-bit AdamW",
+        let (workload, model) = (&self.workload, self.workload.model());
+        let pass = match workload.pass {
+            Pass::Train => {
+                format!("training with {}", self.options.pytorch.optimizer_name(workload.optimizer))
+            }
+            Pass::Infer => "inference".into(),
+            _ if self.rules().is_server() => "serving".into(),
+            _ if self.runtime == Runtime::Pytorch => "generating".into(),
+            Pass::Decode => "decoding".into(),
+            Pass::Prefill => "prefill".into(),
         };
-        let weights = match self.runtime {
-            Runtime::Wgpu => workload.storage().map(|storage| storage.name()),
-            Runtime::LlamaCpp => Some(self.gguf_storage().name()),
-            _ => self.quantisation().map(|method| word(&method)),
-        };
-        let cache = match self.runtime {
-            Runtime::Wgpu | Runtime::LlamaCpp => workload.serves().then(|| word(&workload.kv_dtype)),
-            _ => self.fp8_cache.then(|| "fp8".into()),
-        };
-        let targets = Some(self.lora_targets).filter(|&targets| targets != LoraTargets::USUAL);
-        let targets = targets.map(|targets| format!(" on {targets}")).unwrap_or_default();
-        let settings = [
-            Some(match workload.pass {
-                Pass::Train => format!("training with {optimizer}"),
-                Pass::Infer => "inference".into(),
-                _ if self.runtime.is_server() => "serving".into(),
-                _ if self.runtime == Runtime::Pytorch => "generating".into(),
-                Pass::Decode => "decoding".into(),
-                Pass::Prefill => "prefill".into(),
-            }),
-            Some(format!("batch {}", workload.batch)),
-            Some(format!("{} tokens", workload.seq)),
-            self.prompt.map(|prompt| format!("a prompt of {prompt}")),
-            (!is_ggml).then(|| workload.dtype.to_string()),
-            weights.map(|name| format!("{name} weights")),
-            cache.map(|name| format!("{name} cache")),
-            workload.window.map(|window| format!("a window of {window}")),
-            workload
-                .experts
-                .map(|experts| format!("{experts} experts{}", if self.cpu_moe { " on the CPU" } else { "" })),
-            workload.attends().then(|| format!("{} attention", word(&workload.attention))),
+        let first = [pass, format!("batch {}", workload.batch), format!("{} tokens", workload.seq)];
+        let last = [
+            workload.sizes.window.map(|window| format!("a window of {window}")),
+            model.experts().map(|experts| format!("{} experts", experts.count)),
+            workload.attends().then(|| format!("{} attention", workload.attention)),
             workload.checkpoint.then(|| "checkpointing".into()),
-            self.amp.then(|| "mixed precision".into()),
-            self.lora.map(|rank| format!("LoRA of rank {rank}{targets}")),
-            self.gpu_layers.map(|layers| format!("{layers} layers offloaded")),
             (self.gpus > 1).then(|| format!("on each of {} cards", self.gpus)),
         ];
-        settings.into_iter().flatten().collect()
+        first.into_iter().chain(self.rules().describe(self).into_iter().chain(last).flatten()).collect()
     }
 
     pub fn estimate(&self) -> Result<Estimate, Error> {
-        self.validate()?;
-        let estimate = match self.runtime {
-            Runtime::Wgpu => return self.plan(),
-            Runtime::Pytorch if self.family().is_none() => pytorch::generation_by_sizes,
-            Runtime::Pytorch => pytorch::estimate,
-            Runtime::LlamaCpp => llama_cpp::estimate,
-            Runtime::Vllm => vllm::estimate,
-            Runtime::Tensorflow => tensorflow::estimate,
-        };
-        Ok(estimate(self, &self.workload.resolved_model()))
+        let (workload, kv_dtype) = (&self.workload, self.workload.kv_dtype);
+        let settings = [
+            (Setting::Method, workload.weights.is_some_and(Format::is_method)),
+            (Setting::Gpus, self.gpus > 1),
+            (Setting::Fp8Cache, kv_dtype == Some(Format::Fp8)),
+            (Setting::BlockCache, kv_dtype.is_some_and(Format::is_mix)),
+            (Setting::Chunk, workload.chunk.is_some()),
+            (Setting::NaiveAttention, workload.attention == Attention::Naive),
+            (Setting::Shards, self.shard_bytes.is_some()),
+        ];
+        for other in Runtime::all().filter(|&other| other != self.runtime) {
+            if let Some(flag) = other.rules().own_flag(&self.options) {
+                return Err(belongs_to(&[other], flag));
+            }
+        }
+        if let Some((setting, _)) = settings
+            .iter()
+            .find(|(setting, is_given)| *is_given && !self.rules().settings().contains(setting))
+        {
+            let owners =
+                Vec::from_iter(Runtime::all().filter(|other| other.rules().settings().contains(setting)));
+            return Err(belongs_to(&owners, &setting.to_string()));
+        }
+        self.rules().estimate(self, &workload.model())
     }
 
-    fn plan(&self) -> Result<Estimate, Error> {
-        let graph = self.workload.graph();
-        let layout = Layout::new(&graph, self.limits)?;
-        let footprint = graph.footprint();
-        let mut by_role = footprint.by_role().map(|(_, bytes)| bytes);
-        let is_backward = by_role[Role::Gradient as usize] + by_role[Role::Scratch as usize] > 0;
-        // Every buffer is held for the whole step, so the bytes with no live tensor in them count as scratch.
-        by_role[Role::Scratch as usize] += layout.planned_bytes() - by_role.iter().sum::<u64>();
-        let moment = if is_backward { "in the backward pass" } else { "in the forward pass" };
-        Ok(Estimate {
-            waste_bytes: layout.unused_block_bytes(),
-            ..Estimate::new(footprint.params.unwrap_or(0), by_role, moment)
-        })
+    /// Checks what every runtime but the benchmark needs: a whole model, of sizes that make sense.
+    pub(super) fn checked_file(&self, model: &Model) -> Result<&ModelFile, Error> {
+        let (name, runtime) = (self.workload.name(), self.runtime.title());
+        let Some(file) = self.file() else {
+            let cause = format!("{name} is a block, and {runtime}'s memory is estimated for whole models");
+            return Err(Error::input(cause, "add --runtime wgpu, or name a model such as bert-base"));
+        };
+        self.workload.validate_sizes(model)?;
+        if file.listed.is_some() && *model != file.model {
+            let cause = format!("{name} is a GGUF file, which has its own sizes");
+            return Err(Error::input(cause, "to change them, give its config.json"));
+        }
+        if self.rules().is_server() && !self.workload.serves() {
+            return Err(Error::input(
+                format_args!("{runtime} only serves"),
+                "use --pass decode, or --runtime pytorch",
+            ));
+        }
+        Ok(file)
     }
+
+    /// Refuses quantised weights, unless they are quantised by a method that this runtime has.
+    pub(super) fn check_weights(&self) -> Result<(), Error> {
+        let has_method = self.method().is_some() && self.rules().settings().contains(&Setting::Method);
+        let Some(storage) =
+            self.workload.stated_storage().filter(|storage| storage.is_quantised() && !has_method)
+        else {
+            return Ok(());
+        };
+        Err(self.refusal_of(
+            &storage,
+            match self.is_gguf(&storage) {
+                true => "use --runtime llama.cpp",
+                false => "choose the nearest type, as in --weights awq, --weights fp8 or --weights bf16",
+            },
+        ))
+    }
+
+    /// Whether weights that are stored in this way are those of a GGUF file.
+    pub(super) fn is_gguf(&self, storage: &Storage) -> bool {
+        storage
+            .format()
+            .map_or(self.file().is_some_and(|file| file.listed.is_some()), |format| !format.is_method())
+    }
+
+    pub(super) fn refusal_of(&self, storage: &Storage, fix: &str) -> Error {
+        Error::input(
+            format_args!(
+                "{}'s memory is not estimated for weights in {}",
+                self.runtime.title(),
+                storage.name()
+            ),
+            fix,
+        )
+    }
+}
+
+fn belongs_to(owners: &[Runtime], flag: &str) -> Error {
+    let titles = Vec::from_iter(owners.iter().map(|runtime| runtime.title())).join(" or ");
+    let name = owners[0].to_possible_value().expect("no runtime is skipped");
+    Error::input(
+        format_args!("{flag} is for {titles}"),
+        format_args!("leave it out, or use --runtime {}", name.get_name()),
+    )
 }

@@ -1,10 +1,14 @@
 //! Estimates a training step in TensorFlow, for models that are written with elementary operators, as the scripts of
 //! BERT's and GPT-2's authors are. docs/runtimes.md says how the counts were measured and calibrated.
 
-use super::{Estimate, Setup};
-use crate::model::{Model, PositionKind};
+use super::remedy::Remedy::{self, *};
+use super::runtime::{Rules, Setting};
+use super::{Advice, Estimate, MemoryBudget, Overhead, Runtime, Setup};
+use crate::Error;
+use crate::model::{Format, Model, Positions};
 use crate::tensor::Role;
-use crate::workload::Optimizer;
+use crate::units::GIB;
+use crate::workload::{Attention, Optimizer, Pass, Request};
 
 const F32: f64 = 4.0;
 
@@ -25,15 +29,82 @@ const GPT2: Copies = Copies { hidden: 14.0, ffn: 4.0, scores: 4.0, logits: 3.0, 
 /// second copy of the gradients.
 const BERT: Copies = Copies { hidden: 28.0, ffn: 6.0, scores: 4.5, logits: 0.0, gradients: 2.0 };
 
-pub fn knows(model: &Model) -> bool {
-    model.refusal.is_none() && model.position_kind != PositionKind::Rotary
+pub struct Tensorflow;
+
+impl Rules for Tensorflow {
+    fn title(&self) -> &'static str {
+        "TensorFlow"
+    }
+
+    fn settings(&self) -> &'static [Setting] {
+        &[Setting::NaiveAttention]
+    }
+
+    fn start(&self, workload: &mut Request) {
+        (workload.pass, workload.attention) = (Pass::Train, Attention::Naive);
+    }
+
+    fn overhead(&self, _: &Setup) -> Overhead {
+        Overhead::new(GIB, 0.05)
+    }
+
+    fn estimate(&self, setup: &Setup, model: &Model) -> Result<Estimate, Error> {
+        let (_, workload) = (setup.checked_file(model)?, &setup.workload);
+        workload.validate_tokens()?;
+        if !setup.trains() || model.embedding.positions == Positions::Rotary || model.experts().is_some() {
+            let cause =
+                "TensorFlow's memory is estimated for training BERT, GPT-2 and models built like them";
+            return Err(Error::input(cause, "use --runtime pytorch"));
+        }
+        setup.check_weights()?;
+        if workload.attention == Attention::Fused
+            || workload.dtype().is_16_bit()
+            || workload.weights.is_some_and(|format| format != Format::F32)
+        {
+            let cause = "TensorFlow's memory is estimated with naive attention, in f32";
+            return Err(Error::input(cause, "leave --attention and --dtype out, or use --runtime pytorch"));
+        }
+        Ok(estimate(setup, model))
+    }
+
+    fn describe(&self, _: &Setup) -> Vec<Option<String>> {
+        vec![Some("f32".into())]
+    }
+
+    fn remedies(&self, _: &Setup) -> Vec<Remedy> {
+        vec![Checkpoint, SmallerBatch, ShorterSeq]
+    }
+
+    fn wording(&self, setup: &Setup, remedy: Remedy, _: u64) -> Option<String> {
+        let Request { batch, seq, .. } = setup.workload;
+        Some(match (remedy, setup.workload.is_decoder()) {
+            (Checkpoint, _) => "tf.recompute_grad on each layer".into(),
+            (SmallerBatch, true) => format!("batch_size={batch}"),
+            (SmallerBatch, false) => format!("train_batch_size={batch}"),
+            (ShorterSeq, true) => format!("samples of {seq} tokens, or n_ctx={seq}"),
+            (ShorterSeq, false) => format!("max_seq_length={seq}"),
+            _ => return None,
+        })
+    }
+
+    /// The same step in PyTorch, whose fused operators keep far less.
+    fn alternative(&self, setup: &Setup, budget: &MemoryBudget) -> Option<Advice> {
+        let mut ported = Setup { runtime: Runtime::Pytorch, ..setup.clone() };
+        ported.workload.attention = Attention::Fused;
+        Some(Advice {
+            flags: "--runtime pytorch --pass train --attention fused".into(),
+            peak_bytes: budget.holds(&ported)?.peak_bytes,
+            settings: vec!["the same step in PyTorch, with sdpa".into()],
+            ..Advice::default()
+        })
+    }
 }
 
-pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
-    let (workload, copies) = (&setup.workload, if model.classifier.is_some() { BERT } else { GPT2 });
+fn estimate(setup: &Setup, model: &Model) -> Estimate {
+    let (workload, copies) = (&setup.workload, if model.is_decoder() { GPT2 } else { BERT });
     let params = super::pytorch::params(setup, model);
     let [hidden, ffn, heads, layers, vocab, seq] =
-        [model.hidden, model.ffn_width(), model.heads, model.layers, model.vocab, workload.seq]
+        [model.hidden, model.ffn().width, model.heads(), model.depth(), model.embedding.vocab, workload.seq]
             .map(|size| size as f64);
     let (weights, tokens) = (F32 * params as f64, F32 * workload.batch as f64 * seq);
     let layer = tokens * (copies.hidden * hidden + copies.ffn * ffn + copies.scores * heads * seq);
@@ -42,25 +113,26 @@ pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
     // By the end of the backward pass, the gradients have taken the activations' place.
     let gradients = (copies.gradients * weights).max(weights + layer - activations);
 
-    let mut by_role = [0; 6];
     let moments = if workload.optimizer == Optimizer::Adamw { 2.0 * weights } else { 0.0 };
-    let roles = [Role::Weight, Role::Gradient, Role::OptimizerState, Role::Activation];
-    for (role, bytes) in roles.into_iter().zip([weights, gradients, moments, activations]) {
-        by_role[role as usize] = bytes as u64;
-    }
-    Estimate::new(params, by_role, "in the backward pass")
+    let roles = [
+        (Role::Weight, weights),
+        (Role::Gradient, gradients),
+        (Role::OptimizerState, moments),
+        (Role::Activation, activations),
+    ];
+    Estimate::of_roles(params, &roles, "in the backward pass")
 }
 
 #[cfg(test)]
 mod tests {
     use crate::fit::{MemoryBudget, Overhead, Runtime, Setup};
     use crate::units::GIB;
-    use crate::workload::{Optimizer, Workload};
+    use crate::workload::{Optimizer, Request};
 
     type Measured = (String, String, String, u64, u64, u64, u64, f64);
 
     fn training(model: &str) -> Setup {
-        Setup::in_runtime(Runtime::Tensorflow, Workload::named(model).unwrap())
+        Setup::new(Runtime::Tensorflow, Request::named(model).unwrap())
     }
 
     /// Prints the ratios that docs/runtimes.md gives.
@@ -72,7 +144,7 @@ mod tests {
         assert_eq!(rows.len(), 19);
         for (model, mode, optimizer, layers, batch, seq, params, peak_bytes) in rows {
             let mut setup = training(&model).resized(batch, seq);
-            setup.workload.layers = layers;
+            setup.workload.sizes.layers = Some(layers);
             setup.workload.optimizer = if optimizer == "sgd" { Optimizer::Sgd } else { Optimizer::Adamw };
             let estimate = setup.estimate().unwrap();
             let ratio = estimate.peak_bytes as f64 / peak_bytes;

@@ -1,20 +1,22 @@
 //! Verdicts, limits and advice.
 
 use super::*;
-use crate::model::Weights;
-use crate::plan::PlanLimits;
+use crate::model::{Format, Weight};
 use crate::tensor::Dtype;
 use crate::units::{GIB, MIB};
-use crate::workload::{Attention, Pass, Workload};
+use crate::workload::{Attention, Pass, Request, Sizes};
 
 fn training(model: &str, batch: u64, seq: u64) -> Setup {
-    Setup::new(Workload {
-        batch,
-        seq,
-        pass: Pass::Train,
-        attention: Attention::Naive,
-        ..Workload::named(model).unwrap()
-    })
+    Setup::new(
+        Runtime::Pytorch,
+        Request {
+            batch,
+            seq,
+            pass: Pass::Train,
+            attention: Attention::Naive,
+            ..Request::named(model).unwrap()
+        },
+    )
 }
 
 fn fit_in(setup: &Setup, bytes: u64) -> Fit {
@@ -48,8 +50,14 @@ fn the_largest_sizes_fit_and_the_next_do_not() {
 fn a_limit_of_ours_is_never_passed_off_as_a_want_of_memory() {
     let with_shards = |shard_bytes| Setup {
         runtime: Runtime::Wgpu,
-        limits: PlanLimits::LARGEST.with_shards(Some(shard_bytes)),
-        ..Setup::new(Workload { layers: 2, ..Workload::named("bert-large").unwrap() })
+        shard_bytes: Some(shard_bytes),
+        ..Setup::new(
+            Runtime::Pytorch,
+            Request {
+                sizes: Sizes { layers: Some(2), ..Sizes::default() },
+                ..Request::named("bert-large").unwrap()
+            },
+        )
     };
     let found = fit_in(&with_shards(128 * MIB), 192 * GIB);
     assert!(found.max_batch > 16_000 && found.batch_limit.is_none(), "{}", found.max_batch);
@@ -85,12 +93,13 @@ fn if_nothing_fits_the_memory_that_would_is_named() {
 #[test]
 fn serving_is_advised_to_quantise_where_that_saves_memory() {
     let advice = |model, weights, seq, gib| {
-        let workload = Workload { pass: Pass::Decode, weights, seq, ..Workload::named(model).unwrap() };
-        let found = fit_in(&Setup { runtime: Runtime::Wgpu, ..Setup::new(workload) }, gib * GIB);
+        let workload = Request { pass: Pass::Decode, weights, seq, ..Request::named(model).unwrap() };
+        let found =
+            fit_in(&Setup { runtime: Runtime::Wgpu, ..Setup::new(Runtime::Pytorch, workload) }, gib * GIB);
         found.advice.into_iter().map(|advice| advice.flags).collect::<Vec<_>>()
     };
     assert_eq!(advice("phi-4", None, 8192, 16), ["--weights q6_k"]);
-    assert_eq!(advice("llama-3.1-8b", Some(Weights::Q4_0), 40_000, 8)[1..], ["--kv-dtype q8_0"]);
+    assert_eq!(advice("llama-3.1-8b", Some(Format::Q4_0), 40_000, 8)[1..], ["--kv-dtype q8_0"]);
 }
 
 fn flags(setup: &Setup, gib: u64) -> Vec<String> {
@@ -98,7 +107,7 @@ fn flags(setup: &Setup, gib: u64) -> Vec<String> {
 }
 
 fn serving(runtime: Runtime, model: &str, seq: u64) -> Setup {
-    Setup::in_runtime(runtime, Workload { dtype: Dtype::Bf16, ..Workload::named(model).unwrap() })
+    Setup::new(runtime, Request { dtype: Some(Dtype::Bf16), ..Request::named(model).unwrap() })
         .resized(1, seq)
 }
 
@@ -116,10 +125,13 @@ fn an_8b_model_is_tuned_on_12_gib_by_qlora_and_in_full_only_on_more_cards() {
 #[test]
 fn llama_cpp_is_advised_to_leave_on_the_host_only_what_must_be() {
     let mut setup = serving(Runtime::LlamaCpp, "qwen3-30b-a3b", 4096);
-    setup.workload.weights = Some(Weights::Q4KM);
+    setup.workload.weights = Some(Format::Q4KM);
     let advice = flags(&setup, 8);
     let layers: u64 = advice[1].strip_prefix("--gpu-layers ").unwrap().parse().unwrap();
-    let fits = |layers| fit_in(&Setup { gpu_layers: Some(layers), ..setup.clone() }, 8 * GIB).fits;
+    let mut fits = |layers| {
+        setup.options.llama_cpp.gpu_layers = Some(layers);
+        fit_in(&setup, 8 * GIB).fits
+    };
     assert!(advice[0] == "--cpu-moe" && fits(layers) && !fits(layers + 1), "{advice:?}");
 }
 
@@ -131,25 +143,22 @@ fn vllms_cache_gets_its_share_of_the_card_less_everything_else() {
     let others = found.peak_bytes - found.breakdown["kv_cache"] + GIB;
     assert!((others + tokens * token_bytes).abs_diff((0.92 * 24.0 * GIB as f64) as u64) < 64 * token_bytes);
     assert_eq!((found.max_seq, found.max_batch), (tokens, tokens / 8192));
-    assert!(
-        fit_in(&Setup { fp8_cache: true, ..setup.clone() }, 24 * GIB).kv_tokens.unwrap().abs_diff(2 * tokens)
-            <= 64
-    );
+    let mut in_fp8 = setup.clone();
+    in_fp8.workload.kv_dtype = Some(Format::Fp8);
+    assert!(fit_in(&in_fp8, 24 * GIB).kv_tokens.unwrap().abs_diff(2 * tokens) <= 64);
     assert_eq!(fit_in(&setup, 16 * GIB).kv_tokens, Some(0));
 }
 
 #[test]
 fn every_preset_has_the_same_parameters_in_every_runtime() {
     for (name, _) in crate::model::PRESETS {
-        let workload = Workload::named(name).unwrap();
+        let workload = Request::named(name).unwrap();
         let params = workload.graph().params();
-        let in_pytorch = Setup::new(workload.clone()).estimate().unwrap().params;
+        let in_pytorch = Setup::new(Runtime::Pytorch, workload.clone()).estimate().unwrap().params;
         assert_eq!(in_pytorch, params, "{name}");
-        if workload.causal {
-            assert!(
-                workload.resolved_model().inventory().params().abs_diff(params) <= params / 10_000,
-                "{name}"
-            );
+        if workload.is_decoder() {
+            let listed: f64 = workload.model().weights().iter().map(Weight::count).sum();
+            assert!((listed as u64).abs_diff(params) <= params / 10_000, "{name}");
         }
     }
 }

@@ -12,7 +12,7 @@ const TOKENS: [u64; 3] = [1, 3, 19];
 
 pub fn runs(file: &File) -> Result<Vec<Run>, String> {
     let name = file.option::<String>("type")?.to_lowercase();
-    let known = Dtype::BLOCK_FORMATS.into_iter().filter_map(|dtype| Some((dtype, dtype.storage().format?)));
+    let known = Dtype::BLOCK_FORMATS.into_iter().filter_map(|dtype| Some((dtype, dtype.encoding().format?)));
     let (dtype, format) = known
         .into_iter()
         .find(|(dtype, _)| dtype.to_string() == name)

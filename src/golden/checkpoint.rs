@@ -65,16 +65,15 @@ impl Checkpoint<'_> {
 
     /// The module that has output number `output` of the matrix that `module` is in.
     fn owner_of<'m>(&self, module: &'m str, output: u64) -> &'m str {
-        let (model, family, head) = (self.model, self.family, self.model.head_size());
-        let fuses_gate = family.tensors.get("gate") == family.tensors.get("up");
+        let (model, family, head) = (self.model, self.family, self.model.head_len());
         let (modules, number): (&[&str], _) = match module {
             "q" | "k" | "v" if family.fuses_by_head => (&["q", "k", "v"], output / head % 3),
-            "q" | "k" | "v" if family.fuses_qkv() => {
-                let past_queries = (output / head).checked_sub(model.heads);
-                (&["q", "k", "v"], past_queries.map_or(0, |heads| 1 + heads / model.kv_head_count()))
+            "q" | "k" | "v" if family.fuses("q", "k") => {
+                let past_queries = (output / head).checked_sub(model.heads());
+                (&["q", "k", "v"], past_queries.map_or(0, |heads| 1 + heads / model.kv_heads()))
             }
             "gate" | "up" if family.stacks_experts => (&["gate", "up"], output % 2),
-            "gate" | "up" if fuses_gate => (&["gate", "up"], output / model.ffn_width()),
+            "gate" | "up" if family.fuses("gate", "up") => (&["gate", "up"], output / model.ffn().width),
             _ => return module,
         };
         // A matrix that is too large gives the last module too many values, which is then reported.

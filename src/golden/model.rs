@@ -6,10 +6,10 @@ use std::path::Path;
 use super::Run;
 use super::checkpoint::Checkpoint;
 use super::file::File;
-use crate::model::{self, Family, Model, Network, Tokens, Weights};
+use crate::model::{self, Family, Format, Model};
 use crate::ops::map::{AdamW, Update};
 use crate::tensor::Span;
-use crate::workload::{Attention, KvDtype, Pass, Workload};
+use crate::workload::{Attention, Network, Pass, Request, Tokens};
 
 /// Serving takes each sequence's first tokens in this many chunks, and decodes the others.
 const CHUNKS: u64 = 2;
@@ -24,33 +24,32 @@ struct Folder {
 }
 
 pub fn runs(path: &Path) -> Result<Vec<Run>, String> {
-    let model = model::from_path(path).map_err(|error| error.to_string())?;
-    if model.scales_rotary {
+    let file = model::from_path(path).map_err(|error| error.to_string())?;
+    if file.scales_rotary {
         return Err("the config has RoPE scaling, which is not modelled".into());
     }
-    let family = Family::named(&model.family).ok_or("the family is unknown")?;
+    let family = file.family().ok_or("the family is unknown")?;
     let (weights, expected) =
         (File::read(&path.join("model.safetensors"))?, File::read(&path.join("expected.safetensors"))?);
     let [batch, seq] = expected.shape("input_ids")?;
-    let base =
-        Workload { batch, seq, ..Workload::of_model(model.clone()).map_err(|error| error.to_string())? };
-    let folder = Folder { model, family, weights, expected };
+    let base = Request { batch, seq, ..Request::of_file(file).map_err(|error| error.to_string())? };
+    let folder = Folder { model: base.model(), family, weights, expected };
     let mut runs = vec![folder.run(&base)?];
     let chunk = (seq - MAX_DECODED.min(seq / 2)).div_ceil(CHUNKS);
-    let serving = Workload {
+    let serving = Request {
         pass: Pass::Decode,
-        kv_dtype: KvDtype::F32,
-        chunk,
-        weights: Some(Weights::F32),
+        kv_dtype: Some(Format::F32),
+        chunk: Some(chunk),
+        weights: Some(Format::F32),
         ..base.clone()
     };
     if serving.validate().is_ok() {
         runs.push(folder.served(&serving)?);
     }
-    if base.experts.is_none() {
-        let training = Workload { pass: Pass::Train, ..base };
-        let naive = Workload { attention: Attention::Naive, ..training.clone() };
-        for workload in [naive, Workload { checkpoint: true, ..training.clone() }, training] {
+    if folder.model.experts().is_none() {
+        let training = Request { pass: Pass::Train, ..base };
+        let naive = Request { attention: Attention::Naive, ..training.clone() };
+        for workload in [naive, Request { checkpoint: true, ..training.clone() }, training] {
             runs.push(folder.run(&workload)?);
         }
     }
@@ -58,12 +57,12 @@ pub fn runs(path: &Path) -> Result<Vec<Run>, String> {
 }
 
 impl Folder {
-    fn run(&self, workload: &Workload) -> Result<Run, String> {
+    fn run(&self, workload: &Request) -> Result<Run, String> {
         workload.validate().map_err(|error| error.to_string())?;
         let trains = workload.pass == Pass::Train;
         let mut run =
             Run::new(if trains { workload.graph_with(self.optimizer()?) } else { workload.graph() });
-        run.give("input_ids", "input_ids", self.ids("input_ids", self.model.vocab)?)?;
+        run.give("input_ids", "input_ids", self.ids("input_ids", self.model.embedding.vocab)?)?;
         let logits = &self.expected.get("logits")?.values;
         run.expect("logits", "logits", logits.clone(), logits)?;
         self.give_weights(&mut run, workload)?;
@@ -75,15 +74,15 @@ impl Folder {
     }
 
     /// Prefill and then decoding, through one cache. Each step must give the logits of its last position.
-    fn served(&self, workload: &Workload) -> Result<Run, String> {
-        let Workload { batch, seq, chunk, .. } = *workload;
+    fn served(&self, workload: &Request) -> Result<Run, String> {
+        let (batch, seq, chunk) = (workload.batch, workload.seq, workload.chunk());
         let (prompt, all) = (Span::new(0, seq.min(CHUNKS * chunk)), Span::new(0, batch));
         let prefill = all.split_every(1).flat_map(|sequences| {
             prompt.split_every(chunk).map(move |positions| Tokens { sequences, positions })
         });
         let decoding =
             (prompt.end..seq).map(|position| Tokens { sequences: all, positions: Span::single(position) });
-        let model = workload.resolved_model();
+        let model = workload.model();
         let mut network = Network::new(&model, workload.step_shape());
         let mut steps = Vec::new();
         for tokens in prefill.chain(decoding) {
@@ -92,7 +91,8 @@ impl Folder {
         }
 
         let mut run = Run::new(network.graph);
-        let (ids, logits) = (self.ids("input_ids", model.vocab)?, &self.expected.get("logits")?.values);
+        let (ids, logits) =
+            (self.ids("input_ids", model.embedding.vocab)?, &self.expected.get("logits")?.values);
         let rows_of = |values: &[f32], Tokens { sequences, positions }| -> Vec<f32> {
             let numbered = (0..).zip(values.chunks(values.len().div_ceil((batch * seq) as usize)));
             let own = numbered
@@ -118,7 +118,7 @@ impl Folder {
         }))
     }
 
-    fn give_weights(&self, run: &mut Run, workload: &Workload) -> Result<(), String> {
+    fn give_weights(&self, run: &mut Run, workload: &Request) -> Result<(), String> {
         let (model, family, outputs_first) = (&self.model, self.family, workload.storage().is_some());
         let checkpoint = Checkpoint { model, family, file: &self.weights, prefix: "", outputs_first };
         run.graph.weights().into_iter().try_for_each(|id| {
@@ -147,7 +147,7 @@ impl Folder {
 
     fn add_losses(&self, run: &mut Run) -> Result<(), String> {
         let mut labels = self.ids("labels", self.expected.get("logits")?.cols())?;
-        if self.model.classifier.is_none() {
+        if self.model.is_decoder() {
             // Each token predicts the next one. The label that rotates to the end of a sequence is skipped.
             labels.rotate_left(1);
         }

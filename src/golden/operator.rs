@@ -5,10 +5,10 @@ use std::path::Path;
 use super::Run;
 use super::file::File;
 use crate::graph::Graph;
-use crate::model::{Model, Network};
+use crate::model::{self, Model, NormKind};
 use crate::ops::map::Update;
 use crate::tensor::Contents;
-use crate::workload::{Activation, Attention, Block, Pass, Workload};
+use crate::workload::{Activation, Attention, Block, Network, Pass, Workload};
 
 /// Our name for each input, and the file's.
 type NamePairs = &'static [(&'static str, &'static str)];
@@ -60,7 +60,8 @@ fn run(file: &File, op: &str, base: Workload) -> Result<Run, String> {
 
 fn graph(file: &File, op: &str, base: Workload) -> Result<(Graph, NamePairs), String> {
     let checked = |workload: Workload| {
-        workload.validate().map(|()| workload.graph()).map_err(|error| error.to_string())
+        let request = workload.request();
+        request.validate().map(|()| request.graph()).map_err(|error| error.to_string())
     };
     let activation = |name: String| match name.as_str() {
         "erf" | "gelu_erf" => Ok(Activation::Gelu),
@@ -87,7 +88,13 @@ fn graph(file: &File, op: &str, base: Workload) -> Result<(Graph, NamePairs), St
         }
         "layernorm" | "rmsnorm" => {
             let (x, rms_norm) = (file.get("x")?, op == "rmsnorm");
-            let model = Model { rms_norm, eps: file.option("eps")?, ..Model::default() };
+            let norm = NormKind {
+                is_rms: rms_norm,
+                has_bias: !rms_norm,
+                eps: file.option("eps")?,
+                weight_offset: 0.0,
+            };
+            let (model, base) = (Model { norm, ..model::block() }, base.request());
             let mut network = Network::new(&model, base.step_shape());
             let input = network.graph.input("x", &[x.rows(), x.cols()], Contents::Constant(0.0));
             let output = network.norm("norm", input);

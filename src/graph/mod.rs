@@ -188,7 +188,7 @@ impl Graph {
             dtype: operands
                 .iter()
                 .map(|operand| operand.dtype)
-                .find(|dtype| dtype.rounds())
+                .find(|dtype| dtype.is_16_bit())
                 .unwrap_or_default(),
             operands,
             space: Region::of_lengths(lengths),

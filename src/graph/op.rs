@@ -13,22 +13,32 @@ pub trait Op: Debug {
     fn definition(&self) -> &'static Definition;
 
     /// What `--per-op` calls it.
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &'static str {
+        self.definition().folder
+    }
 
     fn loops(&self) -> Loops;
 
-    fn cost(&self, node: &Node) -> Cost;
+    fn cost(&self, _: &Node) -> Cost {
+        Cost::Bytes
+    }
 
     /// Adds the options that are compiled into the shader.
-    fn specialise(&self, node: &Node, shader: Shader) -> Shader;
+    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
+        shader
+    }
 
     /// The bytes of the shader's `Options` for one piece, or none if the shader has no such struct.
-    fn uniform(&self, node: &Node, piece: &Region, step: Step) -> Vec<u8>;
+    fn uniform(&self, _: &Node, _piece: &Region, _: Step) -> Vec<u8> {
+        Vec::new()
+    }
 
     fn tuning_class(&self, node: &Node) -> TuningClass;
 
-    /// Appends the nodes that compute the inputs' gradients from `d_out`, the gradient of the first output.
-    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward);
+    /// Appends the nodes that compute the inputs' gradients from the gradient of the first output.
+    fn gradient(&self, node: &Node, _d_out: TensorId, backward: &mut Backward) {
+        backward.unsupported(node);
+    }
 
     /// What each output must hold, row by row, once `region` has run. The region is part of one matrix. Its
     /// depth starts where the reduction starts, but may stop before the reduction ends.

@@ -95,7 +95,7 @@ impl Operand {
     /// Whether the operand's type would round its sum between pieces. Such a sum also goes through the
     /// layout's f32 carry.
     pub fn is_carried(&self) -> bool {
-        self.access == Access::Accumulate && self.dtype.rounds()
+        self.access == Access::Accumulate && self.dtype.is_16_bit()
     }
 
     pub fn shape(&self, tensor: &Tensor) -> Vec<u64> {

@@ -2,7 +2,7 @@
 
 use include_dir::{Dir, DirEntry, include_dir};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value, context};
+use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value, context};
 
 use super::aliases::spelled_out;
 use crate::tensor::Dtype;
@@ -89,20 +89,24 @@ impl Shader {
         for (name, value) in &self.constants {
             environment.add_global(*name, value.clone());
         }
-        let storages = || self.dtypes.iter().map(|dtype| dtype.storage());
+        environment.add_function("operand", |state: &State, name: &str| {
+            let mut operands = state.lookup("OPERANDS")?.try_iter().ok()?;
+            operands.find(|operand| operand.get_attr("name").is_ok_and(|own| own.as_str() == Some(name)))
+        });
+        let encodings = || self.dtypes.iter().map(|dtype| dtype.encoding());
         environment.get_template(&self.template)?.render(context! {
             PAIRS => dialect.in_pairs,
             FXC => dialect.is_for_fxc,
-            CODECS => storages().map(|storage| storage.codec).collect::<Vec<_>>(),
-            NATIVE_F16 => dialect.has_f16 && storages().any(|storage| storage.needs_f16),
-            HAS_BLOCKS => storages().any(|storage| storage.format.is_some()),
+            CODECS => encodings().map(|encoding| encoding.codec).collect::<Vec<_>>(),
+            NATIVE_F16 => dialect.has_f16 && encodings().any(|encoding| encoding.needs_f16),
+            HAS_BLOCKS => encodings().any(|encoding| encoding.format.is_some()),
         })
     }
 }
 
 /// A dtype as the templates take it. Only a block format has `bits` above zero.
 pub fn describe_dtype(dtype: Dtype) -> Value {
-    let format = dtype.storage().format;
+    let format = dtype.encoding().format;
     context! {
         dtype => dtype.to_string(),
         load_len => dtype.load_len(),

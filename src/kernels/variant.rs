@@ -150,7 +150,7 @@ impl Variant {
         self.needs.iter().all(|&need| match need {
             Need::Dtype(needed) => dtype == needed,
             Need::ColsUpTo(most) => cols <= most,
-            Need::MatrixUnits(_) => dtype.storage().is_wgsl_type,
+            Need::MatrixUnits(_) => dtype.encoding().is_wgsl_type,
             Need::Software | Need::WorkgroupMemory { .. } | Need::RowsUpTo(_) | Need::RowsPast(_) => true,
             Need::Subgroups | Need::OneSubgroup | Need::SubgroupsUpTo(_) | Need::SoftwareColsUpTo(_) => true,
         })

@@ -11,7 +11,7 @@ use crate::stats::Estimate;
 use crate::status::{Fault, Stage};
 use crate::tune::Choices;
 use crate::verify::Coverage;
-use crate::workload::Workload;
+use crate::workload::Request;
 
 /// The most time that the checked dispatches of a sampled step get.
 const SAMPLE_TIME: Duration = Duration::from_millis(600);
@@ -36,7 +36,7 @@ pub enum Purpose {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    pub workload: Workload,
+    pub workload: Request,
     pub shard_bytes: Option<u64>,
     pub choices: Choices,
     /// A step expected to take longer than this is sampled.

@@ -15,7 +15,7 @@ use crate::status::{Fault, Stage, Status};
 use crate::tune::{Choices, trial_bytes};
 use crate::units::KIB;
 use crate::verify::Coverage;
-use crate::workload::{Block, Workload};
+use crate::workload::{Block, Request};
 
 const ROUNDS: u32 = 127;
 const COPY_ROW_BYTES: u64 = 4 * KIB;
@@ -31,8 +31,8 @@ pub struct Roofline {
 
 impl Roofline {
     /// The workload whose tuned kernel the copy uses.
-    pub fn streaming_workload() -> Workload {
-        Workload::new(Block::Gelu)
+    pub fn streaming_workload() -> Request {
+        Request::new(Block::Gelu)
     }
 
     /// Whether a copy can be timed within `max_bytes`. A smaller copy would measure the cache, and one near the cap
@@ -50,7 +50,7 @@ impl Roofline {
             measured => measured.transpose()?,
         };
         let fma_gflops = fma_gflops(session)?;
-        let sizes = session.adapter.matrix_units.iter().filter(|(_, dtype)| dtype.rounds());
+        let sizes = session.adapter.matrix_units.iter().filter(|(_, dtype)| dtype.is_16_bit());
         let matrix_gflops = match sizes.map(|&(size, _)| size).max().map(|size| matrix_gflops(session, size))
         {
             // Matrix units are experimental in wgpu, and the other limits hold without them.

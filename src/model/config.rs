@@ -2,19 +2,20 @@
 
 use std::fmt::Display;
 
-use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::inventory::{is_decoder, other_decoder};
-use super::{Family, Model, Storage, Weights};
+use super::format::GROUP;
+use super::settings::{PositionKind, Settings};
+use super::{Family, Format, ModelFile, Storage};
 use crate::Error;
-use crate::tensor::Dtype;
 use crate::text::{abridged, decoded, printable};
 use crate::units::{MIB, format_bytes};
 
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
 /// The largest count that a config may give. Ids are stored as f32, which is exact up to this value.
 pub const MAX_COUNT: u64 = 1 << 24;
+/// The most layers that a file may give.
+pub const MAX_FILE_LAYERS: u64 = 4096;
 /// The fields that set a model's size, and what to call them when a config leaves one out.
 const SIZES: [(&str, &str); 5] = [
     ("hidden", "width"),
@@ -23,18 +24,43 @@ const SIZES: [(&str, &str); 5] = [
     ("ffn", "FFN width"),
     ("vocab", "vocabulary"),
 ];
-pub const EXPERT_KEYS: [&str; 4] =
-    ["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"];
+const EXPERT_KEYS: [&str; 4] = ["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"];
+
+/// What a config says, by the rules of its family.
+pub struct Reading {
+    pub settings: Settings,
+    family: &'static Family,
+    unknown_part: Option<String>,
+    notes: Vec<String>,
+}
 
 /// `name` is what the model is called in messages and results.
-pub fn parse(name: &str, bytes: &[u8]) -> Result<Model, Error> {
-    let config = decode(name, bytes)?;
-    let is_multimodal = ["text_config", "vision_config"].iter().any(|&half| config[half].is_object());
-    let mut model = interpret(name, &text_half(config))?;
-    if is_multimodal {
-        model.notes.insert(0, format!("{name} is multimodal, and only its text half is counted"));
-    }
-    Ok(model)
+pub fn parse(name: &str, bytes: &[u8]) -> Result<ModelFile, Error> {
+    let whole = decode(name, bytes)?;
+    let is_multimodal = ["text_config", "vision_config"].iter().any(|&half| whole[half].is_object());
+    let config = &text_half(whole);
+    let reading = Reading::of(name, config)?;
+    let group = config["quantization_config"]["group_size"].as_u64().filter(|&group| group < GROUP);
+    let notes = [
+        is_multimodal.then(|| format!("{name} is multimodal, and only its text half is counted")),
+        reading.unknown_part.as_ref().map(|_| format!(
+            "{name} has an architecture that is not known here. It is counted as a Llama of its sizes, with its \
+             experts and windows, and any other part of it is left out. A GGUF file of it gives the exact weights"
+        )),
+        group.map(|group| format!("{name} is quantised in groups of {group}, whose scales take more than the groups of {GROUP} that are counted")),
+    ];
+    let dtype = config["dtype"].as_str().or(config["torch_dtype"].as_str());
+    let published_dtype = dtype.and_then(Format::named).and_then(Format::plain);
+    let stored = quantisation(&config["quantization_config"])
+        .or(published_dtype.map(|dtype| Storage::Format(dtype.into())));
+    let mut file = ModelFile {
+        hash: Some(reading.settings.hash(&[])),
+        stored,
+        published_dtype,
+        ..reading.into_file(name)
+    };
+    file.notes.splice(..0, notes.into_iter().flatten());
+    Ok(file)
 }
 
 /// The config of a multimodal model's text half, with what it inherits from the whole.
@@ -51,46 +77,79 @@ fn text_half(mut config: Value) -> Value {
     half
 }
 
-pub fn interpret(name: &str, config: &Value) -> Result<Model, Error> {
-    let model_type = model_type(config).map(Family::unaliased).ok_or_else(|| {
-        Error::input(
-            format_args!("{name} has no model_type"),
-            format_args!("add one of: {}", Family::names()),
-        )
-    })?;
-    let mut model = match modelled_family(config, model_type) {
-        Ok(family) => of_family(name, config, model_type, family)?,
-        Err(what) => {
-            let refusal = Error::input(format_args!("{name} {what}, which is not modelled"), supported());
-            if !is_decoder(config, model_type) {
-                return Err(refusal);
-            }
-            let fix = format!("give that key a whole number from 1 to {MAX_COUNT} in a copy of the config");
-            let model = other_decoder(name, config, model_type)
-                .map_err(|cause| Error::input(format_args!("{name} {cause}"), fix))?;
-            Model { refusal: Some(refusal.to_string()), ..model }
+impl Reading {
+    pub fn of(name: &str, config: &Value) -> Result<Self, Error> {
+        let model_type = model_type(config).map(Family::unaliased).ok_or_else(|| {
+            Error::input(
+                format_args!("{name} has no model_type"),
+                format_args!("add one of: {}", Family::names()),
+            )
+        })?;
+        let (family, unknown_part) = match known_family(config, model_type) {
+            Ok(family) => (family, None),
+            Err(part) if is_decoder(config) => (Family::unfamiliar(), Some(part)),
+            Err(part) => return Err(not_modelled(name, &part)),
+        };
+        let mut settings = settings(name, config, family)?;
+        settings.family = model_type.into();
+        if unknown_part.is_some() {
+            guess(&mut settings, config);
         }
-    };
-    let dtype = config["dtype"].as_str().or(config["torch_dtype"].as_str());
-    let published_dtype = dtype.and_then(|name| Dtype::from_str(name, true).ok());
-    let group = config["quantization_config"]["group_size"].as_u64().filter(|&group| group < 128);
-    model.notes.extend(group.map(|group| format!("{name} is quantised in groups of {group}, whose scales take more than the groups of 128 that are counted")));
-    let stored = quantisation(&config["quantization_config"]);
-    Ok(Model {
-        stored: stored.or(published_dtype.map(|dtype| Storage::Mix(Weights::from(dtype)))),
-        published_dtype,
-        ..model
+        let notes = Vec::from_iter(assumed_sizes(name, config, family));
+        Ok(Self { settings: settings.without_repetition(), family, unknown_part, notes })
+    }
+
+    pub fn into_file(self, name: &str) -> ModelFile {
+        ModelFile {
+            name: name.into(),
+            model: self.settings.model(self.family, self.unknown_part),
+            torch: self.settings.torch(),
+            scales_rotary: self.settings.scales_rotary,
+            model_type: self.settings.family,
+            notes: self.notes,
+            hash: None,
+            stored: None,
+            published_dtype: None,
+            listed_params: None,
+            listed: None,
+        }
+    }
+}
+
+/// `part` is as in `Model::unknown_part`.
+pub fn not_modelled(name: &str, part: &str) -> Error {
+    Error::input(
+        format_args!("{name} {part}, which is not modelled"),
+        format_args!("the families that are: {}", Family::names()),
+    )
+}
+
+/// The value of a key, in which `/` goes into an object, and `*` stands for that object's first key.
+fn value_at<'a>(config: &'a Value, key: &str) -> Option<&'a Value> {
+    key.split('/').try_fold(config, |value, part| {
+        if part == "*" { value.as_object()?.values().next() } else { value.get(part) }
     })
 }
 
-fn of_family(name: &str, config: &Value, model_type: &str, family: &Family) -> Result<Model, Error> {
+fn settings(name: &str, config: &Value, family: &Family) -> Result<Settings, Error> {
     let mut fields = family.fixed.clone();
     for (field, (keys, default)) in &family.reads {
         // If a field has several possible keys, one whose value is null gives way to the next.
-        let spellings = keys.split(' ').filter_map(|key| Some((key, config.pointer(&format!("/{key}"))?)));
+        let spellings = keys.split(' ').filter_map(|key| Some((key, value_at(config, key)?)));
         let (key, value) = spellings.min_by_key(|(_, value)| value.is_null()).unwrap_or((keys, default));
-        let value = checked(field, value, default)
-            .map_err(|fix| Error::input(format_args!("{name} has {key} = {}", abridged(value)), fix))?;
+        let value = match checked(field, value, default) {
+            // In an unfamiliar family, the key may mean something else.
+            Err(_) if std::ptr::eq(family, Family::unfamiliar()) && value.as_f64() <= Some(0.0) => {
+                default.clone()
+            }
+            checked => checked
+                .map_err(|fix| Error::input(format_args!("{name} has {key} = {}", abridged(value)), fix))?,
+        };
+        if value.is_null() && ["hidden", "layers", "heads", "vocab"].contains(&field.as_str()) {
+            let key = keys.split(' ').next().unwrap_or(keys);
+            let fix = format!("give that key a whole number from 1 to {MAX_COUNT} in a copy of the config");
+            return Err(Error::input(format_args!("{name} has no positive {key}"), fix));
+        }
         fields.insert(field.clone(), value);
     }
     if let Some(Value::String(activation)) = fields.get("activation") {
@@ -103,41 +162,50 @@ fn of_family(name: &str, config: &Value, model_type: &str, family: &Family) -> R
         fields.insert("composed_activation".into(), json!(is_composed));
         fields.insert("activation".into(), json!(function));
     }
+    let mut settings: Settings = serde_json::from_value(fields.into())
+        .map_err(|error| Error::input(format_args!("{name} cannot be read: {error}"), "mend the config"))?;
+
     let labels =
         config["id2label"].as_object().map(|labels| labels.len() as u64).or(config["num_labels"].as_u64());
-    fields.insert("labels".into(), json!(labels.unwrap_or(2).clamp(1, MAX_COUNT)));
-
-    let model: Model = serde_json::from_value(fields.into())
-        .map_err(|error| Error::input(format_args!("{name} cannot be read: {error}"), "mend the config"))?;
-    if model.last_position() == 0 {
-        return Err(Error::input(
-            format_args!("{name} has no position for a token"),
-            "raise max_position_embeddings",
-        ));
-    }
+    settings.labels = labels.unwrap_or(2).clamp(1, MAX_COUNT);
     let ropes =
         [&config["rope_scaling"], &config["rope_parameters"], &config["rope_parameters"]["full_attention"]];
     let scaling = ropes.into_iter().find(|rope| scaling_kind(rope).is_some_and(|kind| kind != "default"));
-    let layer_types = config["layer_types"].as_array().into_iter().flatten();
-    // A size that only repeats what the other sizes imply is dropped, so that it follows the width when a
-    // flag changes that.
-    Ok(Model {
-        name: name.into(),
-        family: model_type.into(),
-        notes: assumed_sizes(name, config, family).into_iter().collect(),
-        scales_rotary: scaling.is_some(),
-        scaled_positions: scaling
-            .filter(|_| !family.counts_scaled_positions)
-            .map_or(0, |rope| scaled_positions(rope, &model)),
+    settings.scales_rotary = scaling.is_some();
+    settings.scaled_positions = scaling
+        .filter(|_| !family.counts_scaled_positions)
+        .map_or(0, |rope| scaled_positions(rope, &settings));
+    let layers_of = |wanted| {
+        Vec::from_iter(config["layer_types"].as_array().into_iter().flatten().map(|kind| kind == wanted))
+    };
+    settings.windowed_layers = layers_of("sliding_attention");
+    if family.reads.contains_key("state_value_heads") {
+        settings.recurrent_layers = layers_of("linear_attention");
+    }
+    settings.caches = settings.classifier.is_none() && config["use_cache"] != false;
+    if settings.classifier.is_some() {
         // An encoder's config gives the width of a window that reaches to both sides.
-        window: model.window.map(|window| if model.is_causal() { window } else { window / 2 + 1 }),
-        windowed_layers: layer_types.map(|kind| kind == "sliding_attention").collect(),
-        caches: model.classifier.is_none() && config["use_cache"] != false,
-        kv_heads: model.kv_heads.filter(|&kv_heads| kv_heads != model.heads),
-        head_dim: model.head_dim.filter(|&head_dim| head_dim * model.heads != model.hidden),
-        embedding_width: model.embedding_width.filter(|&width| width != model.hidden),
-        ..model
-    })
+        settings.window = settings.window.map(|window| window / 2 + 1);
+    }
+    Ok(settings)
+}
+
+fn is_decoder(config: &Value) -> bool {
+    let class = config["architectures"][0].as_str().unwrap_or_default();
+    let has_kv_heads =
+        ["num_key_value_heads", "multi_query_group_num"].iter().any(|&key| config[key].as_u64() > Some(0));
+    (class.ends_with("ForCausalLM") || class.ends_with("LMHeadModel") || has_kv_heads)
+        && config["is_encoder_decoder"] != true
+}
+
+/// Infers what an unfamiliar family leaves to its code.
+fn guess(settings: &mut Settings, config: &Value) {
+    let is_silu = ["hidden_act", "hidden_activation"].iter().any(|&key| config[key] == "silu");
+    settings.gated = is_silu || config["rms_norm_eps"].is_number() || config["rmsnorm"] == true;
+    settings.kv_heads = settings.kv_heads.or((config["multi_query"] == true).then_some(1));
+    settings.head_dim.get_or_insert(settings.hidden.div_ceil(settings.heads));
+    settings.experts = settings.experts.filter(|&experts| experts > 1);
+    settings.uses_window = !settings.windowed_layers.is_empty();
 }
 
 fn scaling_kind(rope: &Value) -> Option<&str> {
@@ -145,10 +213,10 @@ fn scaling_kind(rope: &Value) -> Option<&str> {
 }
 
 /// How many positions a RoPE scaling is meant for. With the other kinds, the config's last position allows for it.
-fn scaled_positions(rope: &Value, model: &Model) -> u64 {
-    let unscaled = match scaling_kind(rope).filter(|_| model.position_kind == super::PositionKind::Rotary) {
+fn scaled_positions(rope: &Value, settings: &Settings) -> u64 {
+    let unscaled = match scaling_kind(rope).filter(|_| settings.position_kind == PositionKind::Rotary) {
         Some("yarn" | "linear" | "dynamic") => {
-            rope["original_max_position_embeddings"].as_f64().unwrap_or(model.positions as f64)
+            rope["original_max_position_embeddings"].as_f64().unwrap_or(settings.positions as f64)
         }
         _ => 0.0,
     };
@@ -162,7 +230,6 @@ fn quantisation(config: &Value) -> Option<Storage> {
     let bits = config["bits"].as_u64().or(compressed["num_bits"].as_u64());
     let name = match (config["quant_method"].as_str(), bits) {
         _ if !config.is_object() => return None,
-        (Some("mxfp4"), _) => return Some(Storage::Mxfp4Experts),
         _ if config["load_in_4bit"] == true => "nf4".into(),
         _ if config["load_in_8bit"] == true => "int8".into(),
         (Some("compressed-tensors"), Some(8)) if compressed["type"] == "float" => "fp8".into(),
@@ -172,7 +239,11 @@ fn quantisation(config: &Value) -> Option<Storage> {
         (Some(method), _) => printable(&abridged(method)),
         (None, _) => "an unnamed format".into(),
     };
-    Some(Storage::Unmodelled(name))
+    Some(
+        Format::named(&name)
+            .filter(|format| format.is_method())
+            .map_or(Storage::Unmodelled(name), Storage::Format),
+    )
 }
 
 /// Returns a note on the sizes that took the family's defaults. Without it, a config that has its sizes under
@@ -189,10 +260,6 @@ fn assumed_sizes(name: &str, config: &Value, family: &Family) -> Option<String> 
     })
 }
 
-fn supported() -> String {
-    format!("the families that are: {}", Family::names())
-}
-
 fn decode(name: &str, bytes: &[u8]) -> Result<Value, Error> {
     let refuse =
         |cause: &dyn Display| Error::input(format_args!("{name} {cause}"), "give the model's config.json");
@@ -202,7 +269,7 @@ fn decode(name: &str, bytes: &[u8]) -> Result<Value, Error> {
             format_bytes(MAX_CONFIG_BYTES)
         )));
     }
-    let text = decoded(bytes).and_then(std::io::read_to_string).map_err(|error| refuse(&error))?;
+    let text = std::io::read_to_string(decoded(bytes)).map_err(|error| refuse(&error))?;
     match serde_json::from_str(&text) {
         Ok(config @ Value::Object(_)) => Ok(config),
         Ok(_) => Err(refuse(&"is not a JSON object")),
@@ -219,7 +286,7 @@ fn model_type(config: &Value) -> Option<&str> {
     config["model_type"].as_str().or(bert).or(has(&["n_vocab", "n_embd", "n_layer"]).then_some("gpt2"))
 }
 
-fn modelled_family(config: &Value, model_type: &str) -> Result<&'static Family, String> {
+fn known_family(config: &Value, model_type: &str) -> Result<&'static Family, String> {
     let named = abridged(model_type);
     let family = Family::named(model_type);
     let has_experts = |&key: &&str| config[key].as_f64() > Some(1.0) || config["ffn_config"][key].is_u64();
@@ -256,12 +323,13 @@ fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String>
             (value.as_f64().is_some_and(|x| (1.0..1e30).contains(&x)), "a number of at least 1")
         }
         _ => {
-            let least = u64::from(!matches!(field, "token_types" | "full_layers"));
+            let least = u64::from(!matches!(field, "token_types" | "full_layers") && *default != 0);
+            let most = if field == "layers" { MAX_FILE_LAYERS } else { MAX_COUNT };
             let count = value
                 .as_f64()
-                .filter(|count| count.fract() == 0.0 && (least as f64..=MAX_COUNT as f64).contains(count));
+                .filter(|count| count.fract() == 0.0 && (least as f64..=most as f64).contains(count));
             let whole = count.map(|count| json!(count as u64));
-            return whole.ok_or(format!("it should be a whole number from {least} to {MAX_COUNT}"));
+            return whole.ok_or(format!("it should be a whole number from {least} to {most}"));
         }
     };
     if valid { Ok(value.clone()) } else { Err(format!("it should be {kind}")) }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy};
+use ureq::{Agent, Body};
 
 use super::hub::{token, variable};
 use super::source::{choices, read_bounded};
@@ -26,7 +26,6 @@ pub fn download(id: &str) -> Result<Vec<u8>, Error> {
     let address: Uri = address.parse().map_err(|error| unreachable(&error))?;
     let agent = Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        .proxy(proxy_for(&address)?)
         .timeout_global(Some(TIMEOUT))
         .redirect_auth_headers(RedirectAuthHeaders::SameHost)
         .http_status_as_error(false)
@@ -41,23 +40,6 @@ pub fn download(id: &str) -> Result<Vec<u8>, Error> {
         return Err(refusal(id, response, token.map(|(_, source)| source)));
     }
     read_bounded(response.into_body().into_reader()).map_err(|error| unreachable(&error))
-}
-
-/// Chooses the proxy as curl does, preferring the one for the address's scheme to `ALL_PROXY`. ureq on its
-/// own prefers them in the opposite order.
-fn proxy_for(address: &Uri) -> Result<Option<Proxy>, Error> {
-    if Proxy::try_from_env().is_some_and(|any| any.is_no_proxy(address)) {
-        return Ok(None);
-    }
-    let own = format!("{}_proxy", address.scheme_str().unwrap_or_default());
-    let names = [own.to_lowercase(), own.to_uppercase(), "all_proxy".into(), "ALL_PROXY".into()];
-    let Some((name, value)) = names.iter().find_map(|name| Some((name, variable(name)?))) else {
-        return Ok(None);
-    };
-    // The value is not shown, as it may hold a password.
-    let invalid =
-        |_| Error::input(format_args!("{name} is not a proxy's address"), "write it like http://host:3128");
-    Proxy::new(&value).map(Some).map_err(invalid)
 }
 
 /// Turns the hub's refusal into an error. `token_source` says where the token came from, if one was sent.

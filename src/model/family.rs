@@ -15,14 +15,16 @@ static FAMILIES: LazyLock<BTreeMap<String, Family>> = LazyLock::new(|| {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Family {
-    /// The family that this one inherits from. The other fields give only the differences.
+    /// The family that this one inherits from, if that is not `_base`. The other fields give only the differences.
     like: Option<String>,
     /// Other values of `model_type` that mean this family, such as those of multimodal models.
     aliases: Vec<String>,
-    /// Maps each field of `Model` to its keys in a config, separated by spaces, and to the default for a
+    /// llama.cpp's name for the architecture.
+    pub gguf: Option<String>,
+    /// Maps each field of `Settings` to its keys in a config, separated by spaces, and to the default for a
     /// config that has none of them.
     pub reads: BTreeMap<String, (String, Value)>,
-    /// Fields of `Model` that no config changes.
+    /// Fields of `Settings` that no config changes.
     pub fixed: Map<String, Value>,
     /// Config keys for which only one value is modelled, with that value.
     pub requires: Map<String, Value>,
@@ -81,7 +83,22 @@ pub enum SoftmaxPrecision {
 
 impl Family {
     pub fn named(model_type: &str) -> Option<&'static Self> {
-        FAMILIES.get(model_type)
+        FAMILIES.get(model_type).filter(|_| !model_type.starts_with('_'))
+    }
+
+    pub fn base() -> &'static Self {
+        &FAMILIES["_base"]
+    }
+
+    /// The rules that guess at a decoder of any other family.
+    pub fn unfamiliar() -> &'static Self {
+        &FAMILIES["_unfamiliar"]
+    }
+
+    /// The name of the family for one of llama.cpp's architectures, which Llama shares with Mixtral.
+    pub fn of_gguf(architecture: &str, has_experts: bool) -> Option<&'static str> {
+        let named = FAMILIES.iter().filter(|(_, family)| family.gguf.as_deref() == Some(architecture));
+        Some(named.max_by_key(|(_, family)| family.reads.contains_key("experts") == has_experts)?.0)
     }
 
     /// The name of the family that `model_type` stands for.
@@ -91,12 +108,9 @@ impl Family {
         aliased.map_or(model_type, |(name, _)| name)
     }
 
-    pub fn fuses_qkv(&self) -> bool {
-        self.tensors.get("q") == self.tensors.get("k")
-    }
-
-    pub fn fuses_gate(&self) -> bool {
-        self.tensors.get("gate") == self.tensors.get("up")
+    /// Whether checkpoints hold the two modules in one matrix.
+    pub fn fuses(&self, one: &str, other: &str) -> bool {
+        self.tensors.get(one).is_some_and(|name| self.tensors.get(other) == Some(name))
     }
 
     /// Whether the family always has layers without a window between those with one.
@@ -104,14 +118,18 @@ impl Family {
         self.fixed.contains_key("full_every")
     }
 
+    /// The families whose checkpoints are known, which are those that the benchmark runs.
     pub fn names() -> String {
-        FAMILIES.keys().cloned().collect::<Vec<_>>().join(", ")
+        let known = FAMILIES.iter().filter(|(_, family)| !family.tensors.is_empty());
+        Vec::from_iter(known.map(|(name, _)| name.as_str())).join(", ")
     }
 
     /// The family of this name, with the keys and names that it inherits.
     fn completed(name: &str, written: &BTreeMap<String, Self>) -> Self {
         let own = &written[name];
-        let Some(like) = &own.like else { return own.clone() };
+        let Some(like) = own.like.as_deref().or((name != "_base").then_some("_base")) else {
+            return own.clone();
+        };
         let Self { mut reads, mut fixed, mut requires, mut tensors, pytorch, .. } =
             Self::completed(like, written);
         reads.extend(own.reads.clone());

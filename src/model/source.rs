@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::config::{self, MAX_CONFIG_BYTES};
-use super::{Model, gguf, hub};
+use super::{ModelFile, gguf, hub};
 use crate::Error;
 
 macro_rules! presets {
@@ -71,10 +71,10 @@ pub fn is_built_in(name: &str) -> bool {
 }
 
 /// Loads `name` as a preset if it is one, or else as a file or a folder, or else as a hub id.
-pub fn load(name: &str) -> Result<Model, Error> {
+pub fn load(name: &str) -> Result<ModelFile, Error> {
     let path = Path::new(name);
     if let Some((preset, config)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
-        let mut model = config::parse(preset, config.as_bytes())?;
+        let mut model = by_name(preset, config.as_bytes())?;
         if path.is_file() || config_in(path).is_some() {
             let kind = if path.is_dir() { "folder" } else { "file" };
             model.notes.push(format!(
@@ -90,7 +90,7 @@ pub fn load(name: &str) -> Result<Model, Error> {
         return Err(Error::input(format_args!("{name}: no such file, preset or workload"), choices(name)));
     }
     if let Some(cached) = hub::cached(name) {
-        return config::parse(name, &cached);
+        return by_name(name, &cached);
     }
     // A mistyped path must not be sent to the hub.
     if let Some(folder) = path.parent().filter(|folder| folder.is_dir()) {
@@ -99,7 +99,12 @@ pub fn load(name: &str) -> Result<Model, Error> {
             "check the path; to ask the hub for a model of that name, run this from another folder",
         ));
     }
-    config::parse(name, &hub::config(name)?)
+    by_name(name, &hub::config(name)?)
+}
+
+/// A preset or a hub id identifies its model, which then needs no hash.
+fn by_name(name: &str, config: &[u8]) -> Result<ModelFile, Error> {
+    Ok(ModelFile { hash: None, ..config::parse(name, config)? })
 }
 
 fn is_named_like_a_file(path: &Path) -> bool {
@@ -134,7 +139,7 @@ pub(super) fn choices(name: &str) -> String {
     )
 }
 
-pub fn from_path(path: &Path) -> Result<Model, Error> {
+pub fn from_path(path: &Path) -> Result<ModelFile, Error> {
     let refuse = |cause| {
         Error::input(
             format_args!("{}: {cause}", path.display()),
@@ -161,11 +166,10 @@ pub fn from_path(path: &Path) -> Result<Model, Error> {
     // A user's own config must not be mistaken for a preset or a block of the same name.
     let is_taken = PRESETS.iter().map(|(preset, _)| *preset).chain(BLOCKS).any(|taken| taken == name);
     let name = if is_taken { format!("{name} (file)") } else { name };
-    let model = match is_gguf {
-        true => gguf::load(&name, path, reader)?,
-        false => config::parse(&name, &read_bounded(reader).map_err(|error| refuse(error.to_string()))?)?,
-    };
-    Ok(Model { config_hash: Some(model.hash_of_settings()), ..model })
+    match is_gguf {
+        true => gguf::load(&name, path, reader),
+        false => config::parse(&name, &read_bounded(reader).map_err(|error| refuse(error.to_string()))?),
+    }
 }
 
 /// Reads at most one byte more than a config may have, which is enough to tell that a file is too large.

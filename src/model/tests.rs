@@ -6,14 +6,16 @@ use crate::adapter::tests::described;
 use crate::adapter::{AdapterKind, Backend};
 use crate::plan::{Layout, PlanLimits};
 use crate::units::GIB;
-use crate::workload::{Attention, Optimizer, Pass, Workload};
+use crate::workload::{Attention, Optimizer, Pass, Request, Workload};
 
-fn params(model: Model) -> u64 {
-    Workload::of_model(model).unwrap().graph().footprint().params.unwrap()
+fn params(file: ModelFile) -> u64 {
+    Request::of_file(file).unwrap().graph().footprint().params.unwrap()
 }
 
-fn read(config: Value) -> Result<Model, String> {
-    parse("model", config.to_string().as_bytes()).map_err(|error| error.to_string())
+fn read(config: Value) -> Result<ModelFile, String> {
+    let file = parse("model", config.to_string().as_bytes());
+    file.and_then(|file| Request::of_file(file.clone())?.validate_parts().map(|()| file))
+        .map_err(|error| error.to_string())
 }
 
 /// The counts are transformers' own; tests/fixtures/params.py makes them.
@@ -41,27 +43,43 @@ fn the_original_bert_and_gpt2_files_load() {
 
 #[test]
 fn a_null_key_and_an_absent_one_can_differ() {
-    assert_eq!(read(json!({"model_type": "mistral"})).unwrap().kv_heads, Some(8));
-    assert_eq!(read(json!({"model_type": "mistral", "num_key_value_heads": null})).unwrap().kv_heads, None);
-    let window = |config| read(config).unwrap().layer(0).mask.window;
+    assert_eq!(read(json!({"model_type": "mistral"})).unwrap().model.kv_heads(), 8);
+    assert_eq!(
+        read(json!({"model_type": "mistral", "num_key_value_heads": null})).unwrap().model.kv_heads(),
+        32
+    );
+    let window = |config| read(config).unwrap().model.layers[0].attention().unwrap().window;
     assert_eq!(window(json!({"model_type": "mistral"})), Some(4096));
     assert_eq!(window(json!({"model_type": "mistral", "sliding_window": null})), None);
     assert_eq!(window(json!({"model_type": "qwen2", "sliding_window": 4096})), None);
 }
 
+fn windows(request: &Request) -> String {
+    request.model().attentions().map(|attention| attention.window.map_or('-', |_| 'w')).collect()
+}
+
 #[test]
-fn each_family_has_its_windows_in_its_own_layers() {
-    for (mut config, expected) in [
-        (json!({"model_type": "gemma2"}), "w-w-w-w"),
-        (json!({"model_type": "gemma3_text"}), "wwwww-w"),
-        (json!({"model_type": "modernbert"}), "-ww-ww-"),
-        (json!({"model_type": "qwen2", "use_sliding_window": true, "max_window_layers": 5}), "-----ww"),
-        (json!({"model_type": "gpt_oss", "layer_types": ["full_attention", "sliding_attention"]}), "-w-w-w-"),
+fn each_family_has_its_windows_in_its_own_layers_and_more_layers_follow_the_pattern() {
+    for (mut config, expected, more) in [
+        (json!({"model_type": "gemma2"}), "w-w-w-w", "-w-w-"),
+        (json!({"model_type": "gemma3_text"}), "wwwww-w", "wwww-"),
+        (json!({"model_type": "modernbert"}), "-ww-ww-", "ww-ww"),
+        (
+            json!({"model_type": "qwen2", "use_sliding_window": true, "max_window_layers": 5}),
+            "-----ww",
+            "wwwww",
+        ),
+        (
+            json!({"model_type": "gpt_oss", "layer_types": ["full_attention", "sliding_attention"]}),
+            "-w-w-w-",
+            "w-w-w",
+        ),
     ] {
         config["num_hidden_layers"] = json!(7);
-        let model = read(config).unwrap();
-        let layers: String = model.layer_list().map(|layer| layer.mask.window.map_or('-', |_| 'w')).collect();
-        assert_eq!(layers, expected, "{}", model.family);
+        let mut request = Request::of_file(read(config).unwrap()).unwrap();
+        assert_eq!(windows(&request), expected);
+        request.sizes.layers = Some(12);
+        assert_eq!(windows(&request), expected.to_owned() + more);
     }
 }
 
@@ -71,11 +89,12 @@ fn rope_scaling_extends_the_context_unless_the_config_has_done_so() {
         let rope = json!({"rope_type": kind, "factor": factor, "original_max_position_embeddings": 32_768});
         read(json!({"model_type": model_type, "max_position_embeddings": 40_960, "rope_scaling": rope}))
             .unwrap()
-            .last_position()
+            .model
+            .last_position
     };
     assert_eq!([last("qwen3", "yarn", 4), last("qwen3", "yarn", 1)], [131_072, 40_960]);
     assert_eq!([last("llama", "llama3", 8), last("gemma3_text", "linear", 8)], [40_960; 2]);
-    assert_eq!(load("roberta-base").unwrap().last_position(), 512);
+    assert_eq!(load("roberta-base").unwrap().model.last_position, 512);
 }
 
 #[test]
@@ -86,7 +105,7 @@ fn a_multimodal_config_gives_its_text_half_and_says_so() {
     )
     .unwrap();
     assert!(model.notes[0].contains("only its text half"));
-    assert_eq!(model.stored, Some(Storage::Mix(Weights::Bf16)));
+    assert_eq!(model.stored, Some(Storage::Format(Format::Bf16)));
     assert_eq!(params(model), params(load("gemma-3-4b").unwrap()));
 }
 
@@ -98,8 +117,8 @@ fn every_mix_of_every_model_has_llama_cpps_bytes() {
     let rows: Vec<(String, String, u64)> = table.deserialize().map(Result::unwrap).collect();
     assert_eq!(rows.len(), 93);
     for (preset, mix, expected) in rows {
-        let weights = Some(clap::ValueEnum::from_str(&mix, true).unwrap());
-        let workload = Workload { pass: Pass::Decode, weights, ..Workload::named(&preset).unwrap() };
+        let weights = Some(Format::named(&mix).unwrap());
+        let workload = Request { pass: Pass::Decode, weights, ..Request::named(&preset).unwrap() };
         let bytes = workload.graph().footprint().weight_bytes.unwrap();
         // Llama 3's files also hold a vector of rotary frequencies.
         assert!(bytes.abs_diff(expected) <= 256, "{preset} in {mix}: {bytes}, not {expected}");
@@ -110,14 +129,10 @@ fn every_mix_of_every_model_has_llama_cpps_bytes() {
 fn a_byte_order_mark_and_utf16_change_nothing() {
     let text = r#"{"model_type": "gpt2", "n_layer": 3, "note": "é"}"#;
     let expected = parse("model", text.as_bytes()).unwrap();
-    for marked in [text.to_string(), format!("\u{feff}{text}")] {
-        assert_eq!(parse("model", marked.as_bytes()).unwrap(), expected);
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_eq!(
-                parse("model", &marked.encode_utf16().flat_map(order).collect::<Vec<_>>()).unwrap(),
-                expected
-            );
-        }
+    let marked = format!("\u{feff}{text}");
+    assert_eq!(parse("model", marked.as_bytes()).unwrap(), expected);
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(parse("model", &Vec::from_iter(marked.encode_utf16().flat_map(order))).unwrap(), expected);
     }
 }
 
@@ -128,6 +143,7 @@ fn what_is_not_modelled_or_not_valid_is_refused_by_name() {
         (json!({"model_type": "qwen3_moe", "mlp_only_layers": [0]}), "mlp_only_layers"),
         (json!({"model_type": "llama", "num_experts": 4}), "mixture of experts"),
         (json!({"model_type": "t5", "is_encoder_decoder": true}), "encoder-decoder (t5)"),
+        (json!({"model_type": "gpt2", "n_layer": 5000}), "from 1 to 4096"),
         (json!({"model_type": "mamba"}), "architecture mamba"),
         (json!({"model_type": "bert", "position_embedding_type": "relative_key"}), "relative_key"),
         (json!({"model_type": "bert", "hidden_act": "mish"}), "mish"),
@@ -153,7 +169,7 @@ fn what_is_not_modelled_or_not_valid_is_refused_by_name() {
 
 fn planned_gib(workload: &Workload) -> f64 {
     let limits = PlanLimits::new(&described("card", AdapterKind::Discrete, Backend::Vulkan), None);
-    Layout::new(&workload.graph(), limits).unwrap().planned_bytes() as f64 / GIB as f64
+    Layout::new(&workload.request().graph(), limits).unwrap().planned_bytes() as f64 / GIB as f64
 }
 
 #[test]
@@ -172,10 +188,10 @@ fn training_plans_little_more_than_pytorch_holds_and_each_saving_saves() {
 
 #[test]
 fn the_roles_add_up_to_the_peak() {
-    let inference = Workload { batch: 2, seq: 100, ..Workload::named("smollm2-135m").unwrap() };
+    let inference = Request { batch: 2, seq: 100, ..Request::named("smollm2-135m").unwrap() };
     let held = inference.graph().footprint();
     assert_eq!(held.kv_cache_bytes, Some(2 * 30 * 2 * 100 * 3 * 64 * 4));
-    let trained = Workload { pass: Pass::Train, ..inference }.graph().footprint();
+    let trained = Request { pass: Pass::Train, ..inference }.graph().footprint();
     assert_eq!((trained.kv_cache_bytes, trained.optimizer_bytes), (Some(0), Some(2 * 4 * 134_515_008)));
     for at in [held, trained] {
         let roles = [
@@ -193,11 +209,21 @@ fn the_roles_add_up_to_the_peak() {
 /// Result rows are matched by this hash, so a config's hash must stay the same in every release.
 #[test]
 fn a_configs_hash_follows_its_settings_and_nothing_else() {
-    let hash = |config| read(config).unwrap().hash_of_settings();
+    let hash = |config| read(config).unwrap().hash.unwrap();
     let tied = hash(json!({"model_type": "gpt2", "n_layer": 1}));
     assert_eq!(tied, "c0c90f61f");
     assert_eq!(hash(json!({"n_layer": 1, "model_type": "gpt2", "transformers_version": "5"})), tied);
     assert_ne!(hash(json!({"model_type": "gpt2", "n_layer": 1, "tie_word_embeddings": false})), tied);
+
+    let [windowed, full] = ["sliding_attention", "full_attention"];
+    let gemma =
+        |layer_types| hash(json!({"model_type": "gemma2", "dtype": "bfloat16", "layer_types": layer_types}));
+    assert_eq!([gemma(json!(null)), gemma(json!([windowed, full]))], ["ca8c3275a"; 2]);
+    assert_ne!(gemma(json!([full, windowed])), gemma(json!(null)));
+    let qwen = |layers| {
+        hash(json!({"model_type": "qwen2", "use_sliding_window": true, "max_window_layers": layers}))
+    };
+    assert_ne!(qwen(4), qwen(8));
 }
 
 #[test]

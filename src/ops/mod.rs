@@ -2,12 +2,12 @@
 //! of the same name under shaders/.
 
 mod activation;
+pub mod append;
 pub mod attention;
 pub mod attention_backward;
 pub mod attention_decode;
 pub mod attention_terms;
 pub mod blend;
-pub mod cache;
 pub mod combine;
 pub mod cross_entropy;
 pub mod embed;
@@ -57,7 +57,7 @@ pub static ALL: &[&Definition] = &[
     &attention::DEFINITION,
     &attention_backward::DEFINITION,
     &linear::DEFINITION,
-    &cache::DEFINITION,
+    &append::DEFINITION,
     &attention_decode::DEFINITION,
     &combine::DEFINITION,
     &route::DEFINITION,

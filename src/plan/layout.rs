@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use super::{PlanLimits, Shards, packing};
+use super::{PlanLimits, Shards, bundles};
 use crate::Error;
 use crate::graph::{ColumnUse, Graph};
 use crate::ops::MAX_LLVMPIPE_COLS;
@@ -76,16 +76,16 @@ impl Layout {
                 ));
             }
         }
-        let packs = packing::pack(graph, limits.shard_bytes);
-        let (mut buffers, mut homes) = assign_buffers(graph, &shards, &packs);
+        let bundles = bundles::bundles(graph, limits.shard_bytes);
+        let (mut buffers, mut homes) = assign_buffers(graph, &shards, &bundles);
         let mut offset_vec4s = vec![0; graph.tensors.len()];
-        for pack in packs {
+        for bundle in bundles {
             let mut bytes = 0;
-            for &id in &pack {
+            for &id in &bundle {
                 (homes[id.0][0], offset_vec4s[id.0]) = (buffers.len(), graph[id].dtype.values_in(bytes) / 4);
                 bytes += graph[id].bytes();
             }
-            buffers.push(PlannedBuffer { bytes, dtype: graph[pack[0]].dtype, owner: Some(pack[0]) });
+            buffers.push(PlannedBuffer { bytes, dtype: graph[bundle[0]].dtype, owner: Some(bundle[0]) });
         }
         if buffers.len() as u64 > MAX_BUFFERS {
             return Err(too_many(&format!("{MAX_BUFFERS} buffers"), limits));
@@ -147,18 +147,18 @@ fn too_many(limit: &str, limits: PlanLimits) -> Error {
     )
 }
 
-/// Places the shards that are in no pack, largest first, each in the first buffer that is free for its whole life. Whole buffers
+/// Places the shards that are in no bundle, largest first, each in the first buffer that is free for its whole life. Whole buffers
 /// are reused because two parts of one buffer cannot be bound for reading and for writing at once.
 fn assign_buffers(
     graph: &Graph,
     shards: &[Shards],
-    packs: &[Vec<TensorId>],
+    bundles: &[Vec<TensorId>],
 ) -> (Vec<PlannedBuffer>, Vec<Vec<usize>>) {
     let lifetimes = graph.lifetimes();
     let mut homes: Vec<Vec<usize>> = shards.iter().map(|shards| vec![0; shards.count() as usize]).collect();
     let mut order: Vec<(u64, usize, usize)> = Vec::new();
-    let packed: HashSet<usize> = packs.iter().flatten().map(|id| id.0).collect();
-    for (tensor, homes) in homes.iter().enumerate().filter(|(tensor, _)| !packed.contains(tensor)) {
+    let bundled: HashSet<usize> = bundles.iter().flatten().map(|id| id.0).collect();
+    for (tensor, homes) in homes.iter().enumerate().filter(|(tensor, _)| !bundled.contains(tensor)) {
         order.extend((0..homes.len()).map(|shard| (shards[tensor].bytes(shard), tensor, shard)));
     }
     order.sort_by_key(|&(bytes, ..)| Reverse(bytes));

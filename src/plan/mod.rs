@@ -1,10 +1,10 @@
 //! From a graph and an adapter's limits to buffers and dispatches. Pure: nothing here needs a GPU.
 
+mod bundles;
 mod dispatch;
 mod kernel;
 mod layout;
 mod limits;
-mod packing;
 mod pieces;
 mod shards;
 mod split;

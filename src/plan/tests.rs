@@ -64,7 +64,8 @@ fn cached_graphs() -> impl Strategy<Value = Graph> {
 }
 
 fn plans() -> impl Strategy<Value = Plan> {
-    let graphs = prop_oneof![3 => workloads().prop_map(|workload| workload.graph()), 1 => cached_graphs()];
+    let graphs =
+        prop_oneof![3 => workloads().prop_map(|workload| workload.request().graph()), 1 => cached_graphs()];
     let shard_bytes = (10.0..20.0_f64).prop_map(|exponent| exponent.exp2() as u64);
     (graphs, shard_bytes, any::<usize>(), 5.0..10.0_f64)
         .prop_map(|(graph, bytes, pick, exponent)| plan(graph, bytes, pick, 10_f64.powf(exponent)))
@@ -158,7 +159,7 @@ proptest! {
 
     #[test]
     fn live_shards_never_overlap(
-        graph in prop_oneof![workloads().prop_map(|workload| workload.graph()), branching_graphs()],
+        graph in prop_oneof![workloads().prop_map(|workload| workload.request().graph()), branching_graphs()],
         shard_bytes in 1024..20_000_u64,
     ) {
         let layout = Layout::new(&graph, PlanLimits { shard_bytes, ..PlanLimits::LARGEST }).unwrap();
@@ -191,7 +192,7 @@ proptest! {
 fn naive_attention_reuses_its_scores_and_fused_attention_grows_linearly() {
     let bytes = |attention, seq| {
         let workload = Workload { attention, seq, ..Workload::new(Block::Attention) };
-        plan(workload.graph(), 128 * MIB, 0, 1e10).layout.planned_bytes()
+        plan(workload.request().graph(), 128 * MIB, 0, 1e10).layout.planned_bytes()
     };
     let (token_bytes, score_bytes, length_bytes) = (768 * 4, 12 * 4096 * 4096 * 4, 16);
     assert_eq!(bytes(Attention::Naive, 4096), 3 * 4096 * token_bytes + 2 * score_bytes + length_bytes);
@@ -222,7 +223,7 @@ fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
         Workload { dtype: Dtype::F16, pass: Pass::Train, batch: 64, ..Workload::named("gpt2").unwrap() };
     let shapes = [&shapes[..], &in_f16, &[model]].concat();
     for (workload, work_per_second) in shapes.iter().flat_map(|shape| [(shape, 1e10), (shape, 1e14)]) {
-        let plan = plan(workload.graph(), GIB, 0, work_per_second);
+        let plan = plan(workload.request().graph(), GIB, 0, work_per_second);
         for (node, schedule) in plan.graph.nodes.iter().zip(&plan.schedules) {
             let patches = [0, schedule.pieces.patch_count() - 1].map(|index| schedule.pieces.patch(index));
             for piece in patches.into_iter().flat_map(|patch| schedule.pieces.of_patch(patch)) {
@@ -278,7 +279,8 @@ fn a_small_weights_gradient_over_many_tokens_fills_an_h100() {
 
 #[test]
 fn only_llvmpipe_has_its_reductions_cut_short() {
-    let graph = Workload { seq: 20_000, heads: 1, hidden: 64, ..Workload::new(Block::Attention) }.graph();
+    let graph =
+        Workload { seq: 20_000, heads: 1, hidden: 64, ..Workload::new(Block::Attention) }.request().graph();
     let llvmpipe = described("llvmpipe", AdapterKind::Software, Backend::Vulkan);
     let depths = [h100(), llvmpipe].map(|adapter| {
         let choose = |node: &Node| Choice::new(node.variants().next().unwrap(), 1e14);
@@ -292,6 +294,6 @@ fn only_llvmpipe_has_its_reductions_cut_short() {
 fn small_tensors_leave_little_of_the_allocators_blocks_unused() {
     let workload =
         Workload { pass: Pass::Train, batch: 20, seq: 128, ..Workload::named("bert-base").unwrap() };
-    let layout = Layout::new(&workload.graph(), PlanLimits::LARGEST).unwrap();
+    let layout = Layout::new(&workload.request().graph(), PlanLimits::LARGEST).unwrap();
     assert!(layout.unused_block_bytes() <= 8 * MIB, "{}", layout.unused_block_bytes());
 }

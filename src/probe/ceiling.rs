@@ -5,12 +5,12 @@ use super::search::{next_size, safe_gbps};
 use super::{Attempt, SearchSizes, stops};
 use crate::measure::Measurement;
 use crate::status::{Fault, Status};
-use crate::workload::Workload;
+use crate::workload::Request;
 
 /// The result of probing one size.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
-    pub workload: Workload,
+    pub workload: Request,
     pub planned_bytes: Option<u64>,
     pub result: Result<Measurement, Fault>,
     /// Which try of this size the probe is, counted from 1. It is set only in a search.
@@ -46,7 +46,7 @@ pub trait ProbeTarget {
     /// probes.
     fn probe(
         &mut self,
-        workload: &Workload,
+        workload: &Request,
         safe_gbps: Option<f64>,
         near_ceiling: bool,
     ) -> Result<Result<Measurement, Fault>, Self::Abort>;

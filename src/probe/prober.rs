@@ -7,14 +7,14 @@ use serde::de::DeserializeOwned;
 
 use super::clock::AwakeClock;
 use super::process::{Timeouts, Worker};
-use super::protocol::{Request, Task};
+use super::protocol::{Order, Task};
 use crate::adapter::{Adapter, DriverMemory};
 use crate::interrupt::Interrupted;
 use crate::measure::{Job, Measurement, Roofline};
 use crate::status::{Fault, Stage, Status};
 use crate::tune::{Choices, Kernels, Tuned, cached_choices};
 use crate::verify::Deviation;
-use crate::workload::Workload;
+use crate::workload::Request;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(3);
 /// How many times a paused probe is measured again. There is a limit because some schedulers pause jobs in
@@ -34,7 +34,7 @@ pub trait Listener {
 pub fn adapters(program: &Path) -> Reply<Vec<Adapter>> {
     let timeouts = Timeouts { silence: Duration::ZERO, time_left: None, host_floor_bytes: 0 };
     despite_stray_signals(|| match Worker::start(program) {
-        Ok(mut worker) => worker.ask(&Request::Adapters, timeouts, &mut AwakeClock::start(), &|_| ()),
+        Ok(mut worker) => worker.ask(&Order::Adapters, timeouts, &mut AwakeClock::start(), &|_| ()),
         Err(fault) => Ok(Err(fault)),
     })
 }
@@ -92,7 +92,7 @@ impl<'a> Prober<'a> {
         self.worker = None;
     }
 
-    pub fn tune(&mut self, workload: &Workload, kernels: &Kernels, max_bytes: Option<u64>) -> Reply<Tuned> {
+    pub fn tune(&mut self, workload: &Request, kernels: &Kernels, max_bytes: Option<u64>) -> Reply<Tuned> {
         if let Some(cached) = cached_choices(&self.adapter, kernels, &workload.graph()) {
             return Ok(Ok(cached));
         }
@@ -188,7 +188,7 @@ impl<'a> Prober<'a> {
             Ok(worker) => worker,
             Err(fault) => return Ok(Err(fault)),
         };
-        let request = Request::On(Box::new(self.adapter.clone()), Box::new(task.clone()));
+        let request = Order::On(Box::new(self.adapter.clone()), Box::new(task.clone()));
         let answer = worker.ask(&request, timeouts, clock, &|stage| self.listener.stage(stage))?;
         self.adapter.memory = worker.driver_memory.unwrap_or(self.adapter.memory);
         self.worker = answer.is_ok().then_some(worker);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 
 use super::clock::{AwakeClock, TICK};
-use super::protocol::{MARK, Message, Request, WORKER_VARIABLE};
+use super::protocol::{MARK, Message, Order, WORKER_VARIABLE};
 use super::stderr::DriverOutput;
 use crate::adapter::DriverMemory;
 use crate::host;
@@ -81,7 +81,7 @@ impl Worker {
     /// be asked again.
     pub fn ask<T: DeserializeOwned>(
         &mut self,
-        request: &Request,
+        request: &Order,
         timeouts: Timeouts,
         clock: &mut AwakeClock,
         on_stage: &dyn Fn(Stage),

@@ -8,7 +8,7 @@ use crate::adapter::{Adapter, DriverMemory};
 use crate::measure::Job;
 use crate::status::{Fault, Stage};
 use crate::tune::{Choices, Kernels};
-use crate::workload::Workload;
+use crate::workload::Request;
 
 /// The marker that starts each message. It is needed because drivers write to standard output too, and not
 /// always in whole lines.
@@ -18,7 +18,7 @@ pub const MARK: &str = "\u{1e}vramceil ";
 pub const WORKER_VARIABLE: &str = "VRAMCEIL_WORKER";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
+pub enum Order {
     /// Answered by `Vec<Adapter>`.
     Adapters,
     /// A worker opens the adapter of its first task, and keeps it.
@@ -28,7 +28,7 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     /// Tunes within a number of bytes, if one is given. Answered by `Tuned`.
-    Tune(Workload, Kernels, Option<u64>),
+    Tune(Request, Kernels, Option<u64>),
     /// Measures a round of the roofline with the kernel for its copy, if it has one. Answered by `Roofline`.
     Roofline(Option<Choices>),
     /// Answered by `Measurement`.

@@ -31,6 +31,6 @@ pub fn default_reference(growth: &Growth) -> u64 {
     };
     let doublings = (0..u64::BITS).map(|power| 1 << power).take_while(|&steps| steps <= growth.max_steps());
     let smallest = growth.at(1);
-    let is_models_context = growth.axis == Axis::Seq && smallest.model.is_some() && smallest.serves();
+    let is_models_context = growth.axis == Axis::Seq && smallest.file.is_some() && smallest.serves();
     reference_among(doublings.map_while(planned), is_models_context).unwrap_or(1)
 }

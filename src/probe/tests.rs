@@ -16,7 +16,7 @@ use crate::results::{Bound, Capacity, Conditions, DeviceInfo, Finding, Row, Shap
 use crate::status::{Fault, Stage, Status};
 use crate::suite::Selection;
 use crate::units::{GIB, MIB};
-use crate::workload::{Attention, Axis, Block, Growth, Workload};
+use crate::workload::{Attention, Axis, Block, Growth, Request};
 
 /// Maps a probe's planned bytes to the read speed of its slowest memory, or to a fault.
 type Behaviour<'a> = Box<dyn FnMut(u64) -> Result<f64, Fault> + 'a>;
@@ -34,7 +34,7 @@ impl ProbeTarget for SimulatedCard<'_> {
 
     fn probe(
         &mut self,
-        workload: &Workload,
+        workload: &Request,
         safe_gbps: Option<f64>,
         _: bool,
     ) -> Result<Result<Measurement, Fault>, ()> {
@@ -245,7 +245,7 @@ fn our_own_limits_give_at_least() {
     assert_eq!(stop(sizes(&memory(), Some(4 * GIB), None)), (Status::Budget, 5 * GIB));
     assert_eq!(stop(sizes(&memory(), None, Some(300 * MIB))), (Status::MaxMemory, 300 * MIB));
     assert_eq!(stop(sizes(&memory(), None, Some(MIB - 1))), (Status::MaxMemory, 0));
-    let fused = Workload { attention: Attention::Fused, ..Workload::new(Block::Attention) };
+    let fused = Request { attention: Attention::Fused, ..Request::new(Block::Attention) };
     assert_eq!(
         stop(sizes(&Growth::new(fused, Axis::Hidden).unwrap(), None, None)),
         (Status::ShapeLimit, 12 * 256)

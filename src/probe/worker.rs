@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::protocol::{MARK, Message, Request, Task};
+use super::protocol::{MARK, Message, Order, Task};
 use crate::exec::{Session, Sign};
 use crate::gpu;
 use crate::measure::Roofline;
@@ -48,7 +48,7 @@ pub fn serve() {
 fn answer(line: &str, session: &mut Option<Rc<Session>>) -> Result<serde_json::Value, Fault> {
     let request =
         serde_json::from_str(line).map_err(|error| Fault::new(Status::Crashed, error.to_string()))?;
-    let Request::On(adapter, task) = request else { return Ok(json!(gpu::adapters())) };
+    let Order::On(adapter, task) = request else { return Ok(json!(gpu::adapters())) };
     let session = match session {
         Some(session) => session,
         None => session.insert(Session::open(*adapter, announcer())?),

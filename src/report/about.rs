@@ -1,10 +1,11 @@
 //! Says in a plain sentence what a workload is.
 
+use crate::workload::Axis;
+use crate::workload::Pass;
 use serde::Serialize;
 
 use super::{Sheet, headers, words};
 use crate::results::Shape;
-use crate::status::word;
 use crate::units::{format_bytes, format_count};
 use crate::workload::{Attention, DEFAULT_CHUNK, Optimizer};
 
@@ -21,7 +22,7 @@ pub struct ListedTest {
 pub fn listed(tests: &[ListedTest], only_name: fn(&str) -> String) -> Sheet {
     let row = |ListedTest { test, shape, speed_at }: &ListedTest| {
         let at = speed_at.map(|size| words::size_with_unit(shape.axis, size));
-        vec![only_name(test), word(&shape.axis), at.unwrap_or_default()]
+        vec![only_name(test), shape.axis.map_or("", Axis::flag).into(), at.unwrap_or_default()]
     };
     Sheet {
         header: headers(&["test", "grows", "timed at"]),
@@ -48,12 +49,12 @@ pub fn about(shape: &Shape) -> String {
         "attention" => "FlashAttention-style attention",
         _ => "a transformer",
     };
-    let (verb, link) = match shape.pass.as_str() {
-        "train" => ("Trains", "on"),
-        "decode" if shape.family.is_some() => ("Generates text with", "for"),
-        "decode" => ("Decodes with", "for"),
-        "prefill" => ("Reads a prompt with", "for"),
-        _ => ("Runs", "on"),
+    let (verb, link) = match shape.pass {
+        Pass::Train => ("Trains", "on"),
+        Pass::Decode if shape.family.is_some() => ("Generates text with", "for"),
+        Pass::Decode => ("Decodes with", "for"),
+        Pass::Prefill => ("Reads a prompt with", "for"),
+        Pass::Infer => ("Runs", "on"),
     };
     let optimizer = match shape.optimizer {
         Some(Optimizer::Adamw) => " with AdamW",
@@ -101,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_model_that_was_changed_says_so() {
-        let said = |workload| about(&Shape::new(&workload, Some(Axis::Batch)).split().0);
+        let said = |workload: Workload| about(&Shape::new(&workload.request(), Some(Axis::Batch)).split().0);
         let bert = Workload { pass: Pass::Train, seq: 128, ..Workload::named("bert-base").unwrap() };
         assert_eq!(
             said(bert.clone()),

@@ -1,9 +1,10 @@
 //! What `fit` prints.
 
+use indexmap::IndexSet;
+
 use super::{Sheet, headers};
-use crate::fit::{Advice, BatchLimit, Fit, Overhead, Runtime, Use, Verdict};
+use crate::fit::{Advice, BatchLimit, Fit, Overhead, Runtime, UseCase, Verdict};
 use crate::graph::ROLE_NAMES;
-use crate::status::word;
 use crate::units::{format_bytes, format_count};
 
 const BAR_CELLS: f64 = 40.0;
@@ -15,8 +16,11 @@ pub fn fit(fit: &Fit) -> Vec<Sheet> {
         Verdict::Tight => "Tight: the tensors fit, but perhaps not the overhead",
         Verdict::DoesNotFit => "Does not fit",
     };
-    let verdict =
-        Sheet { title: format!("{said}. {}", subject(fit)), notes: fit.notes.clone(), ..Sheet::default() };
+    let verdict = Sheet {
+        title: format!("{said}. {}", subject(fit)),
+        notes: fit.notes.iter().map(ToString::to_string).collect(),
+        ..Sheet::default()
+    };
     [Some(verdict), Some(breakdown(fit)), advice(fit), table(fit)].into_iter().flatten().collect()
 }
 
@@ -37,7 +41,7 @@ fn breakdown(fit: &Fit) -> Sheet {
         None if size == 0 => "none".into(),
         None => format_count(size),
     };
-    let longest = match fit.max_seq == fit.setup.max_seq() && fit.setup.workload.model.is_some() {
+    let longest = match fit.max_seq == fit.setup.max_seq() && fit.setup.file().is_some() {
         true => format!("{}, the model's limit", format_count(fit.max_seq)),
         false => count(fit.max_seq, &fit.seq_limit),
     };
@@ -105,14 +109,7 @@ fn advice(fit: &Fit) -> Option<Sheet> {
         let on_host = advice.host_bytes.map(|bytes| format!(", with {} in RAM", format_bytes(bytes)));
         vec![advice.flags.clone(), format_bytes(advice.peak_bytes), means + &on_host.unwrap_or_default()]
     };
-    let has = |part: &str| {
-        fit.advice.iter().flat_map(|advice| &advice.settings).any(|setting| setting.contains(part))
-    };
-    let notes = [
-        (has("accumulation"), "The smaller batch leaves room for the gradients that accumulation keeps."),
-        (has("bf16") || has("bfloat16"), "On a card without bf16, use fp16: it takes the same memory."),
-        (has("-ngl") || has("--cpu-moe"), "What stays in the host's RAM runs more slowly."),
-    ];
+    let notes = IndexSet::<_>::from_iter(fit.advice.iter().flat_map(|advice| advice.caveats.iter().copied()));
     (!fit.advice.is_empty()).then(|| Sheet {
         title: if fit.is_contradicted {
             "Each of these needs less, gentlest first:"
@@ -123,7 +120,7 @@ fn advice(fit: &Fit) -> Option<Sheet> {
         header: headers(&["change", "tensors", &tool]),
         figures: vec![1],
         rows: fit.advice.iter().map(row).collect(),
-        notes: notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect(),
+        notes: notes.into_iter().map(String::from).collect(),
         ..Sheet::default()
     })
 }
@@ -136,7 +133,7 @@ fn table(fit: &Fit) -> Option<Sheet> {
         vec![format_count(limit.seq), format!("{mark}{}", format_count(limit.max_batch))]
     };
     let padding = "A batch is padded to its longest text, so go by that length.";
-    let mut notes = Vec::from_iter((!fit.runtime.is_server()).then(|| padding.into()));
+    let mut notes = Vec::from_iter((!fit.setup.rules().is_server()).then(|| padding.into()));
     let own_limit = fit.table.iter().find_map(|limit| limit.batch_limit.as_ref());
     notes.extend(own_limit.map(|limit| format!("≥ More may fit. At one more, {limit}.")));
     Some(Sheet {
@@ -154,7 +151,7 @@ pub fn cards(fits: &[Fit]) -> Vec<Sheet> {
     let row = |fit: &Fit| {
         vec![
             format_bytes(fit.capacity_bytes),
-            word(&fit.verdict).replace('_', " "),
+            fit.verdict.to_string().replace('_', " "),
             format_count(fit.max_batch),
             format_count(fit.max_seq),
             fit.advice.first().map(|advice| advice.flags.clone()).unwrap_or_default(),
@@ -163,32 +160,37 @@ pub fn cards(fits: &[Fit]) -> Vec<Sheet> {
     let first = &fits[0];
     let mut notes = vec![format!("It needs {}.", format_bytes(first.budget.needed_bytes(&first.estimate)))];
     // A note's verdict would hold for only one of the cards.
-    notes.extend(
-        first
-            .notes
-            .iter()
-            .map(|note| note.split(", which").next().unwrap_or(note).trim_end_matches('.').to_owned() + "."),
-    );
-    let table = Sheet {
+    notes.extend(first.notes.iter().map(|note| format!("{}.", note.text)));
+    let by_card = Sheet {
         header: headers(&["memory", "verdict", "largest batch", "longest sequence", "gentlest change"]),
         figures: vec![0, 2, 3],
         rows: fits.iter().map(row).collect(),
         ..Sheet::default()
     };
-    vec![Sheet { title: subject(first), notes, ..Sheet::default() }, table]
+    let tables = fits.iter().filter_map(|fit| {
+        Some(Sheet { title: format!("On {}:", format_bytes(fit.capacity_bytes)), ..table(fit)? })
+    });
+    [Sheet { title: subject(first), notes, ..Sheet::default() }, by_card].into_iter().chain(tables).collect()
 }
 
-pub fn uses(uses: &[Use]) -> Vec<Sheet> {
-    let row = |found: &Use| vec![found.purpose.into(), format_bytes(found.needed_bytes), found.flags.clone()];
-    let Use { workload, batch, seq, .. } = &uses[0];
-    vec![Sheet {
-        title: format!("What {workload} takes at batch {batch} and {} tokens, overhead included:", format_count(*seq)),
-        header: headers(&["to", "memory", "flags"]),
-        figures: vec![1],
-        rows: uses.iter().map(row).collect(),
-        notes: vec![
-            "For a verdict and advice, add --memory 8GiB or a list such as 8GiB,24GiB, --adapter 0 or --results FILE.".into(),
-        ],
-        ..Sheet::default()
-    }]
+pub fn uses(uses: &[UseCase]) -> Vec<Sheet> {
+    let row =
+        |found: &UseCase| vec![found.purpose.into(), format_bytes(found.needed_bytes), found.flags.clone()];
+    let sheet = |uses: &[UseCase]| {
+        let UseCase { workload, batch, seq, .. } = &uses[0];
+        Sheet {
+            title: format!(
+                "What {workload} takes at batch {batch} and {} tokens, overhead included:",
+                format_count(*seq)
+            ),
+            header: headers(&["to", "memory", "flags"]),
+            figures: vec![1],
+            rows: uses.iter().map(row).collect(),
+            ..Sheet::default()
+        }
+    };
+    let mut sheets = Vec::from_iter(uses.chunk_by(|one, next| one.seq == next.seq).map(sheet));
+    let more = "For a verdict and advice, add --memory 8GiB or a list such as 8GiB,24GiB, --adapter 0 or --results FILE.";
+    sheets.last_mut().into_iter().for_each(|last| last.notes.push(more.into()));
+    sheets
 }

@@ -5,7 +5,7 @@ use super::{Sheet, headers, notes, words};
 use crate::graph::Footprint;
 use crate::results::{Card, Peaks, Row};
 use crate::stats::Estimate;
-use crate::status::{Status, word};
+use crate::status::Status;
 use crate::units::{format_bytes, format_ns, three_digits};
 
 /// `row` sums up the rounds of a bench.
@@ -18,7 +18,7 @@ pub fn bench(row: &Row) -> Sheet {
         notes.push(match words::interval(rate) {
             Some(interval) => format!(
                 "Verified. Median of {rounds} rounds, whose 90% confidence interval is {interval} {}.",
-                word(&timed.speed_unit)
+                timed.speed_unit.map(|unit| unit.to_string()).unwrap_or_default()
             ),
             None => "Verified, and timed in one round.".into(),
         });
@@ -42,7 +42,7 @@ pub fn bench(row: &Row) -> Sheet {
         figures: vec![2, 3, 4, 5, 6],
         rows: vec![vec![
             row.shape.title(),
-            word(&found.status),
+            found.status.to_string(),
             found.planned_bytes.map(format_bytes).unwrap_or_default(),
             found.median_ns.map(format_ns).unwrap_or_default(),
             words::rate(found.gflops, found.gbps),

@@ -1,11 +1,12 @@
 //! What `ceiling` and `run` print.
 
+use crate::workload::Axis;
 use indexmap::{IndexMap, IndexSet};
 
 use super::about::about;
 use super::{Sheet, headers, notes, words};
 use crate::results::{Card, Ceiling, Cell, Shape};
-use crate::status::{Stage, Status, word};
+use crate::status::{Stage, Status};
 use crate::units::format_bytes;
 
 /// The table of one card.
@@ -28,7 +29,8 @@ pub fn capacity_sheet(card: &Card) -> Sheet {
         // As in a model's README, the table is laid out by length.
         let shape = cells[0].shape();
         sheet.title = format!("{}: {}", shape.title(), sheet.title);
-        (sheet.header[0], sheet.header[1]) = (flag.into(), format!("largest {}", word(&shape.axis)));
+        (sheet.header[0], sheet.header[1]) =
+            (flag.into(), format!("largest {}", shape.axis.map_or("", Axis::flag)));
         sheet.figures.push(0);
         sheet.rows.iter_mut().zip(lengths).for_each(|(row, length)| row[0] = length.to_string());
         sheet.captions = cells.iter().map(|cell| timing(cell).unwrap_or_default()).collect();
@@ -81,7 +83,7 @@ fn columns(cell: &Cell) -> Vec<String> {
         words::speed_or_reason(&cell.speed),
         words::percent(speed.and_then(|speed| speed.peak_share)),
         cell.stop()
-            .map(|stop| word(&stop.status))
+            .map(|stop| stop.status.to_string())
             .or(cell.ceiling.map(|_| "unfinished".into()))
             .unwrap_or_default(),
     ]
@@ -94,7 +96,7 @@ fn timing(cell: &Cell) -> Option<String> {
     let Ok(speed) = &cell.speed else {
         return at.filter(|_| cell.has_run()).map(|at| format!("Its speed is measured{at}."));
     };
-    let interval = words::interval(speed.rate).map(|interval| format!(": {interval} {}", word(&speed.unit)));
+    let interval = words::interval(speed.rate).map(|interval| format!(": {interval} {}", speed.unit));
     let first_token = words::first_token(cell).map(|time| format!(", with the {time}"));
     let [at, interval, first_token] = [at, interval, first_token].map(Option::unwrap_or_default);
     Some(format!("Timed{at} in {}{interval}{first_token}.", words::counted(speed.rounds.into(), "round")))
@@ -130,7 +132,7 @@ fn stop_note(cell: &Cell) -> Option<String> {
         return Some(format!("{name} could not be tried: {}", words::verdict(stop)));
     }
     if matches!(stop.status, Status::ShapeLimit | Status::Unsupported) {
-        return Some(format!("{}: {}.", word(&stop.status), stop.detail.as_ref()?));
+        return Some(format!("{}: {}.", stop.status, stop.detail.as_ref()?));
     }
-    Some(format!("{}: {}", word(&stop.status), words::advice(stop, cell.ceiling.and_then(Ceiling::bound))))
+    Some(format!("{}: {}", stop.status, words::advice(stop, cell.ceiling.and_then(Ceiling::bound))))
 }

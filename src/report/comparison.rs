@@ -3,13 +3,12 @@
 use super::lineup::description;
 use super::{Sheet, headers, notes, words};
 use crate::results::{Card, Cell, Change, Comparison, Pair, RatioBound};
-use crate::status::word;
 
 pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sheet {
     let change = |ratio: Option<(f64, RatioBound)>, change: Option<Change>| {
         let said = match change {
             Some(Change::Regressed) => "REGRESSED".into(),
-            other => word(&other).replace('_', " "),
+            other => other.map(|other| other.to_string().replace('_', " ")).unwrap_or_default(),
         };
         ratio
             .and_then(|(ratio, bound)| words::ratio(ratio, bound))

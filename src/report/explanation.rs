@@ -2,14 +2,13 @@
 
 use super::{Sheet, advice, headers};
 use crate::explain::Explanation;
-use crate::status::word;
 use crate::units::format_bytes;
 
 pub fn explanation(explanation: &Explanation) -> Vec<Sheet> {
     let dtype = explanation.dtype.as_deref().unwrap_or_default();
     let facts = [
         ("framework", explanation.framework.title().map(String::from)),
-        ("memory", explanation.memory.map(|memory| word(&memory))),
+        ("memory", explanation.memory.map(|memory| memory.to_string())),
         ("requested", explanation.requested_bytes.map(format_bytes)),
         ("capacity", explanation.capacity_bytes.map(format_bytes)),
         ("buffer limit", explanation.buffer_limit_bytes.map(format_bytes)),

@@ -6,7 +6,6 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::words;
 use crate::results::{Caveat, Cell};
-use crate::status::word;
 
 /// Explains the marks that the ceilings of `cells` have.
 pub fn of_ceilings<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String> {
@@ -37,7 +36,7 @@ pub fn of_caveats<'a>(cells: impl IntoIterator<Item = (&'a str, &'a Cell)>) -> V
             (cards, Some(tests)) if !cards.is_empty() => format!("{cards} in {tests}"),
             (cards, tests) => tests.unwrap_or(cards),
         };
-        let (name, meaning) = (word(&caveat), caveat.meaning());
+        let (name, meaning) = (caveat.to_string(), caveat.meaning());
         match words::mark(caveat) {
             Some(mark) => format!("{mark} {name}: {meaning}."),
             None if counts.values().sum::<usize>() == 1 => format!("{name}: {meaning}."),

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Sheet, headers, words};
 use crate::results::DeviceInfo;
-use crate::status::{Status, word};
+use crate::status::Status;
 
 /// One kernel on one of the built-in cases, or one tensor of a reference file.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -49,13 +49,12 @@ fn by_kernel(verdicts: &[VerifyRow]) -> Sheet {
             cases[0].kernel.clone().unwrap_or_default(),
             cases.len().to_string(),
             share(cases.iter().filter_map(|case| case.worst_error).reduce(f64::max)),
-            word(
-                &cases
-                    .iter()
-                    .map(|case| case.status)
-                    .find(|&status| status != Status::Ok)
-                    .unwrap_or_default(),
-            ),
+            cases
+                .iter()
+                .map(|case| case.status)
+                .find(|&status| status != Status::Ok)
+                .unwrap_or_default()
+                .to_string(),
         ]
     };
     let legend = "Errors are against f64, as a share of what is allowed.".to_string();
@@ -75,7 +74,7 @@ fn by_tensor(verdicts: &[VerifyRow]) -> Sheet {
             verdict.tensor.clone().unwrap_or_default(),
             verdict.relative_error.map(|error| format!("{error:.1e}")).unwrap_or_default(),
             share(verdict.worst_error),
-            word(&verdict.status),
+            verdict.status.to_string(),
         ]
     };
     Sheet {

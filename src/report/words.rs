@@ -6,14 +6,14 @@ use crate::results::{
     Speed, SpeedUnit,
 };
 use crate::stats::{Estimate, six_digits};
-use crate::status::{Status, word};
+use crate::status::Status;
 use crate::units::{MIB, format_bytes, format_count, format_ns, three_digits};
 use crate::workload::Axis;
 
 pub fn device(device: &DeviceInfo) -> String {
     let kind = match device.adapter_kind {
         AdapterKind::Software => "software, not a GPU".into(),
-        kind => word(&kind),
+        kind => kind.to_string(),
     };
     format!("{} ({kind})", device.label())
 }
@@ -128,7 +128,7 @@ pub fn speed(speed: &Speed) -> String {
 }
 
 fn in_unit(rate: f64, unit: SpeedUnit) -> String {
-    format!("{} {}", three_digits(rate), word(&unit))
+    format!("{} {unit}", three_digits(rate))
 }
 
 /// The speed of a test, or the reason that it has none.
@@ -139,7 +139,7 @@ pub fn speed_or_reason(found: &Result<Speed, NoSpeed>) -> String {
         Err(NoSpeed::Untimed { .. }) => "not timed".into(),
         Err(NoSpeed::Unsupported) => "n/a".into(),
         Err(NoSpeed::Wrong) => "wrong".into(),
-        Err(NoSpeed::Failed(status)) => word(status),
+        Err(NoSpeed::Failed(status)) => status.to_string(),
     }
 }
 
@@ -211,9 +211,9 @@ pub fn roofline(peaks: &Peaks) -> Option<String> {
 
 /// The status, with the stage and cause of a failure.
 pub fn verdict(finding: &Finding) -> String {
-    let stage = finding.stage.map(|stage| format!(" in stage {}", word(&stage)));
+    let stage = finding.stage.map(|stage| format!(" in stage {stage}"));
     let detail = finding.detail.as_ref().map(|detail| format!(": {detail}"));
-    format!("{}{}{}", word(&finding.status), stage.unwrap_or_default(), detail.unwrap_or_default())
+    format!("{}{}{}", finding.status, stage.unwrap_or_default(), detail.unwrap_or_default())
 }
 
 /// Explains the status that stopped a search, and what to do about it.

@@ -109,13 +109,13 @@ mod tests {
     use super::*;
     use crate::results::{Ceiling, Shape};
     use crate::status::Status::*;
-    use crate::workload::{Axis, Block, Workload};
+    use crate::workload::{Axis, Block, Request};
 
     /// Returns the capacity of rows in the form of method version 1, which have no `attempt` and whose spills
     /// are verified.
     fn capacity(probes: &[(u64, Status)]) -> Capacity {
         let row = |&(batch, status)| Row {
-            shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),
+            shape: Shape::new(&Request { batch, ..Request::new(Block::Ffn) }, Some(Axis::Batch)),
             finding: Finding {
                 status,
                 evidence: (status == Spill).then_some(Evidence::Full),

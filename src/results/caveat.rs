@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::Row;
 use crate::ops::shader_hash;
-use crate::status::word;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Caveat {
     Untuned,
     KernelFailed,
@@ -60,7 +60,7 @@ impl Caveat {
 
     /// The column `caveats`.
     pub fn joined(caveats: &Caveats) -> Option<String> {
-        (!caveats.is_empty()).then(|| caveats.iter().map(word).collect::<Vec<_>>().join("+"))
+        (!caveats.is_empty()).then(|| caveats.iter().map(ToString::to_string).collect::<Vec<_>>().join("+"))
     }
 
     pub fn meaning(self) -> &'static str {

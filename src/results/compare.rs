@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::names::name_tests;
 use super::{Card, Caveat, Ceiling, Cell, NoSpeed, RatioBound, Row, Shape, Speed, SpeedUnit};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Change {
     Regressed,
     Improved,

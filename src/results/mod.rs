@@ -37,7 +37,7 @@ pub use read::{EMPTY_CELLS, is_named_like_results, read_all, read_rows};
 pub use rooflines::{Peaks, RooflineIntervals};
 pub use row::{
     Conditions, DeviceInfo, Evidence, Finding, Limits, METHOD_VERSION, Row, SCHEMA_VERSION, SpeedUnit, Stamp,
-    Timed,
+    SuiteKind, Timed,
 };
 pub use search::{Probe, Round, Search, Searches};
 pub use settings::{DEFAULT_ROUNDS, DEFAULT_STEP_LIMIT, DEFAULT_TIME_LIMIT};

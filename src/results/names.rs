@@ -4,7 +4,6 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::columns::fields;
 use super::{Card, Shape};
-use crate::status::word;
 use crate::units::format_bytes;
 
 /// Gives each card its label, or else its adapter's name without the parenthesised parts. It adds any detail
@@ -12,7 +11,7 @@ use crate::units::format_bytes;
 pub fn name_cards(cards: &mut [Card]) {
     let details: [fn(&Card) -> String; 8] = [
         |card| card.row.label.as_ref().map(|_| unbracketed(&card.row.device.adapter)).unwrap_or_default(),
-        |card| word(&card.row.device.backend),
+        |card| card.row.device.backend.to_string(),
         |card| version(&card.row.device.driver),
         |card| card.memory_bytes().filter(|_| !card.is_software()).map(format_bytes).unwrap_or_default(),
         |card| {

@@ -36,7 +36,9 @@ impl Card {
     /// Groups searches by card. GPUs come before software adapters, and each kind is in the order of its
     /// files. The order of the rows within a file has no effect.
     pub fn pool(searches: Searches) -> Vec<Self> {
-        let mut groups = grouped(searches.into_values(), |search| Identity::of(&search.first));
+        let mut searches = Vec::from_iter(searches.into_values());
+        part_models(&mut searches);
+        let mut groups = grouped(searches.into_iter(), |search| Identity::of(&search.first));
         groups.sort_by_cached_key(|identity, searches| {
             let is_software = searches[0].first.device.adapter_kind == AdapterKind::Software;
             (is_software, searches.iter().map(|search| search.file).min(), identity.clone())
@@ -108,6 +110,38 @@ impl Card {
     /// Returns the cells that come from a search along an axis, which leaves out the benches.
     pub fn grown(&self) -> impl Iterator<Item = &Cell> + Clone {
         self.cells.values().filter(|cell| cell.ceiling.is_some())
+    }
+}
+
+/// Up to method 2, a config's hash left out which layers have a window. Two searches are of different models if one has the
+/// larger cache at a size that is not larger. The later one's hash then gets a mark.
+fn part_models(searches: &mut [Search]) {
+    let caches = |search: &Search| {
+        Vec::from_iter(
+            search.probes.iter().filter_map(|probe| Some((probe.size, probe.footprint.kv_cache_bytes?))),
+        )
+    };
+    let exceeds = |one: &[(u64, u64)], other: &[(u64, u64)]| {
+        one.iter().any(|a| other.iter().any(|b| a.0 <= b.0 && a.1 > b.1))
+    };
+    let is_doubtful = |first: &Row| {
+        first.conditions.method_version <= 2
+            && first.shape.config_hash.is_some()
+            && first.shape.kv_dtype.is_some()
+    };
+    let mut doubtful = Vec::from_iter(searches.iter_mut().filter(|search| is_doubtful(&search.first)));
+    doubtful.sort_by(|a, b| a.first.stamp.run_id.cmp(&b.first.stamp.run_id));
+    let mut models: IndexMap<Shape, Vec<_>> = IndexMap::new();
+    for search in doubtful {
+        let (own, known) = (caches(search), models.entry(search.first.shape.clone()).or_default());
+        let same = known.iter().position(|other: &Vec<_>| !exceeds(&own, other) && !exceeds(other, &own));
+        search
+            .first
+            .shape
+            .config_hash
+            .iter_mut()
+            .for_each(|hash| *hash += &"+".repeat(same.unwrap_or(known.len())));
+        known.extend(same.is_none().then_some(own));
     }
 }
 

@@ -11,7 +11,7 @@ use crate::graph::Footprint;
 use crate::measure::Roofline;
 use crate::probe::{Attempt, Outcome};
 use crate::stats::six_digits;
-use crate::status::{Stage, Status, may_be_reset, wgpu_blames_memory, word};
+use crate::status::{Stage, Status, may_be_reset, wgpu_blames_memory};
 use crate::workload::LAST_POSITION;
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.
@@ -73,6 +73,16 @@ impl Row {
     }
 }
 
+/// From the narrowest to the widest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SuiteKind {
+    File,
+    Quick,
+    Standard,
+    Full,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     pub schema_version: u32,
@@ -111,7 +121,7 @@ impl DeviceInfo {
     }
 
     pub fn label(&self) -> String {
-        format!("{} on {}", self.adapter, word(&self.backend))
+        format!("{} on {}", self.adapter, self.backend)
     }
 }
 
@@ -168,13 +178,16 @@ pub struct Timed {
     pub speed_high: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 pub enum SpeedUnit {
     #[serde(rename = "tokens/s")]
+    #[strum(to_string = "tokens/s")]
     Tokens,
     #[serde(rename = "GFLOP/s")]
+    #[strum(to_string = "GFLOP/s")]
     Gflops,
     #[serde(rename = "GB/s")]
+    #[strum(to_string = "GB/s")]
     Gbps,
 }
 
@@ -189,7 +202,8 @@ impl Finding {
 
     /// Whether a reader might expect matrix units behind a speed that came from ordinary shader cores.
     pub fn lacks_matrix_units(&self, shape: &Shape) -> bool {
-        shape.weights.as_ref().unwrap_or(&shape.dtype) != "f32" && self.matrix_units == Some(false)
+        shape.weights.as_ref().map_or(shape.dtype.is_16_bit(), |weights| weights != "f32")
+            && self.matrix_units == Some(false)
     }
 
     /// Whether part of the memory read far more slowly than the rest.
@@ -254,7 +268,7 @@ impl Finding {
         let per_ns = |amount: f64| six_digits(amount / step_ns);
         let gflops = workload.flops().map(|flops| per_ns(flops as f64));
         let has_16_bit_factors =
-            workload.storage().map_or(workload.dtype.rounds(), |stored| stored.name() != "f32");
+            workload.storage().map_or(workload.dtype().is_16_bit(), |stored| stored.name() != "f32");
         let gbps = workload.moved_bytes().map(|bytes| per_ns(bytes as f64));
         Self {
             evidence: Some(if timing.is_some() { Evidence::Full } else { Evidence::Sampled }),
@@ -314,6 +328,9 @@ pub struct Conditions {
     pub named_kernels: Option<String>,
     /// The kernels that the driver refused or computed wrongly, so that others took their place.
     pub failed_kernels: Option<String>,
+    /// In a row of `run`, its suite and what `--only` chose from that.
+    pub suite: Option<SuiteKind>,
+    pub only: Option<String>,
     pub planned_rounds: Option<u32>,
     pub max_memory_bytes: Option<u64>,
     pub host_share: Option<f64>,

@@ -5,14 +5,12 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use super::{Conditions, Row, Shape};
-use crate::model::{Weights, is_built_in};
+use crate::model::{Format, is_built_in};
 use crate::plan::PlanLimits;
-use crate::status::word;
+use crate::tensor::Dtype;
 use crate::text::portable_word;
 use crate::units::exact_size;
-use crate::workload::{
-    Activation, Attention, Axis, Block, DEFAULT_CHUNK, KvDtype, Optimizer, Pass, Workload,
-};
+use crate::workload::{Activation, Attention, Axis, Block, DEFAULT_CHUNK, Optimizer, Pass, Request};
 
 /// How many rounds a speed gets unless `--rounds` says otherwise. Five is the least for which an interval needs no
 /// assumption about the noise.
@@ -23,6 +21,10 @@ pub const DEFAULT_STEP_LIMIT: Duration = Duration::from_secs(2);
 /// A flag, and its value unless it is a switch.
 type Flag = (&'static str, Option<String>);
 
+fn unless<T: PartialEq + ToString>(flag: &'static str, value: Option<T>, usual: Option<T>) -> Option<Flag> {
+    value.filter(|value| Some(value) != usual.as_ref()).map(|value| (flag, Some(value.to_string())))
+}
+
 impl Shape {
     /// Names the workload, with the kinds of setting in which it differs from the default.
     pub fn title(&self) -> String {
@@ -32,18 +34,18 @@ impl Shape {
         let words = [
             self.attention
                 .filter(|&attention| is_attention || attention == Attention::Naive)
-                .map(|a| word(&a)),
+                .map(|a| a.to_string()),
             said(is_block && self.causal == Some(true) && self.kv_dtype.is_none(), "causal"),
             Some(self.workload.clone()),
             self.activation
                 .filter(|&activation| is_block && activation != Activation::Gelu)
-                .map(|a| format!("({})", word(&a))),
-            said(self.dtype != "f32", &self.dtype),
-            self.weights
-                .clone()
-                .filter(|weights| *weights != self.dtype && !self.workload.to_lowercase().ends_with(weights)),
-            self.kv_dtype.filter(|&dtype| dtype != KvDtype::F16).map(|dtype| format!("kv-{}", word(&dtype))),
-            said(self.pass != "infer", &self.pass),
+                .map(|a| format!("({})", a)),
+            said(self.dtype != Dtype::F32, &self.dtype.to_string()),
+            self.weights.clone().filter(|weights| {
+                *weights != self.dtype.to_string() && !self.workload.to_lowercase().ends_with(weights)
+            }),
+            self.kv_dtype.filter(|&dtype| dtype != Format::F16).map(|dtype| format!("kv-{}", dtype)),
+            said(self.pass != Pass::Infer, &self.pass.to_string()),
             said(self.optimizer == Some(Optimizer::Sgd), "sgd"),
             said(self.checkpoint == Some(true), "checkpoint"),
         ];
@@ -56,7 +58,7 @@ impl Shape {
         let own = self.own_settings();
         let mut lengths = self.lengths_unlike(own.as_ref().unwrap_or(self));
         lengths.extend(
-            self.axis.filter(|&axis| axis != self.usual_axis()).map(|axis| ("grow", Some(word(&axis)))),
+            self.axis.filter(|&axis| axis != self.usual_axis()).map(|axis| ("grow", Some(axis.to_string()))),
         );
         let lengths =
             lengths.into_iter().map(|(flag, value)| format!(" {flag}={}", value.unwrap_or_default()));
@@ -69,13 +71,13 @@ impl Shape {
 
     /// The shape that the workload's name gives by itself. It is unknown for a model that is not built in.
     pub fn own_settings(&self) -> Option<Self> {
-        let named = is_built_in(&self.workload).then(|| Workload::named(&self.workload).ok())??;
-        Some(Self::new(&Workload { pass: Pass::from_str(&self.pass, false).ok()?, ..named }, None))
+        let named = is_built_in(&self.workload).then(|| Request::named(&self.workload).ok())??;
+        Some(Self::new(&Request { pass: self.pass, ..named }, None))
     }
 
     /// The lengths that differ from the defaults, of which those that belong to a model are taken from `own`.
     fn lengths_unlike(&self, own: &Self) -> Vec<Flag> {
-        let usual = Workload::new(Block::Layer);
+        let usual = Request::new(Block::Layer);
         let unless_bench = |length| self.axis.and(Some(length));
         let kv_heads =
             if own.family.is_some() { own.kv_heads.filter(|&kv| Some(kv) != own.heads) } else { None };
@@ -92,30 +94,26 @@ impl Shape {
             ("window", self.window, None),
             ("chunk", self.chunk, Some(DEFAULT_CHUNK)),
         ];
-        let unlike = lengths.into_iter().filter(|(_, length, usual)| length.is_some() && length != usual);
-        let flags = unlike.map(|(flag, length, _)| (flag, length.map(|length| length.to_string())));
+        let flags = lengths.into_iter().filter_map(|(flag, length, usual)| unless(flag, length, usual));
         flags.chain(self.bytes.map(|bytes| ("bytes", Some(exact_size(bytes))))).collect()
     }
 
     /// The flags that give this shape.
     fn flags(&self) -> Vec<Flag> {
         let own = self.own_settings().unwrap_or_default();
-        let unless = |flag, value: String, usual: &str| {
-            (!value.is_empty() && value != usual).then_some((flag, Some(value)))
-        };
         let switch = |flag, is_on: bool| is_on.then_some((flag, None));
         let kinds = [
-            unless("pass", self.pass.clone(), "infer"),
-            unless("dtype", self.dtype.clone(), "f32"),
+            unless("pass", Some(self.pass), Some(Pass::Infer)),
+            unless("dtype", Some(self.dtype), Some(Dtype::F32)),
             unless(
                 "weights",
-                self.weights.clone().filter(|name| Weights::from_str(name, true).is_ok()).unwrap_or_default(),
-                "",
+                self.weights.as_deref().and_then(Format::named).filter(|format| !format.is_method()),
+                None,
             ),
-            unless("kv-dtype", word(&self.kv_dtype), "f16"),
-            unless("optimizer", word(&self.optimizer), "adamw"),
-            unless("attention", word(&self.attention), "fused"),
-            unless("activation", word(&self.activation), &word(&own.activation)),
+            unless("kv-dtype", self.kv_dtype, Some(Format::F16)),
+            unless("optimizer", self.optimizer, Some(Optimizer::Adamw)),
+            unless("attention", self.attention, Some(Attention::Fused)),
+            unless("activation", self.activation, own.activation),
             switch("causal", self.causal == Some(true) && own.causal != Some(true)),
             switch("checkpoint", self.checkpoint == Some(true)),
         ];
@@ -128,7 +126,7 @@ impl Shape {
 pub fn reproduce(first: &Row, reference: Option<u64>) -> String {
     let Row { shape, conditions, .. } = first;
     let size = |size| if shape.axis == Some(Axis::Bytes) { exact_size(size) } else { size.to_string() };
-    let grown = shape.axis.map(|axis| [("grow", Some(word(&axis))), (axis.flag(), reference.map(size))]);
+    let grown = shape.axis.map(|axis| [("grow", Some(axis.to_string())), (axis.flag(), reference.map(size))]);
     let Conditions { named_kernels, tuned, max_memory_bytes, planned_rounds, .. } = conditions;
     let usual_shard_bytes =
         PlanLimits::largest_shard_bytes(first.limits.max_binding_bytes, first.limits.max_buffer_bytes);

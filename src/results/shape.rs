@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::BLOCKS;
-use crate::status::word;
-use crate::workload::{Activation, Attention, Axis, KvDtype, Optimizer, Pass, Workload};
+use crate::model::{BLOCKS, Format};
+use crate::tensor::Dtype;
+use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Request};
 
 /// A workload's settings. A setting that does not apply to the workload's block is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -13,10 +13,10 @@ pub struct Shape {
     pub family: Option<String>,
     /// Tells apart different configs whose files have the same name.
     pub config_hash: Option<String>,
-    pub pass: String,
+    pub pass: Pass,
     pub optimizer: Option<Optimizer>,
     pub checkpoint: Option<bool>,
-    pub dtype: String,
+    pub dtype: Dtype,
     pub attention: Option<Attention>,
     pub causal: Option<bool>,
     pub activation: Option<Activation>,
@@ -32,7 +32,7 @@ pub struct Shape {
     pub vocab: Option<u64>,
     pub bytes: Option<u64>,
     pub weights: Option<String>,
-    pub kv_dtype: Option<KvDtype>,
+    pub kv_dtype: Option<Format>,
     pub chunk: Option<u64>,
     /// Empty for a model's own window.
     pub window: Option<u64>,
@@ -41,63 +41,54 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn new(workload: &Workload, axis: Option<Axis>) -> Self {
+    pub fn new(workload: &Request, axis: Option<Axis>) -> Self {
         // Every field is named, so that a new setting does not compile until it has a column.
-        let &Workload {
+        let &Request {
             block: _,
+            ref file,
+            sizes,
             batch,
             seq,
-            hidden,
-            ffn,
-            heads,
-            kv_heads: _,
-            activation,
-            attention,
-            causal: _,
             bytes,
-            layers,
-            dtype,
+            attention,
             pass,
             optimizer,
             checkpoint,
+            dtype: _,
             weights: _,
-            kv_dtype,
-            chunk,
-            window,
-            experts: _,
-            active_experts: _,
-            ref model,
+            kv_dtype: _,
+            chunk: _,
         } = workload;
-        let (attends, trains, model) = (workload.attends(), pass == Pass::Train, model.as_ref());
+        let (attends, trains, model) = (workload.attends(), pass == Pass::Train, workload.model());
         let length = |axis, length| workload.has(axis).then_some(length);
         Self {
             workload: workload.name(),
-            family: model.map(|model| model.family.clone()),
-            config_hash: model.and_then(|model| model.config_hash.clone()),
-            pass: word(&pass),
+            family: file.as_ref().map(|file| file.model_type.clone()),
+            config_hash: file.as_ref().and_then(|file| file.hash.clone()),
+            pass,
             optimizer: (trains && workload.has_weights()).then_some(optimizer),
             checkpoint: trains.then_some(checkpoint),
-            dtype: word(&dtype),
+            dtype: workload.dtype(),
             attention: attends.then_some(attention),
-            causal: attends.then_some(workload.is_causal()),
-            activation: workload.has(Axis::Ffn).then_some(activation),
+            causal: attends.then_some(model.is_causal()),
+            activation: Activation::of(model.ffn()).filter(|_| workload.has(Axis::Ffn)),
             axis,
             batch: length(Axis::Batch, batch),
             seq: length(Axis::Seq, seq),
-            hidden: length(Axis::Hidden, hidden),
-            ffn: length(Axis::Ffn, ffn),
-            heads: attends.then_some(heads),
-            kv_heads: attends.then_some(workload.kv_head_count()),
-            head_dim: model.and_then(|model| model.head_dim),
-            layers: length(Axis::Layers, layers),
-            vocab: model.map(|model| model.vocab),
+            hidden: length(Axis::Hidden, model.hidden),
+            ffn: length(Axis::Ffn, model.ffn().width),
+            heads: attends.then_some(model.heads()),
+            kv_heads: attends.then_some(model.kv_heads()),
+            head_dim: model.fixes_head_len.then_some(model.head_len()),
+            layers: length(Axis::Layers, model.depth()),
+            vocab: file.as_ref().map(|_| model.embedding.vocab),
             bytes: length(Axis::Bytes, bytes),
             weights: workload.storage().map(|storage| storage.name()),
-            kv_dtype: workload.serves().then_some(kv_dtype),
-            chunk: workload.serves().then_some(chunk),
-            window: window.filter(|_| attends),
-            experts: workload.expert_count(),
-            active_experts: workload.expert_count().map(|_| workload.active_expert_count()),
+            kv_dtype: workload.serves().then(|| workload.kv_dtype().into()),
+            chunk: workload.serves().then_some(workload.chunk()),
+            window: sizes.window.filter(|_| attends),
+            experts: model.experts().map(|experts| experts.count),
+            active_experts: model.experts().map(|experts| experts.active),
         }
     }
 
@@ -110,7 +101,7 @@ impl Shape {
 
     /// Whether tables give the speed in tokens a second.
     pub fn is_rated_in_tokens(&self) -> bool {
-        self.family.is_some() || self.pass == "decode"
+        self.family.is_some() || self.pass == Pass::Decode
     }
 
     pub fn of_any_config(&self) -> Self {
@@ -136,8 +127,13 @@ impl Shape {
     /// Sorts searches before benches and blocks before models, with the variants of each together.
     pub fn order(&self) -> impl Ord + use<> {
         let block = BLOCKS.iter().position(|&block| block == self.workload);
-        let settings =
-            (self.pass.clone(), self.attention, self.dtype != "f32", self.checkpoint, word(&self.axis));
+        let settings = (
+            self.pass.to_string(),
+            self.attention,
+            self.dtype != Dtype::F32,
+            self.checkpoint,
+            self.axis.map(Axis::flag),
+        );
         let lengths = [self.seq, self.batch, self.hidden, self.ffn, self.heads, self.layers];
         (
             self.axis.is_none(),

@@ -6,6 +6,7 @@ use crate::probe::reference_among;
 use crate::stats::{Estimate, Quartiles, six_digits};
 use crate::status::{Stage, Status};
 use crate::workload::Axis;
+use crate::workload::Pass;
 
 /// A round with fewer samples than this cannot show that a speed is changing.
 const TREND_SAMPLES: usize = 3;
@@ -123,7 +124,7 @@ impl Speed {
     /// If a step reads a model's whole prompt, its time is the time to the first token.
     pub fn first_token_ms(&self, shape: &Shape) -> Option<f64> {
         let seq = shape.seq.or(self.at).filter(|&seq| Some(seq) <= shape.chunk)?;
-        (shape.pass == "prefill" && self.unit == SpeedUnit::Tokens)
+        (shape.pass == Pass::Prefill && self.unit == SpeedUnit::Tokens)
             .then(|| six_digits(1e3 * seq as f64 / self.rate.median))
     }
 }

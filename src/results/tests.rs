@@ -4,15 +4,14 @@ use std::path::Path;
 
 use super::columns::{csv_header, csv_record, fields};
 use super::*;
-use crate::Error;
 use crate::status::Status;
-use crate::workload::{Axis, Block, Workload};
+use crate::workload::{Axis, Block, Request};
 
 fn row(batch: u64) -> Row {
     Row {
         stamp: Stamp { schema_version: SCHEMA_VERSION, run_id: "007".into(), ..Stamp::default() },
         device: DeviceInfo { adapter: "=\"card\", 256 bits é".into(), ..DeviceInfo::default() },
-        shape: Shape::new(&Workload { batch, ..Workload::new(Block::Ffn) }, Some(Axis::Batch)),
+        shape: Shape::new(&Request { batch, ..Request::new(Block::Ffn) }, Some(Axis::Batch)),
         finding: Finding { status: Status::DriverOom, gflops: Some(0.1), ..Finding::default() },
         conditions: Conditions { wgpu_version: "31".into(), os: "Linux, x".into(), ..Conditions::default() },
         ..Row::default()
@@ -61,7 +60,7 @@ fn rows_that_wait_are_read_with_their_file_and_join_it_before_the_next_row() {
 fn another_kind_of_file_is_refused_and_left_alone() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), "my,notes\n1,2").unwrap();
-    assert!(matches!(ResultFile::open(file.path()), Err(Error::Input(_))));
+    assert!(ResultFile::open(file.path()).is_err_and(|error| error.kind() == crate::ErrorKind::Input));
     assert_eq!(std::fs::read_to_string(file.path()).unwrap(), "my,notes\n1,2");
 }
 
@@ -69,7 +68,10 @@ fn another_kind_of_file_is_refused_and_left_alone() {
 fn a_line_that_only_begins_like_a_header_is_refused_and_left_alone() {
     for text in ["schema_version,name,owner", "schema_version,run_id,mine"] {
         let (_folder, path) = saved(text);
-        assert!(matches!(ResultFile::open(&path), Err(Error::Input(_))), "{text}");
+        assert!(
+            ResultFile::open(&path).is_err_and(|error| error.kind() == crate::ErrorKind::Input),
+            "{text}"
+        );
         assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
     }
 }
@@ -180,7 +182,7 @@ fn a_rewritten_file_keeps_its_permissions_and_a_link_stays_a_link() {
 fn a_column_of_the_users_own_is_never_dropped() {
     let with_notes = RELEASED.replace('\n', ",notes\n");
     let (_folder, path) = saved(&with_notes);
-    assert!(matches!(ResultFile::open(&path), Err(Error::Input(cause)) if cause.contains("notes")));
+    assert!(ResultFile::open(&path).is_err_and(|error| error.cause().contains("notes")));
     assert_eq!(std::fs::read_to_string(&path).unwrap(), with_notes);
 }
 
@@ -205,10 +207,7 @@ fn every_column_is_documented() {
         assert!(page.contains(&format!("`{column}`")), "docs/results.md lacks {column}");
     }
     for caveat in <Caveat as strum::IntoEnumIterator>::iter() {
-        assert!(
-            page.contains(&format!("`{}`", crate::status::word(&caveat))),
-            "docs/results.md lacks {caveat:?}"
-        );
+        assert!(page.contains(&format!("`{}`", caveat)), "docs/results.md lacks {caveat:?}");
     }
 }
 

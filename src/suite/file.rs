@@ -18,7 +18,7 @@ use crate::model::is_built_in;
 use crate::results::EMPTY_CELLS;
 use crate::text::{abridged, decoded, tidied};
 use crate::units::{MIB, format_bytes};
-use crate::workload::Workload;
+use crate::workload::Request;
 
 const MAX_FILE_BYTES: u64 = MIB;
 const MAX_NAME_CHARS: usize = 60;
@@ -56,7 +56,7 @@ pub type Warning = (Range<usize>, String);
 /// Returns the tests, searches first, and warnings for the user.
 pub fn read(path: &Path) -> Result<(Vec<Test>, Vec<String>), Error> {
     let mut text = String::new();
-    let file = std::fs::File::open(path).and_then(decoded);
+    let file = std::fs::File::open(path).map(decoded);
     file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)).map_err(|error| {
         Error::input(format_args!("cannot read {}: {error}", path.display()), "a suite is a TOML file")
     })?;
@@ -64,16 +64,13 @@ pub fn read(path: &Path) -> Result<(Vec<Test>, Vec<String>), Error> {
         let cause = format!("{} is over {}, which no suite is", path.display(), format_bytes(MAX_FILE_BYTES));
         return Err(Error::input(cause, EXAMPLE));
     }
-    let placed = |span, message| format!("{}, line {}: {message}", path.display(), line_of(&text, &span));
+    let placed =
+        |span, message: &str| format!("{}, line {}: {message}", path.display(), line_of(&text, &span));
     let mut warnings = IndexSet::new();
-    let tests = parse(&text, path.parent().unwrap_or(path), &mut warnings).map_err(
-        |Mistake(span, error)| match error {
-            Error::Environment(message) => Error::Environment(placed(span, message)),
-            Error::Input(message) | Error::Failed(message) => Error::Input(placed(span, message)),
-        },
-    )?;
+    let tests = parse(&text, path.parent().unwrap_or(path), &mut warnings)
+        .map_err(|Mistake(span, error)| Error::new(error.kind(), placed(span, error.cause()), error.fix()))?;
     warnings.sort_by_key(|(span, _)| span.start);
-    Ok((tests, warnings.into_iter().map(|(span, message)| placed(span, message)).collect()))
+    Ok((tests, warnings.into_iter().map(|(span, message)| placed(span, &message)).collect()))
 }
 
 fn line_of(text: &str, span: &Range<usize>) -> usize {
@@ -170,10 +167,10 @@ fn tests_of(
     Ok(tests)
 }
 
-fn workload_beside(folder: &Path, name: &str) -> Result<Workload, Error> {
+fn workload_beside(folder: &Path, name: &str) -> Result<Request, Error> {
     let beside = folder.join(name);
     let is_beside = !is_built_in(name) && !name.is_empty() && beside.exists();
-    Workload::named(&if is_beside { beside.display().to_string() } else { name.into() })
+    Request::named(&if is_beside { beside.display().to_string() } else { name.into() })
 }
 
 fn name_of(value: &Value) -> Result<String, Error> {

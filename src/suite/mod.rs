@@ -2,18 +2,17 @@
 
 mod file;
 mod flags;
-pub mod lengths;
 mod selection;
 #[cfg(test)]
 mod tests;
 
 pub use file::read;
-pub use flags::{Dimensions, SearchFlags, ShapeFlags, WorkloadName};
-pub use selection::{COMMAND, Selection, only_name};
+pub use flags::{SearchFlags, ShapeFlags, WorkloadName};
+pub use selection::{Selection, only_name};
 
 use crate::probe::default_reference;
 use crate::results::{Shape, name_tests};
-use crate::workload::{Growth, Workload};
+use crate::workload::{Growth, Request};
 
 /// One row of a capacity table: a search, or a bench of a fixed shape.
 #[derive(Clone, Debug)]
@@ -21,12 +20,12 @@ pub struct Test {
     /// The name that a suite gives it.
     pub name: Option<String>,
     /// The shape that is timed. In a search, that is the reference size.
-    pub workload: Workload,
+    pub workload: Request,
     pub growth: Option<Growth>,
 }
 
 impl Test {
-    pub fn bench(workload: Workload) -> Self {
+    pub fn bench(workload: Request) -> Self {
         Self { name: None, workload, growth: None }
     }
 

@@ -1,5 +1,6 @@
 //! Which tests `run` makes: a built-in suite or the user's own, whole or in part.
 
+use crate::workload::Axis;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -7,12 +8,9 @@ use indexmap::IndexSet;
 
 use super::{Test, file, names};
 use crate::Error;
-use crate::results::{DEFAULT_ROUNDS, Row, Shape};
-use crate::status::word;
+use crate::results::{Conditions, DEFAULT_ROUNDS, Row, Shape, SuiteKind};
 use crate::text::{abridged, shell_word};
 
-/// The start of the column `command` in the rows of a suite.
-pub const COMMAND: &str = "run";
 const QUICK_ROUNDS: u32 = 3;
 
 const QUICK: &str = include_str!("../../suites/quick.toml");
@@ -83,7 +81,7 @@ impl Selection {
     fn called(&self, wanted: &str, tests: &[(String, Shape)]) -> Result<Vec<usize>, Error> {
         let namings: [fn(&str, &Shape) -> Vec<String>; 4] = [
             |name, shape| [name.into()].into_iter().chain(shape.axis.map(|_| shape.title())).collect(),
-            |_, shape| vec![format!("{} by {}", shape.title(), word(&shape.axis))],
+            |_, shape| vec![format!("{} by {}", shape.title(), shape.axis.map_or("", Axis::flag))],
             |_, shape| vec![shape.workload.clone()],
             |name, shape| {
                 vec![
@@ -112,13 +110,30 @@ impl Selection {
         })
     }
 
+    pub fn kind(&self) -> SuiteKind {
+        let kinds = [
+            (self.suite.is_some(), SuiteKind::File),
+            (self.quick, SuiteKind::Quick),
+            (self.full, SuiteKind::Full),
+        ];
+        kinds.into_iter().find_map(|(is_set, kind)| is_set.then_some(kind)).unwrap_or(SuiteKind::Standard)
+    }
+
+    /// The names that `--only` gave, as one list.
+    pub fn only(&self) -> Option<String> {
+        Some(Vec::from_iter(self.only.iter().map(|name| spelled(name))).join(","))
+            .filter(|list| !list.is_empty())
+    }
+
     /// The command as rows record it. It leaves out the suite's path, which could name a user.
     pub fn command(&self) -> String {
-        let flags = [(self.quick, " --quick"), (self.full, " --full"), (self.suite.is_some(), " --suite")];
-        let flags: String = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| *flag).collect();
-        let names: Vec<_> = self.only.iter().map(|name| spelled(name)).collect();
-        let only = if names.is_empty() { String::new() } else { format!(" --only {}", names.join(",")) };
-        format!("{COMMAND}{flags}{only}")
+        let flag = match self.kind() {
+            SuiteKind::File => " --suite",
+            SuiteKind::Quick => " --quick",
+            SuiteKind::Standard => "",
+            SuiteKind::Full => " --full",
+        };
+        format!("run{flag}{}", self.only().map(|list| format!(" --only {list}")).unwrap_or_default())
     }
 
     /// Returns the suite to go on with after `rows`. That is the widest one that they record, unless the
@@ -127,19 +142,17 @@ impl Selection {
         if self.quick || self.full {
             return Ok(self.clone());
         }
-        let commands = rows.iter().map(|row| row.stamp.command.split(" --only ").collect::<Vec<_>>());
-        let widest = commands
-            .max_by_key(|parts| (parts.len() == 1, parts[0].ends_with("--full"), parts[0] == COMMAND));
-        let Some(parts) = widest else { return Ok(self.clone()) };
-        if parts[0].ends_with("--suite") && self.suite.is_none() {
+        let widest = rows.iter().map(|row| &row.conditions).max_by_key(|run| (run.only.is_none(), run.suite));
+        let Some(Conditions { suite, only, .. }) = widest else { return Ok(self.clone()) };
+        if *suite == Some(SuiteKind::File) && self.suite.is_none() {
             let fix = "add --suite FILE, with the file that the run was started with";
             return Err(Error::input("that run was of a suite from a file, which rows do not name", fix));
         }
-        let recorded = || parts[1..].iter().flat_map(|names| names.split(',')).map(String::from).collect();
+        let recorded = || only.iter().flat_map(|names| names.split(',')).map(String::from).collect();
         let is_built_in = self.suite.is_none();
         Ok(Self {
-            quick: is_built_in && parts[0].ends_with("--quick"),
-            full: is_built_in && parts[0].ends_with("--full"),
+            quick: is_built_in && *suite == Some(SuiteKind::Quick),
+            full: is_built_in && *suite == Some(SuiteKind::Full),
             suite: self.suite.clone(),
             only: if self.only.is_empty() { recorded() } else { self.only.clone() },
         })

@@ -5,7 +5,7 @@ use crate::adapter::cards::h100;
 use crate::guard::Guard;
 use crate::plan::{Layout, PlanLimits};
 use crate::probe::SearchSizes;
-use crate::results::{CapacityRow, Card, Row, Stamp, Timed};
+use crate::results::{CapacityRow, Card, Conditions, Row, Timed};
 use crate::units::{GIB, MIB};
 use crate::workload::Axis;
 
@@ -69,7 +69,7 @@ fn the_quick_suite_is_part_of_the_standard_one_and_has_the_sizes_of_ceiling() {
 fn a_timed_block_overflows_a_cache_and_fits_700_mib_and_a_searched_model_fits_8_gib() {
     for (test, name) in tests(&Selection::default()).iter().zip(names(&tests(&Selection::default()))) {
         let bytes = Layout::new(&test.workload.graph(), PlanLimits::LARGEST).unwrap().planned_bytes();
-        let most = match (&test.workload.model, &test.growth) {
+        let most = match (&test.workload.file, &test.growth) {
             (None, _) => 660 * MIB,
             (Some(_), Some(_)) if test.split().1 == Some(1) => 8 * GIB,
             (Some(_), Some(_)) => 7 * GIB,
@@ -145,7 +145,7 @@ fn the_command_that_reproduces_a_row_gives_its_test_again() {
         row.conditions.tuned = true;
         let command = CapacityRow::all(&Card::pool([&row].into_iter().collect())).remove(0).reproduce;
         let typed: Typed = clap::Parser::parse_from(shlex::split(&command).unwrap());
-        let base = Workload::named(&typed.workload).unwrap();
+        let base = Request::named(&typed.workload).unwrap();
         let again = if typed.command == "bench" {
             typed.flags.shape.benches(base)
         } else {
@@ -158,7 +158,7 @@ fn the_command_that_reproduces_a_row_gives_its_test_again() {
 #[test]
 fn a_resumed_run_has_the_searches_that_it_began_with() {
     let row = |suite: &Selection| Row {
-        stamp: Stamp { command: suite.command(), ..Stamp::default() },
+        conditions: Conditions { suite: Some(suite.kind()), only: suite.only(), ..Conditions::default() },
         ..Row::default()
     };
     let (standard, full) = (Selection::default(), Selection { full: true, ..Selection::default() });

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use crate::Error;
 use crate::measure::Roofline;
-use crate::results::{Capacity, DeviceInfo, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp};
+use crate::results::{Capacity, DeviceInfo, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp, SuiteKind};
 use crate::workload::Axis;
 
 pub struct Journal {
     pub run_id: String,
     pub command: String,
+    pub suite: Option<SuiteKind>,
+    pub only: Option<String>,
     pub label: Option<String>,
     pub rows: Vec<Row>,
     pub file: Option<ResultFile>,
@@ -26,6 +28,8 @@ impl Journal {
         Self {
             run_id,
             command: command.into(),
+            suite: None,
+            only: None,
             label: None,
             rows: Vec::new(),
             file: None,

@@ -14,14 +14,13 @@ pub use journal::Journal;
 
 use crate::adapter::Adapter;
 use crate::guard::{self, Guard};
-use crate::interrupt::Interrupted;
 use crate::measure::{Job, OpTime, Purpose};
 use crate::plan::PlanLimits;
 use crate::probe::{AdapterLock, Listener, Prober};
 use crate::results::{DEFAULT_ROUNDS, DEFAULT_STEP_LIMIT, DEFAULT_TIME_LIMIT, DeviceInfo, Row, Shape};
 use crate::suite::{self, Test};
 use crate::tune::{Kernels, Policy};
-use crate::workload::Workload;
+use crate::workload::Request;
 use crate::{Error, host};
 
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,25 +55,6 @@ impl Settings {
     }
 }
 
-/// Why a command ends early.
-#[derive(Debug)]
-pub enum Halt {
-    Interrupted,
-    Error(Error),
-}
-
-impl From<Interrupted> for Halt {
-    fn from(_: Interrupted) -> Self {
-        Self::Interrupted
-    }
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
-}
-
 /// What a worker is about to do.
 pub enum Activity<'a> {
     Tuning(&'a Shape),
@@ -104,7 +84,7 @@ pub struct Survey<'a> {
 impl Survey<'_> {
     /// Finds each search's ceiling and each test's speed, resuming from any rows that the journal has. The tests take
     /// their rounds in turn, so that a disturbance that lasts a while spoils no more than one round of each.
-    pub fn measure(&mut self, tests: &[Test]) -> Result<(), Halt> {
+    pub fn measure(&mut self, tests: &[Test]) -> Result<(), Error> {
         let mut kernels = vec![Kernels::new(self.policy.clone()); tests.len()];
         for (at, name) in suite::names(tests).iter().enumerate() {
             self.observer.next_test(at + 1, tests.len(), name);
@@ -122,7 +102,7 @@ impl Survey<'_> {
     }
 
     /// Measures all the rounds of one shape, and records them as one row. With `per_op`, it returns each op's time.
-    pub fn bench(&mut self, test: &Test, per_op: bool) -> Result<Vec<OpTime>, Halt> {
+    pub fn bench(&mut self, test: &Test, per_op: bool) -> Result<Vec<OpTime>, Error> {
         self.visit(test, &mut Kernels::new(self.policy.clone()), 1).take_all_rounds(per_op)
     }
 
@@ -175,12 +155,12 @@ impl Visit<'_> {
         PlanLimits::new(self.adapter, self.settings.shard_bytes)
     }
 
-    fn shape(&self, workload: &Workload) -> Shape {
+    fn shape(&self, workload: &Request) -> Shape {
         Shape::new(workload, self.test.growth.as_ref().map(|growth| growth.axis))
     }
 
     /// Makes a worker's job, which is about to start.
-    fn job(&mut self, workload: &Workload, purpose: Purpose) -> Job {
+    fn job(&mut self, workload: &Request, purpose: Purpose) -> Job {
         self.was_shared |= self.lock.is_shared(self.observer);
         Job {
             workload: workload.clone(),

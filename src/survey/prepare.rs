@@ -5,17 +5,17 @@ use crate::measure::Roofline;
 use crate::probe::Reply;
 use crate::status::Fault;
 use crate::tune::{Fallback, Kernels, Policy};
-use crate::workload::Workload;
+use crate::workload::Request;
 
 impl Visit<'_> {
     /// Tunes the kernels and measures the roofline, which does not count against the search's time limit, and then
     /// calls `measure`.
     pub(super) fn once_prepared<T>(
         &mut self,
-        workload: &Workload,
+        workload: &Request,
         mut measure: impl FnMut(&mut Self) -> Reply<T>,
     ) -> Reply<T> {
-        if let Err(fault) = self.adapter.admit(workload.dtype) {
+        if let Err(fault) = self.adapter.admit(workload.dtype()) {
             return Ok(Err(fault));
         }
         self.with_kernels(workload, |visit| match visit.find_roofline()? {
@@ -27,7 +27,7 @@ impl Visit<'_> {
     /// Chooses the kernels and does `work`. As long as a kernel fails and has a substitute, it does both again.
     fn with_kernels<T>(
         &mut self,
-        workload: &Workload,
+        workload: &Request,
         mut work: impl FnMut(&mut Self) -> Reply<T>,
     ) -> Reply<T> {
         let mut fallback = Fallback::default();
@@ -45,7 +45,7 @@ impl Visit<'_> {
     }
 
     /// Tunes the workload's ops, unless the test has a kernel for each of them already.
-    fn choose_kernels(&mut self, workload: &Workload) -> Reply<()> {
+    fn choose_kernels(&mut self, workload: &Request) -> Reply<()> {
         if self.kernels.choices.cover(&workload.graph()) {
             return Ok(Ok(()));
         }

@@ -1,6 +1,7 @@
 //! Makes a row of what a worker found, with the conditions that it was found under.
 
-use super::{Halt, Visit};
+use super::Visit;
+use crate::Error;
 use crate::probe::Outcome;
 use crate::results::{Conditions, Finding, Limits, METHOD_VERSION, Peaks, Row, Timed};
 use crate::tune::Policy;
@@ -37,7 +38,7 @@ impl Visit<'_> {
         }
     }
 
-    pub(super) fn keep(&mut self, row: Row) -> Result<(), Halt> {
+    pub(super) fn keep(&mut self, row: Row) -> Result<(), Error> {
         self.was_shared = false;
         self.observer.found(&row);
         self.journal.add(row)?.iter().for_each(|notice| self.observer.warn(notice));
@@ -55,6 +56,8 @@ impl Visit<'_> {
                 None
             },
             failed_kernels: (!failed.is_empty()).then(|| failed.join("+")),
+            suite: self.journal.suite,
+            only: self.journal.only.clone(),
             planned_rounds: Some(self.settings.rounds),
             max_memory_bytes: self.guard.max_memory_bytes,
             host_share: self.settings.host_share,

@@ -3,14 +3,12 @@
 use super::{MAX_ROUNDS, Settings};
 use crate::adapter::Adapter;
 use crate::results::{DeviceInfo, METHOD_VERSION, Row};
-use crate::suite::COMMAND;
 use crate::units::{format_bytes, parse_host_share, parse_seconds};
 use crate::{Error, host, ops};
 
 /// The rows of the last run of the suite in a file.
 pub fn last_run(mut rows: Vec<Row>) -> Vec<Row> {
-    let run_id =
-        rows.iter().rfind(|row| row.stamp.command.starts_with(COMMAND)).map(|row| row.stamp.run_id.clone());
+    let run_id = rows.iter().rfind(|row| row.conditions.suite.is_some()).map(|row| row.stamp.run_id.clone());
     rows.retain(|row| Some(&row.stamp.run_id) == run_id.as_ref());
     rows
 }
@@ -21,9 +19,7 @@ pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Er
     let start_anew = "start a new run, without --resume";
     let mut adapters: Vec<Adapter> = Vec::new();
     for row in rows {
-        // Earlier method versions are accepted, because a probe means the same in all of them. They differ
-        // only in which sizes they probe, and in having rounds.
-        if row.conditions.method_version > METHOD_VERSION || row.conditions.shader_hash != ops::shader_hash()
+        if row.conditions.method_version != METHOD_VERSION || row.conditions.shader_hash != ops::shader_hash()
         {
             return Err(Error::input("that run was made with other kernels or another method", start_anew));
         }

@@ -1,6 +1,7 @@
 //! Measures a test's speed, in rounds that each have a new worker.
 
-use super::{Activity, Halt, Visit};
+use super::{Activity, Visit};
+use crate::Error;
 use crate::measure::{Measurement, OpTime, Purpose};
 use crate::plan::Layout;
 use crate::probe::{Outcome, Reply};
@@ -10,7 +11,7 @@ use crate::status::{Fault, Status};
 
 impl Visit<'_> {
     /// Measures this visit's round and records it, unless the journal has it already or shows that it cannot run.
-    pub(super) fn take_round(mut self) -> Result<(), Halt> {
+    pub(super) fn take_round(mut self) -> Result<(), Error> {
         let (fixed, size) = self.test.split();
         let (rounds, probes): (Vec<_>, Vec<_>) =
             self.journal.rows_of(&self.device, fixed).partition(|row| row.is_round());
@@ -43,7 +44,7 @@ impl Visit<'_> {
 
     /// Measures every round, and records them as one row. If any round fails, so does the row. If the user
     /// interrupts, the row has the rounds so far.
-    pub(super) fn take_all_rounds(mut self, per_op: bool) -> Result<Vec<OpTime>, Halt> {
+    pub(super) fn take_all_rounds(mut self, per_op: bool) -> Result<Vec<OpTime>, Error> {
         let (planned_bytes, mut rounds, mut ending) = (self.planned_bytes(), Vec::new(), Ok(()));
         for round in 1..=self.settings.rounds {
             self.round = round;

@@ -1,15 +1,16 @@
 //! Runs a test's search, with a row for each probe.
 
-use super::{Activity, Halt, Visit};
+use super::{Activity, Visit};
+use crate::Error;
 use crate::measure::{Measurement, Purpose};
 use crate::probe::{self, Attempt, Outcome, ProbeTarget, SearchSizes};
 use crate::results::Row;
 use crate::status::{Fault, Status};
-use crate::workload::{Axis, Growth, Workload};
+use crate::workload::{Axis, Growth, Request};
 
 impl Visit<'_> {
     /// Finds a ceiling, resuming from any probes that the journal has for this search.
-    pub(super) fn search(mut self, growth: &Growth) -> Result<(), Halt> {
+    pub(super) fn search(mut self, growth: &Growth) -> Result<(), Error> {
         let mut sizes = SearchSizes::new(growth.clone(), self.adapter, self.settings.shard_bytes, self.guard);
         sizes.unspilled_bytes =
             self.journal.usable_bytes(&self.device).filter(|_| growth.axis != Axis::Bytes);
@@ -25,7 +26,7 @@ impl Visit<'_> {
         let attempt = row.attempt()?;
         let still_holds = match attempt.status {
             Status::TimeLimit => row.conditions.time_limit_s >= Some(self.settings.time_limit.as_secs_f64()),
-            Status::Unsupported => self.adapter.admit(sizes.growth.at(1).dtype).is_err(),
+            Status::Unsupported => self.adapter.admit(sizes.growth.at(1).dtype()).is_err(),
             status if status.is_our_limit() => {
                 sizes.admit(attempt.steps).is_err_and(|limit| limit.status == status)
             }
@@ -37,14 +38,14 @@ impl Visit<'_> {
 }
 
 impl ProbeTarget for Visit<'_> {
-    type Abort = Halt;
+    type Abort = Error;
 
     fn probe(
         &mut self,
-        workload: &Workload,
+        workload: &Request,
         safe_gbps: Option<f64>,
         near_ceiling: bool,
-    ) -> Result<Result<Measurement, Fault>, Halt> {
+    ) -> Result<Result<Measurement, Fault>, Error> {
         Ok(self.once_prepared(workload, |visit| {
             if near_ceiling {
                 visit.prober.retire_worker();
@@ -55,7 +56,7 @@ impl ProbeTarget for Visit<'_> {
         })?)
     }
 
-    fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+    fn record(&mut self, outcome: &Outcome) -> Result<(), Error> {
         let row = self.row(outcome, self.peaks_of([self.round]));
         self.keep(row)
     }

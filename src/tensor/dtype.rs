@@ -1,7 +1,6 @@
 //! The table of storage types. Everything that differs between them is a column here, or is in their codecs
 //! under shaders/dtype/.
 
-use clap::ValueEnum;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
@@ -9,64 +8,50 @@ use super::VEC4_BYTES;
 use super::blocks::{self, BlockFormat, CHUNK_LEN, PACK_LEN};
 
 /// How tensors are stored. Arithmetic is always in f32.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Dtype {
     /// Four bytes a value
     #[default]
-    #[value(alias = "float32")]
     F32,
     /// Two bytes a value, on adapters that have f16
-    #[value(alias = "float16")]
     F16,
     /// Two bytes a value, with the range of f32, on any adapter
-    #[value(alias = "bfloat16")]
     Bf16,
     // The block formats are only for weights and caches, which users choose with `Weights` and `KvDtype`.
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q8_0")]
     Q8_0,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q4_0")]
     Q4_0,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q5_0")]
     Q5_0,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q5_1")]
     Q5_1,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q4_k")]
     Q4K,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q5_k")]
     Q5K,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "q6_k")]
     Q6K,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "mxfp4")]
     Mxfp4,
     #[doc(hidden)]
-    #[value(skip)]
     #[strum(serialize = "iq4_xs")]
     Iq4Xs,
 }
 
 /// One row of the table.
-pub struct DtypeStorage {
+pub struct Encoding {
     /// Values are stored in units of this many: a vec4, or a pack of a block format.
     pub unit_len: u64,
     pub unit_bytes: u64,
@@ -96,7 +81,7 @@ pub struct Rounding {
     pub smallest_subnormal: f64,
 }
 
-const F32: DtypeStorage = DtypeStorage {
+const F32: Encoding = Encoding {
     unit_len: 4,
     unit_bytes: 16,
     format: None,
@@ -108,7 +93,7 @@ const F32: DtypeStorage = DtypeStorage {
     loss_scale: 1.0,
 };
 
-const F16: DtypeStorage = DtypeStorage {
+const F16: Encoding = Encoding {
     unit_len: 4,
     unit_bytes: 8,
     format: None,
@@ -126,7 +111,7 @@ const F16: DtypeStorage = DtypeStorage {
     loss_scale: 1024.0,
 };
 
-const BF16: DtypeStorage = DtypeStorage {
+const BF16: Encoding = Encoding {
     unit_len: 4,
     unit_bytes: 8,
     format: None,
@@ -144,9 +129,9 @@ const BF16: DtypeStorage = DtypeStorage {
     loss_scale: 1.0,
 };
 
-macro_rules! block_storage {
+macro_rules! block_encoding {
     ($format:ident, $codec:literal) => {
-        &DtypeStorage {
+        &Encoding {
             unit_len: PACK_LEN as u64,
             unit_bytes: const { blocks::$format.pack_bytes() as u64 },
             format: Some(&blocks::$format),
@@ -171,35 +156,34 @@ impl Dtype {
         Self::Iq4Xs,
     ];
 
-    pub(crate) fn storage(self) -> &'static DtypeStorage {
+    pub(crate) fn encoding(self) -> &'static Encoding {
         match self {
             Self::F32 => &F32,
             Self::F16 => &F16,
             Self::Bf16 => &BF16,
-            Self::Q8_0 => block_storage!(Q8_0, "dtype/q8_0.wgsl"),
-            Self::Q4_0 => block_storage!(Q4_0, "dtype/q4_0.wgsl"),
-            Self::Q5_0 => block_storage!(Q5_0, "dtype/q5_0.wgsl"),
-            Self::Q5_1 => block_storage!(Q5_1, "dtype/q5_1.wgsl"),
-            Self::Q4K => block_storage!(Q4_K, "dtype/q4_k.wgsl"),
-            Self::Q5K => block_storage!(Q5_K, "dtype/q5_k.wgsl"),
-            Self::Q6K => block_storage!(Q6_K, "dtype/q6_k.wgsl"),
-            Self::Mxfp4 => block_storage!(MXFP4, "dtype/mxfp4.wgsl"),
-            Self::Iq4Xs => block_storage!(IQ4_XS, "dtype/iq4_xs.wgsl"),
+            Self::Q8_0 => block_encoding!(Q8_0, "dtype/q8_0.wgsl"),
+            Self::Q4_0 => block_encoding!(Q4_0, "dtype/q4_0.wgsl"),
+            Self::Q5_0 => block_encoding!(Q5_0, "dtype/q5_0.wgsl"),
+            Self::Q5_1 => block_encoding!(Q5_1, "dtype/q5_1.wgsl"),
+            Self::Q4K => block_encoding!(Q4_K, "dtype/q4_k.wgsl"),
+            Self::Q5K => block_encoding!(Q5_K, "dtype/q5_k.wgsl"),
+            Self::Q6K => block_encoding!(Q6_K, "dtype/q6_k.wgsl"),
+            Self::Mxfp4 => block_encoding!(MXFP4, "dtype/mxfp4.wgsl"),
+            Self::Iq4Xs => block_encoding!(IQ4_XS, "dtype/iq4_xs.wgsl"),
         }
     }
 
     /// The types that a whole workload can have.
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied()
+        [Self::F32, Self::F16, Self::Bf16].into_iter()
     }
 
-    /// Whether storing an f32 in this type can change it.
-    pub(crate) fn rounds(self) -> bool {
-        self.storage().rounding.is_some()
+    pub(crate) fn is_16_bit(self) -> bool {
+        self.encoding().rounding.is_some()
     }
 
     pub(crate) fn is_quantised(self) -> bool {
-        self.storage().format.is_some()
+        self.encoding().format.is_some()
     }
 
     /// How many values one wide load takes: 128 bits of them, or a chunk of a block format.
@@ -209,26 +193,26 @@ impl Dtype {
 
     /// A row holds a multiple of this many values.
     pub(crate) fn row_align(self) -> u64 {
-        self.storage().format.map_or(self.load_len(), |format| format.block_len as u64)
+        self.encoding().format.map_or(self.load_len(), |format| format.block_len as u64)
     }
 
     /// How many values whole units can hold in `bytes`.
     pub(crate) fn values_in(self, bytes: u64) -> u64 {
-        (bytes / self.storage().unit_bytes).saturating_mul(self.storage().unit_len)
+        (bytes / self.encoding().unit_bytes).saturating_mul(self.encoding().unit_len)
     }
 
     /// The size of `count` values, without padding.
     pub(crate) fn bytes_of(self, count: u64) -> u64 {
-        let bytes = u128::from(count) * u128::from(self.storage().unit_bytes);
-        u64::try_from(bytes / u128::from(self.storage().unit_len)).unwrap_or(u64::MAX)
+        let bytes = u128::from(count) * u128::from(self.encoding().unit_bytes);
+        u64::try_from(bytes / u128::from(self.encoding().unit_len)).unwrap_or(u64::MAX)
     }
 
     pub(crate) fn bytes_per_value(self) -> f64 {
-        self.storage().unit_bytes as f64 / self.storage().unit_len as f64
+        self.encoding().unit_bytes as f64 / self.encoding().unit_len as f64
     }
 
     /// The size of the whole units that `count` values take.
     pub(crate) fn padded_bytes_of(self, count: u64) -> u64 {
-        count.div_ceil(self.storage().unit_len).saturating_mul(self.storage().unit_bytes)
+        count.div_ceil(self.encoding().unit_len).saturating_mul(self.encoding().unit_bytes)
     }
 }

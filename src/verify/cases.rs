@@ -28,8 +28,8 @@ pub struct BuiltCase {
 pub fn all() -> Vec<BuiltCase> {
     let mut built = Vec::new();
     for (op, case) in ops::ALL.iter().flat_map(|&op| op.cases.iter().map(move |case| (op, case))) {
-        for dtype in Dtype::all().filter(|dtype| case.in_every_dtype || !dtype.rounds()) {
-            let name = if dtype.rounds() { format!("{}, {dtype}", case.name) } else { case.name.into() };
+        for dtype in Dtype::all().filter(|dtype| case.in_every_dtype || !dtype.is_16_bit()) {
+            let name = if dtype.is_16_bit() { format!("{}, {dtype}", case.name) } else { case.name.into() };
             let mut graph = Graph::new(dtype);
             (case.build)(&mut graph);
             built.push(BuiltCase { op, name, graph });

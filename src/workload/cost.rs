@@ -1,12 +1,8 @@
 //! The FLOPs and the bytes by which a step's speed is rated.
 
-use super::{Block, Pass, Workload};
+use super::{Block, Pass, Request};
 
-impl Workload {
-    /// The useful floating-point operations of a step, which are those of its matmuls and its attention.
-    /// Training counts three times the forward pass, and does not count recomputation. This is `None` for a
-    /// workload that is rated by its bytes, as decoding is, and for a shape that cannot be built, such as one whose heads do
-    /// not divide its width.
+impl Request {
     pub fn flops(&self) -> Option<u128> {
         let forward = match self.pass {
             Pass::Decode => return None,
@@ -18,8 +14,6 @@ impl Workload {
         Some(flops.saturating_mul(if self.pass == Pass::Train { 3 } else { 1 }))
     }
 
-    /// The bytes that a step reads and writes, for the workloads that are rated by them. For decoding, those are
-    /// the bytes of weights and cache that it must read.
     pub fn moved_bytes(&self) -> Option<u64> {
         // The backward pass adds three tensors: it reads the input and the output's gradient, and writes the
         // input's gradient.
@@ -29,14 +23,16 @@ impl Workload {
                 self.validate_structure().ok().map(|()| self.graph().streamed_bytes())
             }
             Block::Memory => Some(self.bytes),
-            Block::Gelu => {
-                Some(self.dtype.bytes_of(self.tokens()?.saturating_mul(self.ffn)).saturating_mul(tensors))
-            }
+            Block::Gelu => Some(
+                self.dtype()
+                    .bytes_of(self.tokens()?.saturating_mul(self.model().ffn().width))
+                    .saturating_mul(tensors),
+            ),
             _ => None,
         }
     }
 
-    pub(crate) fn tokens(&self) -> Option<u64> {
+    pub fn tokens(&self) -> Option<u64> {
         (self.block != Block::Memory).then(|| match self.pass {
             Pass::Infer | Pass::Train => self.batch.saturating_mul(self.seq),
             Pass::Decode => self.batch,
@@ -49,7 +45,7 @@ impl Workload {
 mod tests {
     use super::*;
     use crate::model::PRESETS;
-    use crate::workload::{Activation, Attention, MAX_LENGTH};
+    use crate::workload::{Activation, Attention, MAX_LENGTH, Workload};
 
     #[test]
     fn costs_follow_the_documented_formulas() {
@@ -74,7 +70,7 @@ mod tests {
             }
             let unmasked = Workload { causal: false, window: Some(MAX_LENGTH), ..base.clone() };
             for workload in [Workload { attention: Attention::Naive, ..unmasked }, base] {
-                assert_eq!(workload.flops(), Some(workload.graph().flops()), "{preset}");
+                assert_eq!(workload.flops(), Some(workload.request().graph().flops()), "{preset}");
             }
         }
     }

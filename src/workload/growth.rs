@@ -3,9 +3,8 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Workload};
+use super::{Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Request};
 use crate::Error;
-use crate::status::word;
 use crate::units::MIB;
 
 /// How every release ends the `detail` of a size that is past a model's longest context.
@@ -13,7 +12,17 @@ pub const LAST_POSITION: &str = "has reached its last position";
 
 /// The length that a search grows.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    ValueEnum,
+    strum::IntoStaticStr,
+    strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -34,6 +43,10 @@ pub enum Axis {
 }
 
 impl Axis {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
+
     /// The axis that a search grows unless it is told another.
     pub(crate) fn usual(block: Block, serves: bool) -> Self {
         match block {
@@ -74,17 +87,17 @@ impl Axis {
 /// The sizes that a search may try: whole steps along one axis, with all else held fixed.
 #[derive(Clone, Debug)]
 pub struct Growth {
-    base: Workload,
+    base: Request,
     pub axis: Axis,
 }
 
 impl Growth {
-    pub fn new(base: Workload, axis: Axis) -> Result<Self, Error> {
+    pub fn new(base: Request, axis: Axis) -> Result<Self, Error> {
         if !base.has(axis) {
-            let usable = Axis::value_variants().iter().filter(|&&axis| base.has(axis));
-            let flags: Vec<_> = usable.map(|axis| format!("--grow {}", word(axis))).collect();
+            let usable = Axis::all().filter(|&axis| base.has(axis));
+            let flags: Vec<_> = usable.map(|axis| format!("--grow {}", axis)).collect();
             return Err(Error::input(
-                format_args!("{} has no axis {}", base.name(), word(&axis)),
+                format_args!("{} has no axis {}", base.name(), axis),
                 format_args!("try {}", flags.join(", or ")),
             ));
         }
@@ -93,7 +106,7 @@ impl Growth {
         if (is_quantised && axis == Axis::Ffn)
             || ((is_quantised || base.needs_vec4_heads()) && axis == Axis::Hidden)
         {
-            let cause = format!("{} cannot grow with quantised weights, a KV cache or sinks", word(&axis));
+            let cause = format!("{} cannot grow with quantised weights, a KV cache or sinks", axis);
             return Err(Error::input(cause, "try --grow seq, or --grow batch"));
         }
         let growth = Self { base, axis };
@@ -103,19 +116,19 @@ impl Growth {
 
     /// The size of one step, in the axis's own unit.
     pub fn step(&self) -> u64 {
-        self.axis.step(self.widens_heads().then_some(self.base.heads))
+        self.axis.step(self.widens_heads().then(|| self.base.model().heads()))
     }
 
     /// The most steps that give a valid shape.
     pub fn max_steps(&self) -> u64 {
         let base = &self.base;
-        match (self.axis, &base.model) {
+        match (self.axis, base.last_position()) {
             (Axis::Bytes, _) => MAX_LENGTH,
             (Axis::Layers, _) => MAX_LAYERS,
             (Axis::Hidden, _) if self.widens_heads() && base.attention == Attention::Fused => {
                 MAX_FUSED_HEAD.min(MAX_LENGTH / self.step())
             }
-            (Axis::Seq, Some(model)) => model.last_position().min(MAX_LENGTH / base.batch),
+            (Axis::Seq, Some(last)) => last.min(MAX_LENGTH / base.batch),
             (Axis::Batch, Some(_)) => MAX_LENGTH / base.seq,
             _ => MAX_LENGTH / self.step(),
         }
@@ -123,26 +136,26 @@ impl Growth {
 
     /// Explains why there is no size after [`Growth::max_steps`].
     pub fn limit(&self) -> String {
-        match (self.axis, &self.base.model) {
-            (Axis::Seq, Some(model)) => format!("{} {LAST_POSITION}", model.name),
-            _ => format!("no larger {} is supported", word(&self.axis)),
+        match (self.axis, &self.base.file) {
+            (Axis::Seq, Some(file)) => format!("{} {LAST_POSITION}", file.name),
+            _ => format!("no larger {} is supported", self.axis),
         }
     }
 
     fn widens_heads(&self) -> bool {
-        self.base.attends() && self.base.own_head_dim().is_none()
+        self.base.attends() && !self.base.own_model().fixes_head_len
     }
 
-    pub fn at(&self, steps: u64) -> Workload {
+    pub fn at(&self, steps: u64) -> Request {
         let mut workload = self.base.clone();
         let size = steps.saturating_mul(self.step());
         match self.axis {
             Axis::Batch => workload.batch = size,
             Axis::Seq => workload.seq = size,
-            Axis::Hidden => workload.hidden = size,
-            Axis::Ffn => workload.ffn = size,
+            Axis::Hidden => workload.sizes.hidden = Some(size),
+            Axis::Ffn => workload.sizes.ffn = Some(size),
             Axis::Bytes => workload.bytes = size,
-            Axis::Layers => workload.layers = size,
+            Axis::Layers => workload.sizes.layers = Some(size),
         }
         workload
     }

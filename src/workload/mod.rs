@@ -1,21 +1,32 @@
-//! What to measure: a block or a model, and its shape.
+//! What to measure or to estimate: a block or a model, and its shape.
 
+mod choices;
 mod cost;
+mod flags;
 mod growth;
+pub mod lengths;
+mod network;
+mod public;
 mod serving;
+mod sizes;
 mod step;
 mod validate;
+
+use std::sync::LazyLock;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+pub use choices::{Activation, Attention, Block, Optimizer, Pass};
+pub use flags::{Dimensions, Types};
 pub use growth::{Axis, Growth, LAST_POSITION};
-pub use serving::{DEFAULT_CHUNK, KvDtype};
+pub use network::{Network, Tokens};
+pub use public::{KvDtype, Weights, Workload};
+pub use serving::DEFAULT_CHUNK;
+pub use sizes::Sizes;
 
 use crate::Error;
-use crate::model::{self, Model, Storage, Weights};
-use crate::ops::Function;
-use crate::status::word;
+use crate::model::{self, Format, Model, ModelFile, Storage};
 use crate::tensor::Dtype;
 use crate::units::MIB;
 
@@ -26,305 +37,130 @@ const MAX_LAYERS: u64 = 512;
 /// The widest head that fused attention handles.
 const MAX_FUSED_HEAD: u64 = 256;
 
-/// The computation that a [`Workload`] runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Block {
-    /// Nothing: fills and checks bytes, to give the adapter's usable memory
-    Memory,
-    /// The activation on batch x seq x ffn values, into a second tensor
-    Gelu,
-    /// From hidden to ffn wide, the activation, and back, with biases
-    Ffn,
-    /// softmax(q kT / sqrt(d)) v, with no projections
-    Attention,
-    /// Transformer layers: norms, projections, attention, an FFN and residuals
-    Layer,
-    /// A whole model, from [`Workload::named`]
-    #[value(skip)]
-    Model,
-}
-
-/// What a step does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Pass {
-    /// The forward pass
-    Infer,
-    /// Forward, backward, and the optimizer's update
-    Train,
-    /// One new token for each sequence, against a KV cache
-    Decode,
-    /// The last chunk of one sequence, against the same cache
-    Prefill,
-}
-
-/// How training updates the weights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Optimizer {
-    /// Without momentum, and so without state
-    Sgd,
-    /// With two moments for each weight
-    Adamw,
-}
-
-/// The activation of the `gelu` block, and of the FFN in the other workloads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Activation {
-    /// Exact GELU
-    Gelu,
-    /// GELU's tanh approximation, as in GPT-2
-    GeluTanh,
-    /// max(x, 0)
-    Relu,
-    /// A SiLU gate with a third matrix, as in Llama (not for gelu)
-    Swiglu,
-}
-
-impl Activation {
-    pub(crate) fn function(self) -> Function {
-        match self {
-            Self::Gelu => Function::Gelu,
-            Self::GeluTanh => Function::GeluTanh,
-            Self::Relu => Function::Relu,
-            Self::Swiglu => Function::Silu,
-        }
-    }
-}
-
-/// How attention is computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Attention {
-    /// Stores the scores and their softmax; also spelled eager
-    #[value(alias = "eager")]
-    Naive,
-    /// Online softmax, in memory linear in the sequence; also spelled sdpa
-    #[value(alias = "sdpa")]
-    Fused,
-}
-
-/// A block or a model at one shape. Each block ignores the fields that it has no use for.
+/// What flags, a suite or a [`Workload`] ask for. A setting whose default depends on the model or the runtime is `None`
+/// unless it was given. Each block ignores the settings that it has no use for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Workload {
-    /// What is computed.
+pub struct Request {
     pub block: Block,
-    /// Sequences in a step.
+    pub file: Option<Box<ModelFile>>,
+    pub sizes: Sizes,
     pub batch: u64,
-    /// Tokens in a sequence.
     pub seq: u64,
-    /// The model's width.
-    pub hidden: u64,
-    /// The FFN's inner width.
-    pub ffn: u64,
-    /// Query heads, which must divide `hidden`.
-    pub heads: u64,
-    /// Key and value heads, which must divide `heads`. `None` is one for each query head.
-    pub kv_heads: Option<u64>,
-    /// The activation of the `gelu` block, and of the FFN in the other workloads.
-    pub activation: Activation,
-    /// Whether attention stores its scores.
-    pub attention: Attention,
-    /// Whether each token sees only itself and earlier ones.
-    pub causal: bool,
-    /// The size of the `memory` block.
     pub bytes: u64,
-    /// The number of layers in the `layer` block or in a model.
-    pub layers: u64,
-    /// How the tensors are stored.
-    pub dtype: Dtype,
-    /// Inference or training.
+    pub attention: Attention,
     pub pass: Pass,
-    /// The optimizer, in training.
     pub optimizer: Optimizer,
-    /// Whether training saves only each layer's input, and computes the rest again.
     pub checkpoint: bool,
-    /// How the matrices are stored in inference. With `None`, a quantised model keeps its own types. So does any
-    /// model in decoding and prefill, unless `dtype` is not f32. In every other case they are in `dtype`.
-    pub weights: Option<Weights>,
-    /// How the cache is stored, in decoding and prefill.
-    pub kv_dtype: KvDtype,
-    /// The most tokens in a step of prefill. Decoding keeps room for them too.
-    pub chunk: u64,
-    /// A token sees only those that are fewer than this many positions away. `None` keeps a model's own windows.
-    pub window: Option<u64>,
-    /// How many FFNs a router chooses from.
-    pub experts: Option<u64>,
-    /// How many of the experts each token goes through. `None` is two.
-    pub active_experts: Option<u64>,
-    pub(crate) model: Option<Box<Model>>,
+    pub dtype: Option<Dtype>,
+    pub weights: Option<Format>,
+    pub kv_dtype: Option<Format>,
+    pub chunk: Option<u64>,
 }
 
-impl Workload {
-    /// The block at BERT-base's widths, on one sequence of 512 tokens.
+impl Request {
     pub fn new(block: Block) -> Self {
         Self {
             block,
+            file: None,
+            sizes: Sizes::default(),
             batch: 1,
             seq: 512,
-            hidden: 768,
-            ffn: 3072,
-            heads: 12,
-            kv_heads: None,
-            activation: Activation::Gelu,
-            attention: Attention::Fused,
-            causal: false,
             bytes: 256 * MIB,
-            layers: 1,
-            dtype: Dtype::F32,
+            attention: Attention::Fused,
             pass: Pass::Infer,
             optimizer: Optimizer::Adamw,
             checkpoint: false,
+            dtype: None,
             weights: None,
-            kv_dtype: KvDtype::F16,
-            chunk: DEFAULT_CHUNK,
-            window: None,
-            experts: None,
-            active_experts: None,
-            model: None,
+            kv_dtype: None,
+            chunk: None,
         }
     }
 
-    /// A block by its name, or a model: a preset such as `bert-base`, the path of a `config.json`, of its
-    /// folder or of a `.gguf` file, or a hub id, whose config is downloaded unless the Hugging Face cache has it.
+    /// A block or a model that the benchmark can build.
     pub fn named(name: &str) -> Result<Self, Error> {
-        match Block::from_str(name, true) {
-            Ok(block) => Ok(Self::new(block)),
-            Err(_) => Self::of_model(model::load(name)?),
-        }
+        let request = Self::named_for_estimates(name)?;
+        request.validate_parts().map(|()| request)
     }
 
-    /// Like [`Self::named`], but it also takes a model of which only the sizes are known.
-    pub(crate) fn named_for_estimates(name: &str) -> Result<Self, Error> {
-        Block::from_str(name, true).map(Self::new).or_else(|_| Self::of_sizes(model::load(name)?))
+    pub fn named_for_estimates(name: &str) -> Result<Self, Error> {
+        Block::from_str(name, true).map(Self::new).or_else(|_| Self::of_file(model::load(name)?))
     }
 
-    pub(crate) fn of_model(model: Model) -> Result<Self, Error> {
-        model.refusal.clone().map(Error::Input).map_or_else(|| Self::of_sizes(model), Err)
+    pub fn of_file(file: ModelFile) -> Result<Self, Error> {
+        validate::file(&file)?;
+        let usual = Self::new(Block::Model);
+        Ok(Self { seq: usual.seq.min(file.model.last_position), file: Some(Box::new(file)), ..usual })
     }
 
-    pub(crate) fn of_sizes(model: Model) -> Result<Self, Error> {
-        let default = Self::new(Block::Model);
-        let workload = Self {
-            seq: default.seq.min(model.last_position()),
-            hidden: model.hidden,
-            ffn: model.ffn_width(),
-            heads: model.heads,
-            kv_heads: model.kv_heads,
-            layers: model.layers,
-            causal: model.is_causal(),
-            experts: model.experts,
-            active_experts: model.experts.map(|_| model.active_experts),
-            activation: match model.activation {
-                Function::Gelu => Activation::Gelu,
-                Function::GeluTanh => Activation::GeluTanh,
-                Function::Relu => Activation::Relu,
-                Function::Silu if model.gated => Activation::Swiglu,
-                other => {
-                    let cause =
-                        format!("{} has {} without a gate, which is not modelled", model.name, word(&other));
-                    return Err(Error::input(
-                        cause,
-                        "put gelu in a copy of the config; it takes the same memory",
-                    ));
-                }
-            },
-            model: Some(Box::new(model)),
-            ..default
+    /// The file's model, before any setting changes it. A block starts from one layer of GPT-2.
+    pub fn own_model(&self) -> &Model {
+        static BLOCK: LazyLock<Model> = LazyLock::new(model::block);
+        self.file.as_ref().map_or(&BLOCK, |file| &file.model)
+    }
+
+    /// The model that is asked for.
+    pub fn model(&self) -> Model {
+        let causal = if self.serves() {
+            Some(true)
+        } else {
+            self.sizes.causal.or(self.file.is_none().then_some(false))
         };
-        workload.validate_listed_params().map(|()| workload)
+        let experts = self.sizes.experts.filter(|_| self.has_weights());
+        Sizes { causal, experts, ..self.sizes }.applied_to(self.own_model())
     }
 
-    /// Returns the model to build, with this workload's settings applied. It starts from the config's model
-    /// or, for a block, from a GPT-2 layer.
-    pub(crate) fn resolved_model(&self) -> Model {
-        let (base, activation) =
-            (self.model.as_deref().cloned().unwrap_or_default(), self.activation.function());
-        let model = Model {
-            hidden: self.hidden,
-            ffn: Some(self.ffn),
-            heads: self.heads,
-            kv_heads: self.kv_heads,
-            layers: self.layers,
-            causal: Some(self.is_causal()),
-            experts: self.expert_count(),
-            active_experts: self.active_expert_count(),
-            activation,
-            gated: base.gated || self.activation == Activation::Swiglu,
-            composed_activation: base.composed_activation && activation == base.activation,
-            ..base
+    pub fn dtype(&self) -> Dtype {
+        self.dtype.unwrap_or_default()
+    }
+
+    /// How `weights`, or else the model's file, says that the matrices are stored.
+    pub fn stated_storage(&self) -> Option<Storage> {
+        self.weights.map(Storage::Format).or_else(|| self.file.as_ref()?.stored.clone())
+    }
+
+    /// The types of the matrices in the benchmark, if they have their own. Unless `dtype` is given, a model is served as it
+    /// is published.
+    pub fn storage(&self) -> Option<Storage> {
+        let keeps_any = self.weights.is_some() || (self.serves() && self.dtype.is_none());
+        let own = self
+            .stated_storage()
+            .filter(|stored| keeps_any || stored.is_quantised() || stored.format().is_none());
+        let plain = || {
+            (self.serves() || self.model().experts().is_some()).then(|| Storage::Format(self.dtype().into()))
         };
-        self.window.into_iter().fold(model, Model::with_window)
-    }
-
-    /// The types of the matrices, if they have their own.
-    pub(crate) fn storage(&self) -> Option<Storage> {
-        let stored = self.model.as_ref().and_then(|model| model.stored.clone());
-        let follows_config = self.serves() && self.dtype == Dtype::F32;
-        let own = stored.filter(|stored| {
-            stored.is_quantised() || matches!(stored, Storage::Listed { .. }) || follows_config
-        });
-        let plain = (self.serves() || self.experts.is_some()).then(|| Storage::Mix(self.dtype.into()));
-        self.weights
-            .map(Storage::Mix)
-            .or(own)
-            .or(plain)
-            .filter(|_| self.has_weights() && self.pass != Pass::Train)
-    }
-
-    pub(crate) fn is_causal(&self) -> bool {
-        self.causal || self.serves()
-    }
-
-    pub(crate) fn expert_count(&self) -> Option<u64> {
-        self.experts.filter(|_| self.has_weights())
-    }
-
-    pub(crate) fn active_expert_count(&self) -> u64 {
-        self.active_experts.unwrap_or(self.experts.unwrap_or(1).min(2))
+        own.or_else(plain).filter(|_| self.has_weights() && self.pass != Pass::Train)
     }
 
     /// What was assumed about a model, for the user to know.
-    pub(crate) fn notes(&self) -> &[String] {
-        self.model.as_ref().map_or(&[], |model| &model.notes)
+    pub fn notes(&self) -> &[String] {
+        self.file.as_ref().map_or(&[], |file| &file.notes)
     }
 
     /// The workload's name in results.
-    pub(crate) fn name(&self) -> String {
-        self.model.as_ref().map_or_else(|| word(&self.block), |model| model.name.clone())
+    pub fn name(&self) -> String {
+        self.file.as_ref().map_or_else(|| self.block.to_string(), |file| file.name.clone())
     }
 
-    pub(crate) fn kv_head_count(&self) -> u64 {
-        self.kv_heads.unwrap_or(self.heads)
+    /// The longest sequence that a model takes.
+    pub fn last_position(&self) -> Option<u64> {
+        Some(self.file.as_ref()?.model.last_position)
     }
 
-    /// The head size, if the model sets one that differs from `hidden` divided by `heads`.
-    fn own_head_dim(&self) -> Option<u64> {
-        self.model.as_ref()?.head_dim
+    pub fn is_decoder(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.model.is_decoder())
     }
 
-    pub(crate) fn head_dim(&self) -> u64 {
-        self.own_head_dim().unwrap_or(self.hidden / self.heads.max(1))
-    }
-
-    pub(crate) fn has_weights(&self) -> bool {
+    pub fn has_weights(&self) -> bool {
         matches!(self.block, Block::Ffn | Block::Layer | Block::Model)
     }
 
-    pub(crate) fn attends(&self) -> bool {
+    pub fn attends(&self) -> bool {
         matches!(self.block, Block::Attention | Block::Layer | Block::Model)
     }
 
     /// Whether the workload's shape has this axis.
-    pub(crate) fn has(&self, axis: Axis) -> bool {
+    pub fn has(&self, axis: Axis) -> bool {
         match self.block {
             Block::Memory => axis == Axis::Bytes,
             Block::Gelu => matches!(axis, Axis::Batch | Axis::Seq | Axis::Ffn),

@@ -1,59 +1,29 @@
 //! Decoding and prefill, which work against a cache that lasts from step to step.
 
-use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
-
-use super::{Block, Pass, Workload};
+use super::network::{CacheShape, Network, Tokens, attention_of};
+use super::{Block, Pass, Request};
 use crate::graph::Graph;
-use crate::model::{CacheShape, Model, Network, Tokens};
+use crate::model::{Format, Model};
 use crate::tensor::{Dtype, Span};
 
 /// llama.cpp's ubatch.
 pub const DEFAULT_CHUNK: u64 = 512;
 
-/// How a KV cache is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum KvDtype {
-    /// 32 bits a value
-    #[value(alias = "float32")]
-    F32,
-    /// 16 bits a value, on any adapter
-    #[value(alias = "float16", alias = "fp16")]
-    F16,
-    /// 16 bits a value, with the range of f32
-    #[value(alias = "bfloat16")]
-    Bf16,
-    /// 8.5 bits a value
-    #[serde(rename = "q8_0")]
-    #[value(name = "q8_0")]
-    Q8_0,
-    /// 4.5 bits a value
-    #[serde(rename = "q4_0")]
-    #[value(name = "q4_0")]
-    Q4_0,
-}
-
-impl KvDtype {
-    pub(crate) fn dtype(self) -> Dtype {
-        match self {
-            Self::F32 => Dtype::F32,
-            Self::F16 => Dtype::F16,
-            Self::Bf16 => Dtype::Bf16,
-            Self::Q8_0 => Dtype::Q8_0,
-            Self::Q4_0 => Dtype::Q4_0,
-        }
+impl Request {
+    pub fn chunk(&self) -> u64 {
+        self.chunk.unwrap_or(DEFAULT_CHUNK)
     }
-}
 
-impl Workload {
-    pub(crate) fn serves(&self) -> bool {
+    pub fn kv_dtype(&self) -> Dtype {
+        self.kv_dtype.and_then(Format::dtype).unwrap_or(Dtype::F16)
+    }
+
+    pub fn serves(&self) -> bool {
         matches!(self.pass, Pass::Decode | Pass::Prefill)
     }
 
     pub(super) fn cache_shape(&self) -> CacheShape {
-        CacheShape { dtype: self.kv_dtype.dtype(), chunk: self.chunk.min(self.seq) }
+        CacheShape { dtype: self.kv_dtype(), chunk: self.chunk().min(self.seq) }
     }
 
     /// Builds both kinds of step on the same weights and cache, so that both plan the same buffers. Only the one
@@ -75,9 +45,10 @@ impl Workload {
         let mut input = |name, width| network.graph.noise(name, &[&tokens.shape()[..], &[width]].concat());
         match self.block {
             Block::Attention => {
-                let heads = [("q", model.heads), ("k", model.kv_head_count()), ("v", model.kv_head_count())];
-                let projected = heads.map(|(name, heads)| input(name, heads * model.head_size()));
-                network.attend_to_cache(model.layer(0), self.cache_shape(), projected)
+                let attention = attention_of(&model.layers[0]);
+                let [q, k, v, _] = attention.projections(model.hidden);
+                let projected = [q, k, v].map(|projection| input(projection.module, projection.outputs));
+                network.attend_to_cache(attention, self.cache_shape(), projected)
             }
             Block::Layer => {
                 let x = input("x", model.hidden);
@@ -91,19 +62,19 @@ impl Workload {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Weights;
     use crate::plan::{Layout, PlanLimits};
+    use crate::workload::{KvDtype, Weights, Workload};
 
     fn decoding(preset: &str, seq: u64) -> Workload {
         Workload { pass: Pass::Decode, weights: Some(Weights::Q4KM), seq, ..Workload::named(preset).unwrap() }
     }
 
     fn layout(workload: &Workload) -> Layout {
-        Layout::new(&workload.graph(), PlanLimits::LARGEST).unwrap()
+        Layout::new(&workload.request().graph(), PlanLimits::LARGEST).unwrap()
     }
 
     fn cache_bytes(workload: &Workload) -> u64 {
-        workload.graph().footprint().kv_cache_bytes.unwrap()
+        workload.request().graph().footprint().kv_cache_bytes.unwrap()
     }
 
     #[test]
@@ -167,7 +138,7 @@ mod tests {
                 "mixture of experts",
             ),
         ] {
-            let error = workload.validate().unwrap_err().to_string();
+            let error = workload.request().validate().unwrap_err().to_string();
             assert!(error.contains(named), "{error}");
         }
     }

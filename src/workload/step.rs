@@ -1,8 +1,9 @@
 //! The graph of one step of each workload.
 
-use super::{Attention, Block, Optimizer, Pass, Workload};
+use super::network::{Network, StepShape, attention_of};
+use super::{Attention, Block, Optimizer, Pass, Request};
 use crate::graph::Graph;
-use crate::model::{Model, Network, StepShape};
+use crate::model::{Model, Positions};
 use crate::ops::attention::Qkv;
 use crate::ops::map::{AdamW, Update};
 use crate::tensor::{Contents, Lifetime, TensorId};
@@ -10,33 +11,32 @@ use crate::units::{KIB, MIB};
 
 const SGD_RATE: f32 = 1e-3;
 
-impl Workload {
+impl Request {
     /// The graph of one step. The workload must be valid.
-    pub(crate) fn graph(&self) -> Graph {
+    pub fn graph(&self) -> Graph {
         self.graph_with(match self.optimizer {
             Optimizer::Sgd => Update::Sgd { rate: SGD_RATE },
             Optimizer::Adamw => Update::AdamW(AdamW::DEFAULT),
         })
     }
 
-    pub(crate) fn step_shape(&self) -> StepShape {
-        let (trains, is_decoder) =
-            (self.pass == Pass::Train, self.model.as_ref().is_some_and(|model| model.classifier.is_none()));
+    pub fn step_shape(&self) -> StepShape {
+        let trains = self.pass == Pass::Train;
         StepShape {
             batch: self.batch,
             seq: self.seq,
-            dtype: self.dtype,
+            dtype: self.dtype(),
             trains,
             fuses_attention: self.attention == Attention::Fused,
-            keeps_kv_cache: is_decoder && !trains,
+            keeps_kv_cache: self.is_decoder() && !trains,
             storage: self.storage(),
             cache: self.serves().then(|| self.cache_shape()),
         }
     }
 
     /// The graph, with `update` as its optimizer if it trains.
-    pub(crate) fn graph_with(&self, update: Update) -> Graph {
-        let (model, &Self { batch, seq, .. }) = (&self.resolved_model(), self);
+    pub fn graph_with(&self, update: Update) -> Graph {
+        let (model, &Self { batch, seq, .. }) = (&self.model(), self);
         if self.serves() {
             return self.serving_graph(model);
         }
@@ -46,20 +46,21 @@ impl Workload {
             Block::Memory => return self.memory(),
             Block::Model => return self.whole_model(network, model, update),
             Block::Gelu => {
-                let x = graph.noise("x", &[batch * seq, model.ffn_width()]);
-                (vec![x], graph.activate("output", model.activation, x))
+                let x = graph.noise("x", &[batch * seq, model.ffn().width]);
+                (vec![x], graph.activate("output", model.ffn().activation, x))
             }
             Block::Ffn => {
                 let x = graph.noise("x", &[batch * seq, model.hidden]);
-                (vec![x], network.feed_forward(x, None))
+                (vec![x], network.feed_forward(&model.layers[0].ffn, x, None))
             }
             Block::Attention => {
-                let (kv_heads, head) = (model.kv_head_count(), model.head_size());
-                let groups = [("q", model.heads / kv_heads), ("k", 1), ("v", 1)];
+                let attention = attention_of(&model.layers[0]);
+                let (kv_heads, head) = (attention.kv_heads, attention.key_len);
+                let groups = [("q", attention.heads / kv_heads), ("k", 1), ("v", 1)];
                 let [q, k, v] =
                     groups.map(|(name, group)| graph.noise(name, &[batch, kv_heads, group, seq, head]));
                 let inputs = Qkv { q, k, v, key_lengths: graph.key_lengths(batch) };
-                (vec![q, k, v], network.attend(model.layer(0).mask, inputs))
+                (vec![q, k, v], network.attend(attention, inputs))
             }
             Block::Layer => {
                 let x = graph.noise("x", &[batch, seq, model.hidden]);
@@ -74,7 +75,7 @@ impl Workload {
 
     /// Completes a block's graph. A block trains as it would inside a model: it is given its output's
     /// gradient, and computes its inputs' gradients.
-    pub(crate) fn finish_block(
+    pub fn finish_block(
         &self,
         mut network: Network,
         inputs: &[TensorId],
@@ -101,12 +102,14 @@ impl Workload {
         graph.tensors[logits.0].name = "logits".into();
         let labels =
             graph.integers("labels", graph[logits].rows(), Contents::Random(graph[logits].cols() as f32));
-        let skip_every = if model.classifier.is_some() { 0 } else { self.seq };
-        let scale = self.dtype.storage().loss_scale;
+        let skip_every = if model.is_decoder() { self.seq } else { 0 };
+        let scale = self.dtype().encoding().loss_scale;
         let [loss, d_logits] = graph.cross_entropy(logits, labels, scale, skip_every);
         graph.keep(loss, "loss");
         let mut weights = graph.weights();
-        weights.retain(|&id| !model.frozen_positions || graph[id].name != "positions.weight");
+        let has_frozen_table =
+            matches!(model.embedding.positions, Positions::Learned { is_frozen: true, .. });
+        weights.retain(|&id| !has_frozen_table || graph[id].name != "positions.weight");
         self.train(network, (logits, d_logits), &weights, &[], update.for_scaled_gradients(scale))
     }
 
@@ -134,12 +137,12 @@ impl Workload {
     /// Builds the `memory` block. The whole mebibytes are one tensor with short rows, so that it shards
     /// evenly, and the remainder is a second tensor.
     fn memory(&self) -> Graph {
-        let (mut graph, whole, rest) = (Graph::new(self.dtype), self.bytes / MIB * MIB, self.bytes % MIB);
+        let (mut graph, whole, rest) = (Graph::new(self.dtype()), self.bytes / MIB * MIB, self.bytes % MIB);
         if whole > 0 {
-            graph.noise("memory", &[whole / KIB, self.dtype.values_in(KIB)]);
+            graph.noise("memory", &[whole / KIB, self.dtype().values_in(KIB)]);
         }
         if rest > 0 {
-            graph.noise("memory_rest", &[rest.div_ceil(16), self.dtype.values_in(16)]);
+            graph.noise("memory_rest", &[rest.div_ceil(16), self.dtype().values_in(16)]);
         }
         graph
     }

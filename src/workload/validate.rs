@@ -1,34 +1,55 @@
 //! Refuses a shape that cannot run, and suggests the nearest one that can.
 
-use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Workload};
+use super::network::missing_part;
+use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Request};
 use crate::Error;
-use crate::model::{Model, PositionKind, Storage, Weights};
+use crate::model::{Model, ModelFile, Positions, Storage, Weight, not_modelled};
 use crate::ops::route::MAX_EXPERTS;
-use crate::status::word;
 use crate::units::format_count;
 
-impl Workload {
-    /// Checks the shape. An error says how to correct it.
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+/// Checks what no setting can mend.
+pub(super) fn file(file: &ModelFile) -> Result<(), Error> {
+    let ModelFile { name, model, .. } = file;
+    if model.last_position == 0 {
+        return Err(Error::input(
+            format_args!("{name} has no position for a token"),
+            "raise max_position_embeddings",
+        ));
+    }
+    if Activation::of(model.ffn()).is_none() {
+        let cause = format!("{name} has silu without a gate, which is not modelled");
+        return Err(Error::input(cause, "put gelu in a copy of the config; it takes the same memory"));
+    }
+    // What the benchmark builds from a GGUF header must be the model whose tensors it lists.
+    let Some(listed) = file.listed_params.filter(|_| missing_part(model).is_none()) else { return Ok(()) };
+    let implied = model.weights().iter().map(Weight::count).sum::<f64>() as u64;
+    if implied.abs_diff(listed) <= listed / 100 {
+        return Ok(());
+    }
+    let [listed, implied] = [listed, implied].map(format_count);
+    Err(Error::input(
+        format_args!(
+            "the header of {name} does not match itself: it lists {listed} weights, and its sizes give {implied}"
+        ),
+        "download it again, or give the model's config.json",
+    ))
+}
+
+impl Request {
+    /// Checks that the benchmark can run the shape. An error says how to correct it.
+    pub fn validate(&self) -> Result<(), Error> {
         self.validate_structure()?;
         if self.checkpoint && self.pass != Pass::Train {
             return Err(Error::input("--checkpoint applies to training", "add --pass train"));
         }
         self.validate_weights()?;
-        if let (Block::Model, Some(model)) = (self.block, &self.model) {
-            self.validate_tokens(model)?;
-        }
-        self.validate_fused_head()
-    }
-
-    pub(crate) fn validate_fused_head(&self) -> Result<(), Error> {
-        if self.attends() && self.attention == Attention::Fused && self.head_dim() > MAX_FUSED_HEAD {
-            let Self { hidden, heads, .. } = *self;
+        self.validate_tokens()?;
+        let model = self.model();
+        let (hidden, heads, head_len) = (model.hidden, model.heads(), model.head_len());
+        if self.attends() && self.attention == Attention::Fused && head_len > MAX_FUSED_HEAD {
             return Err(Error::input(
                 format_args!(
-                    "--hidden {hidden} with --heads {heads} gives heads {} wide, and fused attention \
-                     takes up to {MAX_FUSED_HEAD}",
-                    self.head_dim()
+                    "--hidden {hidden} with --heads {heads} gives heads {head_len} wide, and fused attention takes up to {MAX_FUSED_HEAD}"
                 ),
                 format_args!("try --hidden {}, more heads, or --attention naive", heads * MAX_FUSED_HEAD),
             ));
@@ -37,42 +58,46 @@ impl Workload {
     }
 
     /// Checks that the sizes make sense, whichever runtime has to run them.
-    pub(crate) fn validate_sizes(&self) -> Result<(), Error> {
+    pub fn validate_sizes(&self, model: &Model) -> Result<(), Error> {
         let lengths = [
-            ("batch", self.batch),
-            ("seq", self.seq),
-            ("hidden", self.hidden),
-            ("ffn", self.ffn),
-            ("heads", self.heads),
-            ("kv-heads", self.kv_head_count()),
-            ("chunk", self.chunk),
-            ("window", self.window.unwrap_or(1)),
+            ("batch", self.batch, MAX_LENGTH),
+            ("seq", self.seq, MAX_LENGTH),
+            ("hidden", model.hidden, MAX_LENGTH),
+            ("ffn", model.ffn().width, MAX_LENGTH),
+            ("heads", model.heads(), MAX_LENGTH),
+            ("kv-heads", model.kv_heads(), MAX_LENGTH),
+            ("chunk", self.chunk(), MAX_LENGTH),
+            ("window", self.sizes.window.unwrap_or(1), MAX_LENGTH),
+            ("layers", self.sizes.layers.unwrap_or(model.depth()), MAX_LAYERS),
+            ("experts", model.experts().map_or(1, |experts| experts.count), MAX_LENGTH),
         ];
-        for (flag, length) in lengths {
-            if !(1..=MAX_LENGTH).contains(&length) {
-                return Err(Error::input(
-                    format_args!("--{flag} {length} is out of range"),
-                    format_args!("give a whole number from 1 to {MAX_LENGTH}"),
-                ));
-            }
+        if let Some((flag, length, most)) =
+            lengths.into_iter().find(|(_, length, most)| !(1..=*most).contains(length))
+        {
+            let cause = format!("--{flag} {length} is out of range");
+            return Err(Error::input(cause, format_args!("give a whole number from 1 to {most}")));
         }
-        if !(1..=MAX_LAYERS).contains(&self.layers) {
-            let fix = format!("give a whole number from 1 to {MAX_LAYERS}");
-            return Err(Error::input(format_args!("--layers {} is out of range", self.layers), fix));
-        }
-        self.validate_experts()?;
-        self.validate_serving()?;
-        if self.attends() { self.validate_heads() } else { Ok(()) }
+        self.validate_experts(model)?;
+        self.validate_serving(model)?;
+        if self.attends() { validate_heads(model) } else { Ok(()) }
+    }
+
+    /// Checks that the graph's builder has every part of the model.
+    pub fn validate_parts(&self) -> Result<(), Error> {
+        missing_part(self.own_model()).map_or(Ok(()), |part| Err(not_modelled(&self.name(), part)))
     }
 
     /// Checks only what a graph needs in order to be built.
     pub(super) fn validate_structure(&self) -> Result<(), Error> {
-        if let Some(refusal) = self.model.as_ref().and_then(|model| model.refusal.clone()) {
-            return Err(Error::Input(refusal));
-        }
-        self.validate_sizes()?;
+        let model = self.model();
+        self.validate_parts()?;
+        self.validate_sizes(&model)?;
         match self.block {
-            _ if self.pass == Pass::Train && self.expert_count().is_some() => Err(Error::input(
+            _ if model.experts().is_some_and(|experts| experts.count > MAX_EXPERTS) => Err(Error::input(
+                "--experts is out of range",
+                format_args!("give a whole number from 1 to {MAX_EXPERTS}"),
+            )),
+            _ if self.pass == Pass::Train && model.experts().is_some() => Err(Error::input(
                 format_args!("{} is a mixture of experts, and training one is not modelled", self.name()),
                 "use --pass infer, decode or prefill",
             )),
@@ -82,24 +107,25 @@ impl Workload {
             Block::Memory if self.bytes == 0 => {
                 Err(Error::input("--bytes 0 holds nothing", "try --bytes 256MiB"))
             }
-            Block::Gelu if self.activation == Activation::Swiglu => Err(Error::input(
+            Block::Gelu if model.ffn().is_gated => Err(Error::input(
                 "--activation swiglu needs the matrices of an FFN",
                 "measure the workload `ffn`, or use --activation gelu",
             )),
-            Block::Model if self.model.is_none() => {
+            Block::Model if self.file.is_none() => {
                 Err(Error::input("the workload is a model, but has none", "make it with Workload::named"))
             }
-            _ if self.needs_vec4_heads() => self.validate_vec4_heads(),
+            _ if self.needs_vec4_heads() => self.validate_vec4_heads(&model),
             _ => Ok(()),
         }
     }
 
-    pub(crate) fn validate_tokens(&self, model: &Model) -> Result<(), Error> {
-        let last = model.last_position();
+    pub fn validate_tokens(&self) -> Result<(), Error> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let last = file.model.last_position;
         if self.seq > last {
-            let cause = format!("--seq {} takes {} past its last position", self.seq, model.name);
+            let cause = format!("--seq {} takes {} past its last position", self.seq, file.name);
             let may_scale =
-                model.position_kind == PositionKind::Rotary && !model.scales_rotary && model.listed.is_none();
+                file.model.embedding.positions == Positions::Rotary && !file.scales_rotary && !file.is_gguf();
             let longer = if may_scale { ", or give a config whose rope_scaling extends it" } else { "" };
             return Err(Error::input(cause, format_args!("try --seq {last}{longer}")));
         }
@@ -110,41 +136,21 @@ impl Workload {
         Ok(())
     }
 
-    fn validate_heads(&self) -> Result<(), Error> {
-        let Self { hidden, heads, .. } = *self;
-        let kv_heads = self.kv_head_count();
-        if self.own_head_dim().is_none() && !hidden.is_multiple_of(heads) {
-            let nearest_width = ((hidden + heads / 2) / heads).max(1) * heads;
-            return Err(Error::input(
-                format_args!("--hidden {hidden} cannot be split into {heads} heads"),
-                format_args!("try --hidden {nearest_width}, or --heads {}", divisor_up_to(hidden, heads)),
-            ));
-        }
-        if !heads.is_multiple_of(kv_heads) {
-            return Err(Error::input(
-                format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
-                format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
-            ));
-        }
-        Ok(())
-    }
-
-    fn validate_vec4_heads(&self) -> Result<(), Error> {
+    fn validate_vec4_heads(&self, model: &Model) -> Result<(), Error> {
         if self.attention == Attention::Naive {
             return Err(Error::input(
                 "a KV cache and attention sinks need fused attention",
                 "leave --attention out",
             ));
         }
-        let (head, is_quantised) = (self.head_dim(), self.serves() && self.kv_dtype.dtype().is_quantised());
-        let unit = if is_quantised { self.kv_dtype.dtype().row_align() } else { 4 };
+        let (head, is_quantised) = (model.head_len(), self.serves() && self.kv_dtype().is_quantised());
+        let unit = if is_quantised { self.kv_dtype().row_align() } else { 4 };
         if !head.is_multiple_of(unit) {
-            let needer =
-                if self.serves() { format!("a cache in {}", word(&self.kv_dtype)) } else { self.name() };
-            let fix = match self.own_head_dim() {
+            let needer = if self.serves() { format!("a cache in {}", self.kv_dtype()) } else { self.name() };
+            let fix = match model.fixes_head_len {
                 _ if is_quantised && head.is_multiple_of(4) => "try --kv-dtype f16".into(),
-                Some(_) => "change head_dim in a copy of the config".into(),
-                None => format!("try --hidden {}", head.next_multiple_of(unit) * self.heads),
+                true => "change head_dim in a copy of the config".into(),
+                false => format!("try --hidden {}", head.next_multiple_of(unit) * model.heads()),
             };
             return Err(Error::input(
                 format_args!("the heads are {head} wide, and {needer} needs a multiple of {unit}"),
@@ -156,80 +162,75 @@ impl Workload {
 
     /// Whether attention ends in `combine`, which moves heads as whole vec4s.
     pub(super) fn needs_vec4_heads(&self) -> bool {
-        self.serves() || self.model.as_ref().is_some_and(|model| model.sinks)
+        self.serves() || self.own_model().attentions().any(|attention| attention.has_sinks)
     }
 
-    fn validate_serving(&self) -> Result<(), Error> {
-        let is_encoder = self.model.as_ref().is_some_and(|model| model.classifier.is_some());
+    fn validate_serving(&self, model: &Model) -> Result<(), Error> {
         let (cause, fix) = match self.serves() {
-            true if is_encoder => ("is an encoder", "use --pass infer"),
+            true if !model.is_decoder() => ("is an encoder", "use --pass infer"),
             true if !self.attends() => ("has no attention", "measure `attention`, `layer` or a model"),
             _ => return Ok(()),
         };
         Err(Error::input(
-            format_args!("{} {cause}, and so has no KV cache for --pass {}", self.name(), word(&self.pass)),
+            format_args!("{} {cause}, and so has no KV cache for --pass {}", self.name(), self.pass),
             fix,
         ))
     }
 
-    fn validate_experts(&self) -> Result<(), Error> {
-        let active = self.active_expert_count();
-        let (cause, fix) = match self.expert_count() {
-            None if self.has_weights() && self.active_experts.is_some() => {
-                ("--active-experts needs experts to choose from".into(), "add --experts N".into())
+    fn validate_experts(&self, model: &Model) -> Result<(), Error> {
+        match model.experts().map(|experts| (experts.active, experts.count)) {
+            None if self.has_weights() && self.sizes.active_experts.is_some() => {
+                Err(Error::input("--active-experts needs experts to choose from", "add --experts N"))
             }
-            Some(experts) if !(1..=MAX_EXPERTS).contains(&experts) => (
-                format!("--experts {experts} is out of range"),
-                format!("give a whole number from 1 to {MAX_EXPERTS}"),
-            ),
-            Some(experts) if !(1..=experts).contains(&active) => (
-                format!("a token cannot go through {active} of {experts} experts"),
-                format!("give --active-experts from 1 to {experts}"),
-            ),
-            _ => return Ok(()),
-        };
-        Err(Error::input(cause, fix))
+            Some((active, count)) if !(1..=count).contains(&active) => Err(Error::input(
+                format_args!("a token cannot go through {active} of {count} experts"),
+                format_args!("give --active-experts from 1 to {count}"),
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn validate_weights(&self) -> Result<(), Error> {
-        let stored = self.model.as_ref().and_then(|model| model.stored.clone()).filter(Storage::is_quantised);
-        let (asked, plain) = (self.weights.map(Storage::Mix).or(stored), Weights::from(self.dtype));
-        let (cause, fix) = match asked.filter(|_| self.has_weights()) {
-            Some(asked) if self.pass == Pass::Train && asked != Storage::Mix(plain) => (
-                format!(
-                    "training keeps the weights in --dtype, which is {}, and not in {}",
-                    self.dtype,
-                    asked.name()
+        let stated = self.stated_storage().filter(|stored| self.weights.is_some() || stored.is_quantised());
+        let (dtype, name) = (self.dtype(), self.name());
+        match stated.filter(|_| self.has_weights()) {
+            Some(stated) if self.pass == Pass::Train && stated != Storage::Format(dtype.into()) => {
+                Err(Error::input(
+                    format_args!(
+                        "training keeps the weights in --dtype, which is {dtype}, and not in {}",
+                        stated.name()
+                    ),
+                    format_args!("use --pass infer or decode, or train with --weights {dtype}"),
+                ))
+            }
+            Some(stated) if !stated.has_kernels() => Err(Error::input(
+                format_args!(
+                    "{name} has weights quantised in {}, which vramceil has no kernels for",
+                    stated.name()
                 ),
-                format!("use --pass infer or decode, or train with --weights {}", self.dtype),
-            ),
-            Some(Storage::Unmodelled(name)) => (
-                format!("{} has weights quantised in {name}, which vramceil has no kernels for", self.name()),
-                "choose another type, as in --weights q4_k_m or --weights f16".into(),
-            ),
-            _ => return Ok(()),
-        };
-        Err(Error::input(cause, fix))
-    }
-
-    /// Checks that the model which a GGUF header describes is the one whose tensors it lists.
-    pub(super) fn validate_listed_params(&self) -> Result<(), Error> {
-        let runnable = self.model.as_ref().filter(|model| model.refusal.is_none());
-        let Some(listed) = runnable.and_then(|model| model.listed_params) else { return Ok(()) };
-        let params = self.validate_structure().ok().map(|()| self.graph().params());
-        if params.is_some_and(|params| params.abs_diff(listed) <= listed / 100) {
-            return Ok(());
+                "choose another type, as in --weights q4_k_m or --weights f16",
+            )),
+            _ => Ok(()),
         }
-        let implied = params.map_or("no model".into(), format_count);
-        Err(Error::input(
-            format_args!(
-                "the header of {} does not match itself: it lists {} weights, and its sizes give {implied}",
-                self.name(),
-                format_count(listed)
-            ),
-            "download it again, or give the model's config.json",
-        ))
     }
+}
+
+fn validate_heads(model: &Model) -> Result<(), Error> {
+    let (hidden, heads, kv_heads) = (model.hidden, model.heads(), model.kv_heads());
+    if !model.fixes_head_len && !hidden.is_multiple_of(heads) {
+        let nearest_width = ((hidden + heads / 2) / heads).max(1) * heads;
+        return Err(Error::input(
+            format_args!("--hidden {hidden} cannot be split into {heads} heads"),
+            format_args!("try --hidden {nearest_width}, or --heads {}", divisor_up_to(hidden, heads)),
+        ));
+    }
+    if !heads.is_multiple_of(kv_heads) {
+        return Err(Error::input(
+            format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
+            format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
+        ));
+    }
+    Ok(())
 }
 
 /// The largest divisor of `number` that is at most `limit`.
@@ -240,13 +241,13 @@ fn divisor_up_to(number: u64, limit: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::workload::{Block, Workload};
 
     #[test]
     fn heads_matter_to_attention_alone() {
         let ffn = Workload { hidden: 770, ..Workload::new(Block::Ffn) };
-        assert!(ffn.validate().is_ok());
-        let error = Workload { block: Block::Attention, ..ffn }.validate().unwrap_err();
+        assert!(ffn.request().validate().is_ok());
+        let error = Workload { block: Block::Attention, ..ffn }.request().validate().unwrap_err();
         assert_eq!(
             error.to_string(),
             "--hidden 770 cannot be split into 12 heads\n  try --hidden 768, or --heads 11"

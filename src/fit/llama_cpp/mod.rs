@@ -1,112 +1,179 @@
-//! Estimates what llama.cpp puts on each card and what it leaves on the host.
+//! llama.cpp's options, checks and words.
 
+mod buffers;
 #[cfg(test)]
 mod tests;
 
-use super::{Estimate, Setup};
-use crate::model::{LayerCache, Model};
-use crate::workload::{Attention, Workload};
+use clap::Args;
+
+use super::remedy::Remedy::{self, *};
+use super::runtime::{OwnOptions, Rules, Setting, first_given};
+use super::{Estimate, MemoryBudget, Note, Overhead, Setup};
+use crate::Error;
+use crate::model::{Format, Model, ModelFile, Storage};
+use crate::tensor::Dtype;
+use crate::units::{MIB, format_count};
+use crate::workload::{Attention, Pass, Request, Types};
 
 pub const USUAL_CONTEXT: u64 = 4096;
-/// A cache has a whole multiple of this many cells for each sequence.
-const CELL_UNIT: u64 = 256;
-const F32: f64 = 4.0;
+pub const MIXES: [Format; 5] = [Format::Q4_0, Format::Q4KM, Format::Q5KM, Format::Q6K, Format::Q8_0];
+const ALL_LAYERS: u64 = u64::MAX;
 
-/// What one card, or the host, holds.
-#[derive(Clone, Copy, Default)]
-struct Share {
-    weights: f64,
-    cache: f64,
-    /// The largest matrix of a layer.
-    largest: f64,
+#[derive(Args, Clone, Copy, Debug, Default)]
+pub struct LlamaCppOptions {
+    /// llama.cpp's -ngl: how many layers are on the card, counting the head as one [default: all]
+    #[arg(long, value_name = "N", value_parser = parse_layers, allow_negative_numbers = true, help_heading = "Serving")]
+    pub gpu_layers: Option<u64>,
+    /// In llama.cpp, keep the experts in the host's RAM
+    #[arg(long, help_heading = "Serving")]
+    pub cpu_moe: bool,
+    /// In llama.cpp, keep every token in the layers that have a window
+    #[arg(long, help_heading = "Serving")]
+    pub swa_full: bool,
 }
 
-pub fn estimate(setup: &Setup, model: &Model) -> Estimate {
-    let (inventory, workload, host) = (model.inventory(), &setup.workload, setup.gpus as usize);
-    // The head counts as one more layer, after the others. The last layers are offloaded first.
-    let head = inventory.caches.len() as u64;
-    let offloaded = setup.gpu_layers.unwrap_or(u64::MAX).min(head + 1);
-    let place = |layer: u64| {
-        (layer + offloaded)
-            .checked_sub(head + 1)
-            .map_or(host, |rank| (rank * setup.gpus / offloaded) as usize)
-    };
-    let mut shares = vec![Share::default(); host + 1];
-    for (tensor, bytes) in inventory.tensors.iter().zip(inventory.gguf_bytes(model, &setup.gguf_storage())) {
-        let stays = tensor.is_table() || (setup.cpu_moe && tensor.is_of_experts);
-        let share = &mut shares[if stays { host } else { place(tensor.layer.unwrap_or(head).min(head)) }];
-        share.weights += bytes;
-        share.largest = tensor.layer.map_or(share.largest, |_| share.largest.max(bytes));
-        if tensor.module == "tokens" && model.tied && place(head) != host {
-            shares[place(head)].weights += bytes;
+fn parse_layers(text: &str) -> Result<u64, String> {
+    match text {
+        "all" | "-1" => Ok(ALL_LAYERS),
+        _ => text.parse().map_err(|_| "give a whole number from 0 on, or all".into()),
+    }
+}
+
+/// The types in the GGUF file that it would load.
+fn storage(setup: &Setup) -> Storage {
+    match setup.workload.stated_storage() {
+        Some(Storage::Format(Format::Mxfp4)) => Storage::Format(Format::Mxfp4Moe),
+        Some(stated) if setup.workload.weights.is_some() || stated.format().is_none_or(Format::is_method) => {
+            stated
         }
-    }
-    let widest = inventory.caches.iter().map(|&cache| values_per_token(cache)).max().unwrap_or(0);
-    for (layer, &cache) in (0..).zip(&inventory.caches) {
-        shares[place(layer)].cache += workload.batch as f64 * cache_bytes(setup, cache, widest);
-    }
-
-    // For a long prompt, a matrix on the host is copied to the card for its turn. The room that it leaves may be
-    // too small for the next one.
-    let copied = shares[host].largest;
-    let in_layer = layer_bytes(workload, model).max(copied / 2.0) + copied;
-    let logits = F32 * ubatch(workload) * (model.vocab + 2 * model.hidden) as f64;
-    let on_card = |(card, share): (usize, &Share)| {
-        let has_logits = card == place(head) || (card == 0 && place(head) == host);
-        let compute = if has_logits { in_layer.max(logits) } else { in_layer };
-        Estimate::of_server(inventory.params(), [share.weights, share.cache, compute])
-    };
-    let fullest = shares[..host].iter().enumerate().map(on_card).max_by_key(|estimate| estimate.peak_bytes);
-    // The host stages each ubatch's embeddings and its mask.
-    let inputs = F32 * ubatch(workload) * (2 * model.hidden + cells(workload.seq)) as f64;
-    Estimate {
-        host_bytes: Some((shares[host].weights + shares[host].cache + inputs) as u64),
-        ..fullest.expect("there is at least one card")
+        _ => Storage::Format(setup.dtype().into()),
     }
 }
 
-fn cells(tokens: u64) -> u64 {
-    tokens.next_multiple_of(CELL_UNIT)
-}
+pub struct LlamaCpp;
 
-fn ubatch(workload: &Workload) -> f64 {
-    workload.chunk.min(workload.batch.saturating_mul(cells(workload.seq))) as f64
-}
-
-fn values_per_token(cache: LayerCache) -> u64 {
-    match cache {
-        LayerCache::Tokens { heads, width, .. } => heads * width,
-        LayerCache::Latent { width } => width,
-        LayerCache::State { .. } | LayerCache::None => 0,
+impl Rules for LlamaCpp {
+    fn title(&self) -> &'static str {
+        "llama.cpp"
     }
-}
 
-/// One layer's cache for one sequence.
-fn cache_bytes(setup: &Setup, cache: LayerCache, widest: u64) -> f64 {
-    let (workload, own) = (&setup.workload, values_per_token(cache));
-    // Of the benchmark's families, llama.cpp gives windows only to those that mix them with full layers.
-    let has_windows = !setup.swa_full && setup.family().is_none_or(|family| family.has_full_layers());
-    let (tokens, values) = match cache {
-        LayerCache::State { values } => return F32 * values as f64,
-        LayerCache::Tokens { window, .. } => (
-            window
-                .filter(|_| has_windows)
-                .map_or(workload.seq, |window| workload.seq.min(window + workload.chunk)),
-            // Without flash attention, every layer's values take as much room as the widest.
-            if workload.attention == Attention::Naive { own.midpoint(widest) } else { own },
-        ),
-        LayerCache::Latent { .. } | LayerCache::None => (workload.seq, own),
-    };
-    cells(tokens) as f64 * values as f64 * workload.kv_dtype.dtype().bytes_per_value()
-}
+    fn is_server(&self) -> bool {
+        true
+    }
 
-/// The compute buffer at the widest point of a layer. The mask takes an f32 and an f16 for each cell.
-fn layer_bytes(workload: &Workload, model: &Model) -> f64 {
-    let (cells, stream) = (cells(workload.seq) as f64, 3.0 * model.hidden as f64);
-    let ffn = 3.0 * model.active_ffn_width();
-    let per_token = match workload.attention {
-        Attention::Fused => ffn + 1.5 * cells,
-        Attention::Naive => ffn.max(model.heads as f64 * cells) + cells,
-    };
-    F32 * ubatch(workload) * (per_token + stream)
+    fn settings(&self) -> &'static [Setting] {
+        &[Setting::Gpus, Setting::Chunk, Setting::NaiveAttention, Setting::BlockCache]
+    }
+
+    fn own_flag(&self, options: &OwnOptions) -> Option<&'static str> {
+        let LlamaCppOptions { gpu_layers, cpu_moe, swa_full } = options.llama_cpp;
+        first_given([
+            (gpu_layers.is_some(), "--gpu-layers"),
+            (cpu_moe, "--cpu-moe"),
+            (swa_full, "--swa-full"),
+        ])
+    }
+
+    fn is_implied(&self, workload: &Request, types: Types) -> bool {
+        workload.file.as_deref().is_some_and(ModelFile::is_gguf)
+            || types.weights.into_iter().chain(types.kv_dtype).any(Format::is_mix)
+    }
+
+    fn start(&self, workload: &mut Request) {
+        (workload.pass, workload.seq) =
+            (Pass::Decode, workload.last_position().unwrap_or(workload.seq).min(USUAL_CONTEXT));
+    }
+
+    /// Its converter turns f32 into 16 bits.
+    fn usual_dtype(&self, setup: &Setup) -> Option<Dtype> {
+        Some(setup.half())
+    }
+
+    fn overhead(&self, _: &Setup) -> Overhead {
+        Overhead::new(512 * MIB, 0.0)
+    }
+
+    /// It takes a context past the model's last position.
+    fn estimate(&self, setup: &Setup, model: &Model) -> Result<Estimate, Error> {
+        let (file, workload, storage) = (setup.checked_file(model)?, &setup.workload, storage(setup));
+        if workload.attention == Attention::Naive && workload.kv_dtype().is_quantised() {
+            return Err(Error::input(
+                "llama.cpp quantises its cache only with flash attention",
+                "leave --attention out",
+            ));
+        }
+        if setup.options.llama_cpp.cpu_moe && model.experts().is_none() {
+            return Err(Error::input(format_args!("{} has no experts", file.name), "leave --cpu-moe out"));
+        }
+        if workload.dtype.is_some() && workload.weights.is_none() && file.has_gguf_types() {
+            return Err(Error::input(
+                format_args!("{} has types of its own", file.name),
+                "give --weights in place of --dtype",
+            ));
+        }
+        if storage.is_quantised() && !setup.is_gguf(&storage) {
+            return Err(setup.refusal_of(
+                &storage,
+                "choose one of its mixes, as in --weights q4_k_m, or use --runtime vllm",
+            ));
+        }
+        Ok(buffers::estimate(setup, model, &file.weights(model)))
+    }
+
+    fn describe(&self, setup: &Setup) -> Vec<Option<String>> {
+        let LlamaCppOptions { gpu_layers, cpu_moe, swa_full } = setup.options.llama_cpp;
+        vec![
+            Some(format!("{} weights", storage(setup).name())),
+            Some(format!("{} cache", setup.workload.kv_dtype())),
+            swa_full.then(|| "every token kept".into()),
+            cpu_moe.then(|| "experts on the CPU".into()),
+            gpu_layers
+                .filter(|&layers| layers != ALL_LAYERS)
+                .map(|layers| format!("{layers} layers offloaded")),
+        ]
+    }
+
+    fn notes(&self, setup: &Setup, budget: &MemoryBudget) -> Vec<Note> {
+        let workload = &setup.workload;
+        let is_unasked =
+            workload.weights.is_none() && workload.dtype.is_none() && !storage(setup).is_quantised();
+        let lead = "These weights are not quantised. The usual file, --weights q4_k_m,";
+        let usual = is_unasked.then(|| {
+            Note::otherwise(lead, setup, budget, |other| other.workload.weights = Some(Format::Q4KM))
+        });
+        let past = format!("The model was trained for only {} tokens", format_count(setup.max_seq()));
+        usual.flatten().into_iter().chain((workload.seq > setup.max_seq()).then(|| Note::new(past))).collect()
+    }
+
+    fn remedies(&self, _: &Setup) -> Vec<Remedy> {
+        vec![
+            FusedAttention,
+            SmallerBatch,
+            ShorterSeq,
+            QuantisedCache,
+            QuantisedWeights,
+            CpuMoe,
+            FewerGpuLayers,
+            MoreCards,
+        ]
+    }
+
+    fn weight_formats(&self, _: &Setup) -> &'static [Format] {
+        &MIXES
+    }
+
+    fn wording(&self, setup: &Setup, remedy: Remedy, _: u64) -> Option<String> {
+        let Request { batch, seq, weights, kv_dtype, .. } = setup.workload;
+        Some(match remedy {
+            FusedAttention => "-fa on".into(),
+            SmallerBatch => format!("-np {batch} -c {}", batch * seq),
+            ShorterSeq => format!("-c {}", batch * seq),
+            QuantisedCache => format!("-ctk {0} -ctv {0}", kv_dtype?),
+            QuantisedWeights => format!("a file in {}", weights?.to_string().to_uppercase()),
+            CpuMoe => "--cpu-moe".into(),
+            FewerGpuLayers => format!("-ngl {}", setup.options.llama_cpp.gpu_layers?),
+            MoreCards => format!("-sm layer, on {} cards", setup.gpus),
+            _ => return None,
+        })
+    }
 }

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use clap::ValueEnum;
-
+use super::{LlamaCppOptions, storage};
 use crate::fit::{Runtime, Setup};
-use crate::model::Storage;
+use crate::model::{Format, Storage};
 use crate::tensor::Role;
 use crate::units::MIB;
-use crate::workload::{Attention, Workload};
+use crate::workload::{Attention, Request};
 
 type Row = HashMap<String, String>;
 
@@ -23,33 +22,33 @@ fn rows(table: &str) -> Vec<Row> {
 }
 
 fn serving(file: &str) -> Setup {
-    Setup::in_runtime(Runtime::LlamaCpp, Workload::named_for_estimates(&format!("{FOLDER}/{file}")).unwrap())
+    Setup::new(Runtime::LlamaCpp, Request::named_for_estimates(&format!("{FOLDER}/{file}")).unwrap())
 }
 
 fn in_mix(row: &Row) -> Setup {
     let mut setup = serving(&format!("configs/{}.json", row["model"]));
-    setup.workload.weights = Some(ValueEnum::from_str(&row["mix"], true).unwrap());
+    setup.workload.weights = Some(Format::named(&row["mix"]).unwrap());
     setup
 }
 
 fn as_planned(row: &Row, base: Setup) -> Setup {
     let count = |key: &str| row[key].parse::<u64>().unwrap();
-    let workload = Workload {
+    let workload = Request {
         batch: count("sequences"),
         seq: count("context") / count("sequences"),
-        chunk: count("ubatch"),
-        kv_dtype: ValueEnum::from_str(&row["kv_type"], true).unwrap(),
+        chunk: Some(count("ubatch")),
+        kv_dtype: Some(Format::named(&row["kv_type"]).unwrap()),
         attention: if row["flash"] == "on" { Attention::Fused } else { Attention::Naive },
         ..base.workload
     };
     let gpu_layers = row.get("gpu_layers").map(|layers| layers.parse().unwrap());
-    Setup {
-        workload,
+    let mut setup = Setup { workload, ..base };
+    setup.options.llama_cpp = LlamaCppOptions {
         gpu_layers,
         swa_full: row["swa_full"] == "True",
         cpu_moe: row["cpu_moe"] == "True",
-        ..base
-    }
+    };
+    setup
 }
 
 #[test]
@@ -58,8 +57,8 @@ fn every_mix_has_llama_quantizes_bytes() {
     assert_eq!(rows.len(), 137);
     for row in rows {
         let setup = in_mix(&row);
-        let model = setup.workload.resolved_model();
-        let bytes: f64 = model.inventory().gguf_bytes(&model, &setup.gguf_storage()).iter().sum();
+        let model = setup.workload.model();
+        let bytes: f64 = storage(&setup).gguf_bytes(&model, &model.weights()).iter().sum();
         assert!((bytes / row["tensor_bytes"].parse::<f64>().unwrap() - 1.0).abs() < 1e-4, "{bytes}: {row:?}");
     }
 }
@@ -125,9 +124,7 @@ fn a_gguf_header_gives_what_its_config_gives() {
             .find(|row| row["model"] == name && row["context"] == "32768")
             .unwrap();
         let listed = serving(&format!("headers/{name}.gguf"));
-        assert!(
-            matches!(listed.gguf_storage(), Storage::Listed { .. }) && listed.workload.validate().is_err()
-        );
+        assert!(matches!(storage(&listed), Storage::Listed { .. }) && listed.workload.validate().is_err());
         let [listed, implied] = [listed, in_mix(&row)].map(|base| as_planned(&row, base).estimate().unwrap());
         for role in [Role::Weight, Role::KvCache] {
             assert!(

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::ledger::{Ledger, Storage};
+use super::ledger::{Allocation, Ledger};
 use crate::tensor::Role;
 
 /// The size in bytes of one value.
@@ -12,7 +12,7 @@ pub const HALF: f64 = 2.0;
 #[derive(Clone)]
 pub struct TorchTensor {
     /// This is `None` for a weight, because weights are alive throughout the step.
-    pub storage: Option<Rc<Storage>>,
+    pub storage: Option<Rc<Allocation>>,
     pub len: f64,
     pub width: f64,
     /// Whether the tensor's heads are interleaved, so that a batched matmul has to copy it.

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::autograd::{Tape, TorchTensor};
-use super::ledger::{Ledger, Storage};
+use super::ledger::{Allocation, Ledger};
 use super::modules::TorchModel;
 use crate::fit::Setup;
 use crate::model::Model;
 use crate::tensor::Role;
 
-type Buffer = Option<Rc<Storage>>;
+type Buffer = Option<Rc<Allocation>>;
 
 pub struct Fsdp {
     ledger: Rc<Ledger>,
@@ -23,14 +23,14 @@ pub struct Fsdp {
     reduced: Buffer,
     /// The gradients of the root's weights, which are reduced last.
     root_gradients: Vec<TorchTensor>,
-    shards: Vec<Rc<Storage>>,
+    shards: Vec<Rc<Allocation>>,
 }
 
 impl Fsdp {
     /// Starts a step by gathering the root's weights.
     pub fn new(setup: &Setup, model: &Model, tape: &Tape) -> Self {
-        let [root_bytes, with_one_layer] = [0, 1].map(|layers| {
-            let shortened = Model { layers, ..model.clone() };
+        let [root_bytes, with_one_layer] = [0, 1].map(|count| {
+            let shortened = Model { layers: model.layers[..count].into(), ..model.clone() };
             let mut network = TorchModel::new(setup, &shortened);
             network.forward();
             network.weights.bytes

@@ -16,19 +16,19 @@ pub struct Ledger {
     pub peak: Cell<(Bytes, &'static str)>,
 }
 
-pub struct Storage {
+pub struct Allocation {
     ledger: Rc<Ledger>,
     role: Role,
     bytes: f64,
 }
 
 impl Ledger {
-    pub fn allocate(self: &Rc<Self>, role: Role, bytes: f64) -> Rc<Storage> {
+    pub fn allocate(self: &Rc<Self>, role: Role, bytes: f64) -> Rc<Allocation> {
         let live = self.change(role, bytes);
         if live.iter().sum::<f64>() > self.peak.get().0.iter().sum() {
             self.peak.set((live, self.moment.get()));
         }
-        Rc::new(Storage { ledger: self.clone(), role, bytes })
+        Rc::new(Allocation { ledger: self.clone(), role, bytes })
     }
 
     fn change(&self, role: Role, bytes: f64) -> Bytes {
@@ -39,7 +39,7 @@ impl Ledger {
     }
 }
 
-impl Drop for Storage {
+impl Drop for Allocation {
     fn drop(&mut self) {
         self.ledger.change(self.role, -self.bytes);
     }

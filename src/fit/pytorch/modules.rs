@@ -1,19 +1,22 @@
 //! The modules that transformers builds its models from, with a setup's dtype, autocast and LoRA applied.
 
+use super::PytorchOptions;
 use super::autograd::{F32, HALF, Rule, Tape, TorchTensor};
 use super::fsdp::Fsdp;
-use crate::fit::{Quantisation, Setup};
-use crate::model::{Family, Model, TorchBehaviour};
-use crate::workload::{Pass, Workload};
+use crate::fit::Setup;
+use crate::model::{Family, Format, Model, Projection, TorchBehaviour, TorchSettings};
+use crate::workload::{Pass, Request};
 
 pub struct TorchModel<'a> {
     pub tape: Tape,
     pub setup: &'a Setup,
-    pub workload: &'a Workload,
+    pub workload: &'a Request,
     pub model: &'a Model,
     pub family: &'static Family,
     pub behaviour: TorchBehaviour,
-    pub weights: Weights,
+    pub config: TorchSettings,
+    pub options: PytorchOptions,
+    pub weights: WeightTotals,
     /// Whether new weights are added to `weights`. It is false while a checkpointed layer runs again.
     pub counts_weights: bool,
     /// The tokens of each sequence in this call, and those that its cache already has.
@@ -29,26 +32,8 @@ pub struct TorchModel<'a> {
     pub fsdp: Option<Fsdp>,
 }
 
-/// The weights of a linear module.
-#[derive(Clone, Copy)]
-pub struct Matrix {
-    /// A fused matrix has several.
-    pub modules: &'static [&'static str],
-    /// `[depth, cols]`
-    pub shape: [u64; 2],
-    pub has_bias: bool,
-    /// How many experts have such a matrix.
-    pub experts: Option<f64>,
-}
-
-impl Matrix {
-    pub fn new(modules: &'static [&'static str], shape: [u64; 2], has_bias: bool) -> Self {
-        Self { modules, shape, has_bias, experts: None }
-    }
-}
-
 #[derive(Clone, Copy, Default)]
-pub struct Weights {
+pub struct WeightTotals {
     pub count: f64,
     pub bytes: f64,
     pub trained_count: f64,
@@ -57,97 +42,19 @@ pub struct Weights {
 
 impl<'a> TorchModel<'a> {
     pub fn new(setup: &'a Setup, model: &'a Model) -> Self {
-        // Every field is named, so that a new one does not compile until someone decides what it means here.
-        let Model {
-            // The estimate takes these fields into account.
-            family,
-            hidden: _,
-            layers: _,
-            heads: _,
-            kv_heads: _,
-            head_dim: _,
-            ffn: _,
-            activation: _,
-            gated: _,
-            qkv_bias: _,
-            out_bias: _,
-            ffn_bias: _,
-            rms_norm: _,
-            norm_weight_offset: _,
-            pre_norm: _,
-            parallel: _,
-            qk_norm: _,
-            embedding_norm: _,
-            no_final_norm: _,
-            vocab: _,
-            token_types: _,
-            embedding_width: _,
-            position_kind: _,
-            positions: _,
-            extra_positions: _,
-            frozen_positions: _,
-            rotary_share: _,
-            causal: _,
-            window: _,
-            uses_window: _,
-            attention_dropout: _,
-            residual_dropout: _,
-            embedding_dropout: _,
-            composed_activation: _,
-            caches: _,
-            classifier: _,
-            labels: _,
-            tied: _,
-            head_bias: _,
-            windowed_layers: _,
-            full_layers: _,
-            full_every: _,
-            first_is_full: _,
-            clamps_gate: _,
-            experts: _,
-            active_experts: _,
-            router_bias: _,
-            score_cap: _,
-            logit_cap: _,
-            sinks: _,
-            norm_bias: _,
-            branch_norms: _,
-            no_first_norm: _,
-            pooling: _,
-            pooler_bias: _,
-            pooler_norm: _,
-            // These fields change no tensor's size or lifetime.
-            name: _,
-            config_hash: _,
-            notes: _,
-            eps: _,
-            scales_embeddings: _,
-            position_offset: _,
-            rotary_base: _,
-            scales_rotary: _,
-            scaled_positions: _,
-            local_rotary_base: _,
-            query_scalar: _,
-            listed_params: _,
-            normalises_routing: _,
-            // Of these, the setup has read what matters.
-            stored: _,
-            listed: _,
-            published_dtype: _,
-            refusal: _,
-            architecture: _,
-        } = model;
-        let family = Family::named(family).expect("a model was read by its family's rules");
+        let (file, family) = setup.file().zip(setup.family()).expect("only a model of a family is simulated");
         Self {
             tape: Tape::new(setup.workload.pass == Pass::Train),
             workload: &setup.workload,
             behaviour: family.pytorch.unwrap_or_default(),
-            weights: Weights::default(),
+            config: file.torch,
+            options: setup.options.pytorch,
+            weights: WeightTotals::default(),
             counts_weights: true,
             seq: setup.workload.seq,
             past: 0,
             held: Vec::new(),
-            caches: vec![[None, None]; model.layers as usize],
+            caches: vec![[None, None]; model.layers.len()],
             angles: None,
             masks: [None, None],
             fsdp: None,
@@ -167,7 +74,7 @@ impl<'a> TorchModel<'a> {
 
     /// The size in bytes of one value of a weight.
     pub fn width(&self) -> f64 {
-        self.workload.dtype.bytes_of(1) as f64
+        self.setup.dtype().bytes_of(1) as f64
     }
 
     pub fn weight_as(&mut self, len: f64, width: f64, is_trained: bool) -> TorchTensor {
@@ -184,51 +91,63 @@ impl<'a> TorchModel<'a> {
 
     /// Adds one of the model's own weights, which is frozen under LoRA.
     pub fn weight(&mut self, len: f64) -> TorchTensor {
-        self.weight_as(len, self.width(), self.setup.lora.is_none())
+        self.weight_as(len, self.width(), self.options.lora.is_none())
     }
 
     /// Returns `x` as a matmul receives it, which under autocast is in half precision.
     pub fn autocast(&mut self, x: &TorchTensor) -> TorchTensor {
-        if self.setup.amp { self.tape.cast(x, HALF) } else { x.clone() }
+        if self.options.amp { self.tape.cast(x, HALF) } else { x.clone() }
     }
 
     /// The bytes per value for an operator on `x` that autocast runs in f32.
     pub fn promoted(&self, x: &TorchTensor) -> f64 {
-        if self.setup.amp { F32 } else { x.width }
+        if self.options.amp { F32 } else { x.width }
     }
 
     /// Multiplies `x` by `weight`, giving `len` values.
     pub fn project(&mut self, x: &TorchTensor, weight: &TorchTensor, len: f64) -> TorchTensor {
         let (cast, x) = (self.autocast(weight), self.autocast(x));
-        if self.setup.lora.is_none() && cast.storage.is_some() {
+        if self.options.lora.is_none() && cast.storage.is_some() {
             self.held.push(cast.clone());
         }
         self.tape.matmul(&x, &cast, len)
     }
 
     pub fn adapts(&self, module: &str) -> bool {
-        self.setup.lora.is_some() && self.setup.lora_targets.has(module)
+        self.options.lora.is_some() && self.options.targets().has(module)
     }
 
-    /// A linear module, with its adapter if LoRA gives it one. The adapter is in f32, whatever the model's dtype.
-    pub fn linear(&mut self, matrix: Matrix, x: &TorchTensor) -> TorchTensor {
-        let ([depth, cols], copies) =
-            (matrix.shape.map(|length| length as f64), matrix.experts.unwrap_or(1.0));
-        let (biases, rows, method) =
-            (f64::from(matrix.has_bias) * cols, x.len / depth, self.setup.quantisation());
-        let packed_bytes = method.and_then(|method| method.bytes([depth, cols], matrix.experts.is_some()));
+    pub fn linear(&mut self, projection: Projection, x: &TorchTensor) -> TorchTensor {
+        self.fused_linear(&[projection], None, x)
+    }
+
+    /// One matrix for all of `parts`, of which each of `experts` has its own. If LoRA gives it an adapter, that is in f32.
+    pub fn fused_linear(
+        &mut self,
+        parts: &[Projection],
+        experts: Option<f64>,
+        x: &TorchTensor,
+    ) -> TorchTensor {
+        let (depth, cols) =
+            (parts[0].inputs as f64, parts.iter().map(|part| part.outputs as f64).sum::<f64>());
+        let (biases, rows, copies) =
+            (f64::from(parts[0].has_bias) * cols, x.len / depth, experts.unwrap_or(1.0));
+        let method = self.setup.method();
+        let packed_bytes = method.and_then(|method| method.method_bytes([depth, cols], experts.is_some()));
         let base = if let Some(bytes) = packed_bytes {
             self.weight_as(copies * depth * cols, bytes / (depth * cols), false);
             self.weight(copies * biases);
             let x = self.autocast(x);
-            let unpacks = self.trains() || (method == Some(Quantisation::Nf4) && self.seq > 1);
+            let unpacks = self.trains() || (method == Some(Format::Nf4) && self.seq > 1);
             self.tape.packed_matmul(&x, f64::from(unpacks) * depth * cols * x.width, rows * cols)
         } else {
             let weight = self.weight(copies * (depth * cols + biases));
             self.project(x, &weight, rows * cols)
         };
-        let is_adapted = matrix.modules.iter().any(|module| self.adapts(module));
-        let Some(rank) = self.setup.lora.filter(|_| is_adapted).map(|rank| rank as f64) else { return base };
+        let is_adapted = parts.iter().any(|part| self.adapts(part.module));
+        let Some(rank) = self.options.lora.filter(|_| is_adapted).map(|rank| rank as f64) else {
+            return base;
+        };
         let [down, up] = [depth, cols].map(|side| self.weight_as(copies * side * rank, F32, true));
         let x = self.tape.cast(x, F32);
         let mut update = self.project(&x, &down, rows * rank);
@@ -253,8 +172,8 @@ impl<'a> TorchModel<'a> {
 
     pub fn norm(&mut self, x: &TorchTensor, cols: u64) -> TorchTensor {
         let (cols, rows) = (cols as f64, x.len / cols as f64);
-        if !self.model.rms_norm {
-            let vectors = 1.0 + f64::from(self.model.norm_bias);
+        if !self.model.norm.is_rms {
+            let vectors = 1.0 + f64::from(self.model.norm.has_bias);
             let (parameters, x) = (self.weight(vectors * cols), self.tape.cast(x, self.promoted(x)));
             return self.tape.layer_norm(&x, &parameters, rows);
         }

@@ -1,8 +1,8 @@
 //! A whole model's passes: forward, backward, and the calls that `generate` makes.
 
 use super::autograd::{F32, Pause, Rule, TorchTensor};
-use super::modules::{Matrix, TorchModel};
-use crate::model::{Pooling, PositionKind};
+use super::modules::TorchModel;
+use crate::model::{Classifier, Head, Norms, Pooling, Positions, Projection};
 use crate::tensor::Role;
 use crate::workload::Attention;
 
@@ -12,7 +12,7 @@ impl TorchModel<'_> {
     /// Simulates the calls that can be the peak of `generate`: the prompt, the first new token and the last.
     pub fn generate(&mut self) {
         let (total, batch) = (self.workload.seq, self.workload.batch as f64);
-        let prompt = self.setup.prompt.unwrap_or(total);
+        let prompt = self.options.prompt.unwrap_or(total);
         let calls =
             [(0, prompt), (prompt, 1), (total - 1, 1)].into_iter().take(1 + (total - prompt).min(2) as usize);
         let mut _scores = None;
@@ -23,19 +23,19 @@ impl TorchModel<'_> {
             (self.past, self.seq) = (past, seq);
             self.tape.ledger.moment.set(if past == 0 { "on the prompt" } else { "among the new tokens" });
             self.forward();
-            _scores = Some(self.tape.empty(batch * self.model.vocab as f64, F32));
+            _scores = Some(self.tape.empty(batch * self.model.embedding.vocab as f64, F32));
             self.counts_weights = false;
         }
     }
 
     /// Leaves the caches as the steps up to `past` tokens leave them.
     fn skip_to(&mut self, past: u64) {
-        let model = self.model;
-        let per_token = (self.workload.batch * model.kv_head_count()) as f64 * model.head_size() as f64;
         self.caches.clear();
         self.tape.role = Role::KvCache;
-        for layer in model.layer_list() {
-            let len = per_token * layer.mask.window.map_or(past, |window| window.min(past)) as f64;
+        for own in self.model.attentions() {
+            let tokens =
+                self.workload.batch as f64 * own.window.map_or(past, |window| window.min(past)) as f64;
+            let len = tokens * own.cache().values_per_token() as f64 / 2.0;
             self.caches.push([(); 2].map(|()| Some(self.tape.empty(len, self.width()))));
         }
         self.tape.role = Role::Activation;
@@ -43,22 +43,22 @@ impl TorchModel<'_> {
 
     /// Simulates the forward pass. In training, it returns the loss.
     pub fn forward(&mut self) -> Option<TorchTensor> {
-        let (model, hidden) = (self.model, self.model.hidden);
-        let width = model.embedding_width.unwrap_or(hidden);
+        let [vocab, width] = self.model.table_shape().map(|length| length as f64);
         self.tape.moment = "at the end of the backward pass";
-        let table = self.weight(model.vocab as f64 * width as f64);
+        let table = self.weight(vocab * width);
         let x = self.body(&table);
 
         self.tape.moment = "at the start of the backward pass";
-        let logits = if model.classifier.is_some() {
-            self.classify(&x)
-        } else {
-            let head = if model.tied { table } else { self.weight(table.len) };
-            let rows = if self.workload.serves() { self.workload.batch as f64 } else { self.tokens() };
-            let mut logits = self.project(&x, &head, rows * model.vocab as f64);
-            let bias = self.weight(if model.head_bias { model.vocab as f64 } else { 0.0 });
-            logits = self.tape.record(logits.clone(), Rule::Pass, &[&logits, &bias], &[]);
-            if model.logit_cap.is_some() { self.tape.soft_cap(logits) } else { logits }
+        let logits = match self.model.head {
+            Head::Classifier(classifier) => self.classify(&classifier, &x),
+            Head::Vocabulary { is_tied, has_bias, cap } => {
+                let head = if is_tied { table } else { self.weight(table.len) };
+                let rows = if self.workload.serves() { self.workload.batch as f64 } else { self.tokens() };
+                let mut logits = self.project(&x, &head, rows * vocab);
+                let bias = self.weight(if has_bias { vocab } else { 0.0 });
+                logits = self.tape.record(logits.clone(), Rule::Pass, &[&logits, &bias], &[]);
+                if cap.is_some() { self.tape.soft_cap(logits) } else { logits }
+            }
         };
         let loss = self.trains().then(|| {
             let logits = self.tape.cast(&logits, F32);
@@ -76,14 +76,13 @@ impl TorchModel<'_> {
         let (model, workload) = (self.model, self.workload);
         let (mut x, _embeddings) = self.embeddings(table);
         self.masks = [false, true].map(|is_windowed| self.mask(is_windowed, x.width));
-        if model.position_kind == PositionKind::Rotary {
-            let tables = 1.0 + f64::from(model.local_rotary_base.is_some());
-            let len = tables * self.seq as f64 * model.head_size() as f64 * model.rotary_share;
+        if let Some(rope) = model.attentions().find_map(|own| own.rope) {
+            let len = (self.config.rope_tables * self.seq) as f64 * model.head_len() as f64 * rope.share;
             self.angles = Some(TorchTensor { len: 1.0, ..self.tape.empty(2.0 * len, x.width) });
         }
         self.tape.moment = IN_LAYERS;
         x = self.pause_for_fsdp(Pause::Leave, x);
-        for number in 0..model.layers {
+        for number in 0..model.depth() {
             self.fsdp.iter_mut().for_each(|fsdp| fsdp.before_forward());
             self.tape.records = self.trains() && !workload.checkpoint;
             let output = self.layer(number, &x);
@@ -96,11 +95,9 @@ impl TorchModel<'_> {
             x = self.pause_for_fsdp(Pause::Enter(number), x);
         }
         self.fsdp.iter_mut().for_each(|fsdp| fsdp.after_layers());
-        if model.pre_norm && !model.no_final_norm {
-            x = self.norm(&x, model.hidden);
-        }
-        if let Some(width) = model.embedding_width {
-            x = self.linear(Matrix::new(&["project_out"], [model.hidden, width], false), &x);
+        x = self.norm_if(model.has_final_norm, x);
+        if let Some([_, outward]) = model.embedding_projections() {
+            x = self.linear(outward, &x);
         }
         if !workload.checkpoint {
             self.masks = [None, None];
@@ -110,7 +107,7 @@ impl TorchModel<'_> {
 
     /// The mask of the layers with or without a window, if there are such layers and they need one.
     fn mask(&self, is_windowed: bool, width: f64) -> Option<TorchTensor> {
-        let mut windows = self.model.layer_list().map(|layer| layer.mask.window);
+        let mut windows = self.model.attentions().map(|own| own.window);
         let window = windows.find(|window| window.is_some() == is_windowed)?;
         let keys = self.key_count(window);
         let (pairs, hides_keys) =
@@ -132,62 +129,57 @@ impl TorchModel<'_> {
     /// layers run.
     fn embeddings(&mut self, table: &TorchTensor) -> (TorchTensor, Vec<TorchTensor>) {
         let (model, workload) = (self.model, self.workload);
-        let (hidden, width) = (model.hidden as f64, model.embedding_width.unwrap_or(model.hidden));
+        let (hidden, width) = (model.hidden as f64, model.table_shape()[1]);
         let mut x = self.embed(table, self.tokens() * width as f64);
         if workload.checkpoint && !x.needs_gradient() {
             x = self.tape.leaf(x);
         }
-        if model.embedding_width.is_some() {
-            x = self.linear(Matrix::new(&["project_in"], [width, model.hidden], false), &x);
+        if let Some([inward, _]) = model.embedding_projections() {
+            x = self.linear(inward, &x);
         }
         let mut parts = vec![x.clone()];
-        if model.position_kind == PositionKind::Learned {
-            let len = (model.positions + model.extra_positions) as f64 * hidden;
-            let table = if model.frozen_positions {
-                self.weight_as(len, self.width(), false)
-            } else {
-                self.weight(len)
-            };
-            let rows = if self.behaviour.positions_by_sequence { self.tokens() } else { self.seq as f64 };
-            parts.push(self.embed(&table, rows * hidden));
-        } else if model.position_kind == PositionKind::Sinusoidal {
-            parts.push(self.tape.empty(self.seq as f64 * hidden, x.width));
+        match model.embedding.positions {
+            Positions::Learned { rows, is_frozen, .. } => {
+                let table = self.weight_as(
+                    rows as f64 * hidden,
+                    self.width(),
+                    !is_frozen && self.options.lora.is_none(),
+                );
+                let rows = if self.behaviour.positions_by_sequence { self.tokens() } else { self.seq as f64 };
+                parts.push(self.embed(&table, rows * hidden));
+            }
+            Positions::Sinusoidal => parts.push(self.tape.empty(self.seq as f64 * hidden, x.width)),
+            Positions::Rotary => {}
         }
-        if model.token_types > 0 {
-            let table = self.weight(model.token_types as f64 * hidden);
+        if model.embedding.token_types > 0 {
+            let table = self.weight(model.embedding.token_types as f64 * hidden);
             parts.push(self.embed(&table, x.len));
         }
         for part in &parts[1..] {
             x = self.tape.add(&x, part);
         }
-        if model.embedding_norm {
-            x = self.norm(&x, model.hidden);
-        }
-        x = self.dropout(x, model.embedding_dropout);
+        x = self.norm_if(model.embedding.is_normed, x);
+        x = self.dropout(x, self.config.embedding_dropout);
         // An encoder computes its embeddings in a module of their own, so only the result stays alive.
-        (x.clone(), if model.classifier.is_some() { vec![x] } else { parts })
+        (x.clone(), if model.is_decoder() { parts } else { vec![x] })
     }
 
-    fn classify(&mut self, x: &TorchTensor) -> TorchTensor {
+    fn classify(&mut self, own: &Classifier, x: &TorchTensor) -> TorchTensor {
         let (model, batch) = (self.model, self.workload.batch as f64);
-        let _masked = (model.pooling == Pooling::Mean).then(|| self.tape.empty(x.len, x.width));
+        let _masked = (own.pooling == Pooling::Mean).then(|| self.tape.empty(x.len, x.width));
         let mut x = self.tape.slice(x, batch * model.hidden as f64);
-        let matrices = [
-            Matrix::new(&["pooler"], [model.hidden; 2], model.pooler_bias),
-            Matrix::new(&["classifier"], [model.hidden, model.labels], true),
-        ];
-        for matrix @ Matrix { modules, shape: [depth, cols], has_bias, .. } in matrices {
+        for projection @ Projection { module, inputs: depth, outputs: cols, has_bias } in
+            own.projections(model.hidden)
+        {
             // peft trains a copy of any module with `classifier` in its name.
-            if self.setup.lora.is_some() && self.family.tensors[modules[0]].contains("classifier") {
+            if self.options.lora.is_some() && self.family.tensors[module].contains("classifier") {
                 let frozen = self.weight((depth + u64::from(has_bias)) as f64 * cols as f64);
                 let copy = self.weight_as(frozen.len, frozen.width, true);
                 x = self.project(&x, &copy, batch * cols as f64);
             } else {
-                x = self.linear(matrix, &x);
+                x = self.linear(projection, &x);
             }
-            if model.pooler_norm && modules == ["pooler"] {
-                x = self.norm(&x, model.hidden);
-            }
+            x = self.norm_if(own.is_normed && module == "pooler", x);
         }
         x
     }
@@ -195,9 +187,8 @@ impl TorchModel<'_> {
     /// A layer is run again only when a saved tensor is first needed. If the layer ends in an adapter, that is after
     /// its gradient has been scaled in f32.
     fn recompute(&mut self, number: u64, x: &TorchTensor) -> TorchTensor {
-        let model = self.model;
-        let ends_in_adapter =
-            self.adapts("down") && model.pre_norm && !model.branch_norms && model.residual_dropout == 0.0;
+        let ends_in_norm = matches!(self.model.layers[number as usize].norms, Norms::After | Norms::Around);
+        let ends_in_adapter = self.adapts("down") && !ends_in_norm && self.config.residual_dropout == 0.0;
         let _scaled = ends_in_adapter.then(|| self.tape.empty(x.len, F32));
         self.layer(number, x)
     }

@@ -4,22 +4,23 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::fit::{Adamw, Quantisation, Setup};
-use crate::model::parse_config;
+use crate::fit::{Adamw, Runtime, Setup};
+use crate::model::{Format, parse_config};
 use crate::tensor::Dtype;
-use crate::workload::{Attention, Optimizer, Pass, Workload};
+use crate::workload::{Attention, Optimizer, Pass, Request};
 
 type Measured = HashMap<String, String>;
 
 /// Returns the row's setup, or `None` if the row is for a variant of the training loop that is not modelled.
 fn setup(row: &Measured) -> Option<Setup> {
     let model = match row.get("config") {
-        Some(config) => Workload::of_model(parse_config("model", config.as_bytes()).unwrap()),
-        None => Workload::named(&row["model"]),
+        Some(config) => Request::of_file(parse_config("model", config.as_bytes()).unwrap()),
+        None => Request::named(&row["model"]),
     };
     let count = |key| row.get(key).map(|text| text.parse().unwrap());
-    let workload = Workload {
-        dtype: if row["dtype"] == "f32" { Dtype::F32 } else { Dtype::Bf16 },
+    let workload = Request {
+        dtype: Some(if row["dtype"] == "f32" { Dtype::F32 } else { Dtype::Bf16 }),
+        weights: row.get("weights").map(|_| Format::Nf4),
         batch: row["batch"].parse().unwrap(),
         seq: row["seq"].parse().unwrap(),
         attention: if row["attention"] == "eager" { Attention::Naive } else { Attention::Fused },
@@ -32,23 +33,21 @@ fn setup(row: &Measured) -> Option<Setup> {
         checkpoint: row["checkpointing"] == "true",
         ..model.unwrap()
     };
-    let setup = Setup {
-        prompt: count("prompt"),
-        lora: count("lora"),
-        lora_targets: row.get("lora_targets").map_or("q,v", String::as_str).parse().unwrap(),
-        quantised: row.get("weights").map(|_| Quantisation::Nf4),
-        adamw: if row["optimizer"] == "adamw-8bit" { Adamw::EightBit } else { Adamw::Plain },
-        gpus: count("gpus").unwrap_or(1),
-        ..Setup::new(workload)
-    };
+    let mut setup = Setup { gpus: count("gpus").unwrap_or(1), ..Setup::new(Runtime::Pytorch, workload) };
+    let options = &mut setup.options.pytorch;
+    (options.prompt, options.lora) = (count("prompt"), count("lora"));
+    options.lora_targets =
+        row.get("lora_targets").filter(|_| options.lora.is_some()).map(|list| list.parse().unwrap());
+    options.adamw = if row["optimizer"] == "adamw-8bit" { Adamw::EightBit } else { Adamw::Plain };
     match row.get("variant").map_or("", String::as_str) {
-        "" => Some(setup),
-        "lora_r8" => Some(Setup { lora: Some(8), ..setup }),
-        "autocast_bf16" => Some(Setup { amp: true, ..setup }),
-        "fused_adamw" => Some(Setup { adamw: Adamw::Fused, ..setup }),
-        "grads_resident" => Some(Setup { accumulates: true, ..setup }),
-        _ => None,
+        "" => {}
+        "lora_r8" => options.lora = Some(8),
+        "autocast_bf16" => options.amp = true,
+        "fused_adamw" => options.adamw = Adamw::Fused,
+        "grads_resident" => setup.accumulates = true,
+        _ => return None,
     }
+    Some(setup)
 }
 
 /// Prints the errors that docs/runtimes.md gives. No row may be off by more than the share `most`, nor by more

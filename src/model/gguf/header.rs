@@ -42,6 +42,16 @@ pub struct Header {
     pub tensors: Vec<TensorInfo>,
 }
 
+impl Header {
+    pub fn number(&self, key: &str) -> Option<f64> {
+        if let Some(&Value::Number(number)) = self.values.get(key) { Some(number) } else { None }
+    }
+
+    pub fn tensor(&self, name: &str) -> Option<&TensorInfo> {
+        self.tensors.iter().find(|tensor| tensor.name == name)
+    }
+}
+
 /// An error completes a sentence that starts with the file's name.
 pub fn read(file: impl Read) -> Result<Header, String> {
     let mut reader = Reader(file.take(MAX_HEADER_BYTES));

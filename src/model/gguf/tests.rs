@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 
 use super::load;
-use crate::workload::{Pass, Workload};
+use crate::model::{Format, parse_config};
+use crate::workload::{Pass, Request};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/gguf/headers").join(name)
@@ -13,8 +14,8 @@ fn small_header() -> Vec<u8> {
     std::fs::read(fixture("qwen2.5-0.5b-q4_k_m.gguf")).unwrap()
 }
 
-fn read(bytes: &[u8]) -> Result<Workload, String> {
-    let workload = load("model", Path::new("model.gguf"), bytes).and_then(Workload::of_model);
+fn read(bytes: &[u8]) -> Result<Request, String> {
+    let workload = load("model", Path::new("model.gguf"), bytes).and_then(Request::of_file);
     workload.and_then(|workload| workload.validate().map(|()| workload)).map_err(|error| error.to_string())
 }
 
@@ -28,21 +29,49 @@ fn patched(text: &str, skipped: usize, bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
-fn a_header_gives_the_tensors_of_its_preset_in_its_mix() {
+fn a_header_gives_the_model_of_its_preset_and_its_tensors_in_its_mix() {
     let files: Vec<_> = fixture("").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 8);
+    assert_eq!(files.len(), 12);
     for file in files {
         let (preset, mix) = file.file_stem().unwrap().to_str().unwrap().rsplit_once('-').unwrap();
-        let weights = Some(clap::ValueEnum::from_str(mix, true).unwrap());
+        let weights = Some(Format::named(mix).unwrap());
         let (listed, named) =
-            (Workload::named(file.to_str().unwrap()).unwrap(), Workload::named(preset).unwrap());
+            (Request::named(file.to_str().unwrap()).unwrap(), Request::named(preset).unwrap());
+        assert_eq!(listed.own_model(), named.own_model(), "{preset}");
         assert_eq!(listed.storage().unwrap().name(), mix);
-        let [listed, named] = [listed, Workload { weights, ..named }].map(|workload| {
-            let tensors = Workload { pass: Pass::Decode, seq: 4096, ..workload }.graph().tensors;
+        let [listed, named] = [listed, Request { weights, ..named }].map(|workload| {
+            let tensors = Request { pass: Pass::Decode, seq: 1024, ..workload }.graph().tensors;
             tensors.into_iter().map(|tensor| (tensor.name, tensor.shape, tensor.dtype)).collect::<Vec<_>>()
         });
         assert_eq!(listed, named, "{preset}");
     }
+}
+
+#[test]
+fn so_it_does_for_the_families_that_the_benchmark_cannot_build() {
+    let folder = fixture("../../llama-cpp");
+    for (name, part) in [
+        ("deepseek-v2-lite", "latent"),
+        ("gemma-4-31b", "Gemma 4"),
+        ("qwen3.5-9b", "DeltaNet"),
+        ("qwen3.6-35b-a3b", "DeltaNet"),
+    ] {
+        let text = std::fs::read_to_string(folder.join(format!("configs/{name}.json"))).unwrap();
+        // The headers have this value, and the configs leave it out.
+        let config =
+            parse_config(name, text.replacen('{', r#"{"rms_norm_eps": 1e-5,"#, 1).as_bytes()).unwrap();
+        let listed =
+            Request::named_for_estimates(folder.join(format!("headers/{name}.gguf")).to_str().unwrap())
+                .unwrap();
+        assert_eq!(listed.own_model(), &config.model, "{name}");
+        assert!(listed.validate().unwrap_err().cause().contains(part), "{name}");
+    }
+}
+
+/// Result rows are matched by it.
+#[test]
+fn a_headers_hash_is_that_of_every_release() {
+    assert_eq!(read(&small_header()).unwrap().file.unwrap().hash.unwrap(), "c07986d5b");
 }
 
 #[test]
@@ -83,7 +112,7 @@ fn the_parts_of_a_split_model_are_read_together() {
     let cut = ["output_norm.weight", "token_embd.weight"].map(first_tensor).into_iter().min().unwrap();
     let folder = tempfile::tempdir().unwrap();
     let [first, second] = [1, 2].map(|number| folder.path().join(format!("m-0000{number}-of-00002.gguf")));
-    let named = |path: &Path| Workload::named(path.to_str().unwrap());
+    let named = |path: &Path| Request::named(path.to_str().unwrap());
 
     std::fs::write(&first, [&start(0, keys, 0), &whole[24..cut]].concat()).unwrap();
     assert!(named(&first).unwrap_err().to_string().contains("m-00002-of-00002.gguf cannot be opened"));
@@ -105,7 +134,7 @@ proptest! {
         let mut header = small_header();
         changes.into_iter().for_each(|(at, byte)| header[at] = byte);
         if let Ok(workload) = read(&header) {
-            let listed = workload.model.as_ref().unwrap().listed_params.unwrap();
+            let listed = workload.file.as_ref().unwrap().listed_params.unwrap();
             prop_assert!(workload.graph().params().abs_diff(listed) <= listed / 100);
         }
     }

@@ -90,7 +90,7 @@ fn after_a_shared_cache(graph: &mut Graph) {
 fn on_a_cache(graph: &mut Graph, dtype: Dtype) {
     let cache = graph.noisy_cache(dtype, [2, 2, 140, 32], Span::single(1), Span::new(200, 330));
     let q = graph.noise("q", &[1, 2, 2, 41, 32]);
-    graph.stored_as(if dtype.rounds() { dtype } else { Dtype::F32 }, q);
+    graph.stored_as(if dtype.is_16_bit() { dtype } else { Dtype::F32 }, q);
     let mask = Mask { window: Some(90), ..Mask::CAUSAL };
     graph.attention_on_cache(FusedAttention { mask, scale: 0.2, cap: None }, q, cache);
 }

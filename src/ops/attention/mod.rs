@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 
-use super::cache::CacheRows;
+use super::append::CacheRows;
 use super::{TRIAL_SHORTFALL, trial_widening};
 use crate::graph::{
     Backward, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Operand, Reduction, Step, TuningClass,
@@ -150,10 +150,6 @@ impl Graph {
 impl Op for FusedAttention {
     fn definition(&self) -> &'static Definition {
         &DEFINITION
-    }
-
-    fn name(&self) -> &'static str {
-        "attention"
     }
 
     fn loops(&self) -> Loops {

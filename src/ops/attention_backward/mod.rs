@@ -9,7 +9,7 @@ use super::attention::cases::{CAPPED, MASKED, PLAIN, USUAL, WIDE, WINDOWED};
 use super::attention::variants::{cooperative, resident, tiled};
 use super::attention::{FusedAttention, Qkv, trial_head, trial_inputs};
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Need, Shader, Tile, Variant};
 use crate::reference::{Expected, Inputs};
@@ -159,10 +159,6 @@ impl Op for AttentionBackward {
         };
         let group = format!("attention_backward {head}");
         TuningClass { name: format!("{} {head}", self.name()), group, trial: Box::new(trial) }
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 
+use super::append::CacheRows;
 use super::attention::{Attended, FusedAttention, reference, trial_head};
-use super::cache::CacheRows;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Need, Shader, Tile, Variant};
 use crate::reference::{Expected, Inputs};
@@ -123,10 +123,6 @@ impl Op for AttentionDecode {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "attention_decode"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Coupled, reduction: Reduction::InRuns(self.run) }
     }
@@ -154,10 +150,6 @@ impl Op for AttentionDecode {
 
     fn tuning_class(&self, node: &Node) -> TuningClass {
         class(node)
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

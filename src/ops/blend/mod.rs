@@ -5,9 +5,7 @@ mod reference;
 use std::sync::LazyLock;
 
 use super::stream;
-use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
-};
+use crate::graph::{Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass};
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Region, TensorId};
@@ -55,32 +53,16 @@ impl Op for Blend {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "blend"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Split, reduction: Reduction::Dense }
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
         shader.with("RESIDUAL", node.find("residual").is_some())
     }
 
-    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
-        Vec::new()
-    }
-
     fn tuning_class(&self, _: &Node) -> TuningClass {
         stream::minor_class()
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

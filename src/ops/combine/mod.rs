@@ -11,7 +11,7 @@ use super::attention::{Attended, FusedAttention};
 use super::heads::BY_TOKEN;
 use super::stream;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
@@ -70,10 +70,6 @@ impl Op for Combine {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "combine"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
     }
@@ -93,10 +89,6 @@ impl Op for Combine {
 
     fn tuning_class(&self, _: &Node) -> TuningClass {
         stream::minor_class()
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

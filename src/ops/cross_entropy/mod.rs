@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::rows;
-use crate::graph::{Backward, Case, Cost, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
-use crate::kernels::Shader;
+use crate::graph::{Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Contents, Loop, Region, TensorId};
 
@@ -22,7 +21,7 @@ fn case(graph: &mut Graph) {
     for (classes, radius, skip_every) in [(2, 1.0, 0), (531, 30.0, 27)] {
         let logits = graph.input("logits", &[54, classes], Contents::Random(radius));
         let labels = graph.integers("labels", 54, Contents::Random(classes as f32));
-        graph.cross_entropy(logits, labels, graph.dtype.storage().loss_scale, skip_every);
+        graph.cross_entropy(logits, labels, graph.dtype.encoding().loss_scale, skip_every);
     }
 }
 
@@ -70,20 +69,8 @@ impl Op for CrossEntropy {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "cross_entropy"
-    }
-
     fn loops(&self) -> Loops {
         rows::LOOPS
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
-    }
-
-    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader
     }
 
     fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
@@ -92,10 +79,6 @@ impl Op for CrossEntropy {
 
     fn tuning_class(&self, node: &Node) -> TuningClass {
         rows::softmax_class(node)
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

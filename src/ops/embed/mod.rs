@@ -103,10 +103,6 @@ impl Op for Embed {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "embed"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Coupled, reduction: Reduction::Gather(self.lookup) }
     }

@@ -6,9 +6,7 @@ use std::sync::LazyLock;
 
 use super::embed::Embed;
 use super::stream;
-use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
-};
+use crate::graph::{Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass};
 use crate::kernels::{Shader, Tile, Variant};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Contents, Lookup, Loop, Region, TensorId};
@@ -65,17 +63,9 @@ impl Op for EmbedBackward {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "embed_backward"
-    }
-
     fn loops(&self) -> Loops {
         let reduction = Reduction::Scatter { lookup: self.0.lookup, block: BLOCK_ROWS.into() };
         Loops { columns: ColumnUse::Split, reduction }
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
     }
 
     fn specialise(&self, _: &Node, shader: Shader) -> Shader {
@@ -88,10 +78,6 @@ impl Op for EmbedBackward {
 
     fn tuning_class(&self, _: &Node) -> TuningClass {
         stream::minor_class()
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

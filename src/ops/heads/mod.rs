@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::stream;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+    Backward, Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
@@ -106,10 +106,6 @@ impl Op for Heads {
 
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {

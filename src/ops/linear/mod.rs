@@ -13,7 +13,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use super::Function;
 use super::matmul::Matmul;
 use crate::graph::{
-    Backward, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Routing, Step, TuningClass,
+    ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Routing, Step, TuningClass,
 };
 use crate::kernels::Shader;
 use crate::reference::{Expected, Inputs};
@@ -119,10 +119,6 @@ impl Op for Linear {
 
     fn tuning_class(&self, node: &Node) -> TuningClass {
         tuning::class(node)
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

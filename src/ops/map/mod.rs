@@ -8,9 +8,7 @@ use std::sync::LazyLock;
 
 pub use self::optimizer::{AdamW, Update};
 use super::{Function, activation, stream, trial_rows};
-use crate::graph::{
-    Backward, ColumnUse, Cost, Definition, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
-};
+use crate::graph::{Backward, ColumnUse, Definition, Graph, Loops, Node, Op, Reduction, Step, TuningClass};
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Region, TensorId};
@@ -102,10 +100,6 @@ impl Op for Map {
 
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Elementwise, reduction: Reduction::Dense }
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
     }
 
     fn specialise(&self, _: &Node, shader: Shader) -> Shader {

@@ -10,7 +10,7 @@ pub fn matmul(options: Matmul, node: &Node, region: &Region, inputs: &Inputs) ->
         (region[Loop::Depth] == node.space[Loop::Depth], region[Loop::Depth].len() as usize);
     // Matrix units round a factor that is stored in another type.
     let [rounds_a, rounds_b] =
-        [1, 2].map(|at| inputs.factor_dtype.rounds() && node.operands[at].dtype != inputs.factor_dtype);
+        [1, 2].map(|at| inputs.factor_dtype.is_16_bit() && node.operands[at].dtype != inputs.factor_dtype);
     let rounding = |rounds: bool, factor: f64, other: f64| match rounds {
         true => Expected::exact(factor).as_factor(inputs.factor_dtype, 1.0).times(other).tolerance,
         false => 0.0,

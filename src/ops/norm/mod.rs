@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::rows;
-use crate::graph::{Backward, Case, Cost, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::graph::{Backward, Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
 use crate::kernels::Shader;
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Region, TensorId};
@@ -66,16 +66,8 @@ impl Op for Norm {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "norm"
-    }
-
     fn loops(&self) -> Loops {
         rows::LOOPS
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {

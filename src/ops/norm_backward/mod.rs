@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::norm::Norm;
 use super::rows;
-use crate::graph::{Backward, Case, Cost, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::graph::{Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
 use crate::kernels::Shader;
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Region, TensorId};
@@ -55,16 +55,8 @@ impl Op for NormBackward {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "norm_backward"
-    }
-
     fn loops(&self) -> Loops {
         rows::LOOPS
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
@@ -77,10 +69,6 @@ impl Op for NormBackward {
 
     fn tuning_class(&self, node: &Node) -> TuningClass {
         rows::norm_class(node)
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

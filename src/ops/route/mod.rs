@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::stream;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
@@ -76,10 +76,6 @@ impl Op for Route {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "route"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
     }
@@ -98,10 +94,6 @@ impl Op for Route {
 
     fn tuning_class(&self, _: &Node) -> TuningClass {
         stream::minor_class()
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

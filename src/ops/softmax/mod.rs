@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::{LARGE_NOISE, UNIT_NOISE, rows};
-use crate::graph::{Backward, Case, Cost, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
-use crate::kernels::Shader;
+use crate::graph::{Backward, Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Contents, Loop, Mask, Region, TensorId};
 
@@ -57,20 +56,8 @@ impl Op for Softmax {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "softmax"
-    }
-
     fn loops(&self) -> Loops {
         rows::LOOPS
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
-    }
-
-    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader
     }
 
     fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u8> {

@@ -5,8 +5,7 @@ mod reference;
 use std::sync::LazyLock;
 
 use super::rows;
-use crate::graph::{Backward, Case, Cost, Definition, Graph, Loops, Node, Op, Step, TuningClass};
-use crate::kernels::Shader;
+use crate::graph::{Case, Definition, Graph, Loops, Node, Op, Step, TuningClass};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Region, TensorId};
 
@@ -40,32 +39,12 @@ impl Op for SoftmaxBackward {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "softmax_backward"
-    }
-
     fn loops(&self) -> Loops {
         rows::LOOPS
     }
 
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
-    }
-
-    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader
-    }
-
-    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
-        Vec::new()
-    }
-
     fn tuning_class(&self, node: &Node) -> TuningClass {
         rows::softmax_class(node)
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

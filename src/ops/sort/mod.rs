@@ -11,8 +11,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use super::route::MAX_EXPERTS;
 use super::stream;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Routing, Step,
-    TuningClass,
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Routing, Step, TuningClass,
 };
 use crate::kernels::{Shader, Tile};
 use crate::reference::{Expected, Inputs};
@@ -113,10 +112,6 @@ impl Op for Sort {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "sort"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
     }
@@ -137,10 +132,6 @@ impl Op for Sort {
 
     fn tuning_class(&self, _: &Node) -> TuningClass {
         stream::minor_class()
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use super::embed::Embed;
 use super::stream;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+    Backward, Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
 };
-use crate::kernels::{Shader, Tile, Variant};
+use crate::kernels::{Tile, Variant};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Lookup, Loop, Region, TensorId};
 
@@ -81,24 +81,8 @@ impl Op for Sum {
         &DEFINITION
     }
 
-    fn name(&self) -> &'static str {
-        "sum"
-    }
-
     fn loops(&self) -> Loops {
         Loops { columns: ColumnUse::Split, reduction: Reduction::Dense }
-    }
-
-    fn cost(&self, _: &Node) -> Cost {
-        Cost::Bytes
-    }
-
-    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader
-    }
-
-    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
-        Vec::new()
     }
 
     fn tuning_class(&self, _: &Node) -> TuningClass {

@@ -11,11 +11,11 @@ use naga::Module;
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
 use crate::kernels::{Dialect, Need, Shader, Variant, fma, memory, mma};
-use crate::model::{PRESETS, Weights};
+use crate::model::{Format, PRESETS};
 use crate::plan::Kernel;
 use crate::tensor::{Dtype, Loop};
 use crate::verify::cases;
-use crate::workload::{KvDtype, Pass, Workload};
+use crate::workload::{Pass, Request};
 
 const FXC: Dialect = Dialect { has_f16: false, in_pairs: false, is_for_fxc: true };
 
@@ -150,23 +150,20 @@ fn shaders() -> IndexMap<Shader, Option<(&'static Variant, u64)>> {
 }
 
 /// Every preset in every pass and type and, when it serves, with each type of cache and of weights.
-fn workloads() -> impl Iterator<Item = Workload> {
+fn workloads() -> impl Iterator<Item = Request> {
     let mut all = Vec::new();
     for (preset, _) in PRESETS {
-        let model = Workload { layers: 1, seq: 256, ..Workload::named(preset).unwrap() };
+        let mut model = Request { seq: 256, ..Request::named(preset).unwrap() };
+        model.sizes.layers = Some(1);
         for (&pass, dtype) in
             Pass::value_variants().iter().flat_map(|pass| Dtype::all().map(move |dtype| (pass, dtype)))
         {
-            let base = Workload { pass, dtype, ..model.clone() };
-            if matches!(pass, Pass::Decode | Pass::Prefill) {
+            let base = Request { pass, dtype: Some(dtype), ..model.clone() };
+            for &format in Format::value_variants().iter().filter(|_| base.serves()) {
                 all.extend(
-                    KvDtype::value_variants().iter().map(|&kv_dtype| Workload { kv_dtype, ..base.clone() }),
+                    format.suits_a_cache().then(|| Request { kv_dtype: Some(format), ..base.clone() }),
                 );
-                all.extend(
-                    Weights::value_variants()
-                        .iter()
-                        .map(|&weights| Workload { weights: Some(weights), ..base.clone() }),
-                );
+                all.push(Request { weights: Some(format), ..base.clone() });
             }
             all.push(base);
         }

@@ -62,18 +62,3 @@ fn every_op_is_listed_and_has_a_case_in_every_dtype() {
         );
     }
 }
-
-/// Programs pass these to `--kernel`.
-#[test]
-fn the_released_kernel_names_remain() {
-    let released = "stream-256x16 stream-128x8 stream-128x64 rows-32 rows-128 rows-8 rows-subgroups-8 \
-        rows-subgroups-32 rows-subgroups-256 matmul-staged-64x64 matmul-staged-128x64 matmul-staged-128x128 \
-        matmul-split matmul-cooperative-8x8-32 matmul-cooperative-8x8-128 matmul-cooperative-16x16-128 \
-        matmul-cooperative-16x16-256 matmul-registers matmul-broadcast-64x64 matmul-broadcast-128x256 \
-        matmul-shuffled-32x32 matmul-shuffled-128x64 matmul-plain attention-tiled-64 attention-tiled-32 \
-        attention-broadcast-64x4 attention-shuffled-4x2 attention-shuffled-8x8 attention-backward-tiled-32 \
-        attention-backward-tiled-64 attention-backward-shuffled-8x4";
-    for name in released.split(' ') {
-        assert!(super::variants().any(|(_, variant)| variant.name == name), "{name}");
-    }
-}

@@ -12,7 +12,6 @@ use super::svg::{Chart, SERIES};
 use crate::report::lineup::{Lineup, TestRow};
 use crate::report::words;
 use crate::results::Caveat;
-use crate::status::word;
 use crate::workload::Axis;
 
 /// If one card is this many times as fast as another, the slower one would lie flat on a linear scale.
@@ -83,7 +82,7 @@ impl<'a> Charts<'a> {
         let marked = [Caveat::Sampled, Caveat::NoMatrixUnits].into_iter();
         let marked =
             marked.filter(|caveat| row.cells.iter().flatten().any(|cell| cell.caveats.contains(caveat)));
-        let marks = marked.filter_map(|caveat| Some(format!("{} {}.", words::mark(caveat)?, word(&caveat))));
+        let marks = marked.filter_map(|caveat| Some(format!("{} {}.", words::mark(caveat)?, caveat)));
         let marks = Some(marks.collect::<Vec<_>>().join(" ")).filter(|marks| !marks.is_empty());
         let notes: Vec<_> = [row.about.clone()].into_iter().chain(marks).chain(self.caveats(row)).collect();
         let at = row.timed_at.as_ref().map(|at| format!(" {at}")).unwrap_or_default();
@@ -95,7 +94,10 @@ impl<'a> Charts<'a> {
         let mut cards = IndexMap::<_, Vec<_>>::new();
         for (card, cell) in self.lineup.cells([row]) {
             let unmarked = cell.caveats.iter().filter(|&&caveat| words::mark(caveat).is_none());
-            cards.entry(unmarked.map(word).collect::<Vec<_>>().join(", ")).or_default().push(card);
+            cards
+                .entry(unmarked.map(ToString::to_string).collect::<Vec<_>>().join(", "))
+                .or_default()
+                .push(card);
         }
         let line = |(caveats, cards): (String, Vec<_>)| match cards.len() == self.names.len() {
             true => format!("Caveats: {caveats}."),
@@ -115,7 +117,7 @@ impl<'a> Charts<'a> {
         let probes = cells().flatten().flat_map(|cell| &cell.search.probes);
         let unit = probes
             .filter_map(|probe| probe.finding.speed(row.shape))
-            .map(|(_, unit)| word(&unit))
+            .map(|(_, unit)| unit.to_string())
             .next()
             .unwrap_or_default();
         let chart = |some: &[Series]| {

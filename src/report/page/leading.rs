@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::report::lineup::{Lineup, TestRow};
 use crate::results::Shape;
-use crate::workload::{Attention, Axis};
+use crate::workload::{Attention, Axis, Pass};
 
 /// The kinds of search that a reader asks about first.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,13 +22,13 @@ impl Topic {
         [Self::Memory, Self::Context, Self::Sequences, Self::Training, Self::Attention, Self::Ffn];
 
     fn includes(self, shape: &Shape) -> bool {
-        let decodes = shape.family.is_some() && shape.pass == "decode";
+        let decodes = shape.family.is_some() && shape.pass == Pass::Decode;
         match self {
             Self::Memory => shape.axis == Some(Axis::Bytes),
             Self::Context => decodes && shape.axis == Some(Axis::Seq),
             Self::Sequences => decodes && shape.axis == Some(Axis::Batch),
             Self::Training => {
-                shape.family.is_some() && shape.pass == "train" && shape.axis == Some(Axis::Batch)
+                shape.family.is_some() && shape.pass == Pass::Train && shape.axis == Some(Axis::Batch)
             }
             Self::Attention => shape.workload == "attention",
             Self::Ffn => shape.workload == "ffn",
@@ -39,7 +39,7 @@ impl Topic {
     pub fn row<'a>(self, lineup: &'a Lineup) -> Option<&'a TestRow<'a>> {
         let rank = |row: &&TestRow| {
             let (shape, count) = (row.shape, row.card_count());
-            let is_usual = shape.dtype == "f32" && shape.attention != Some(Attention::Naive);
+            let is_usual = shape.dtype == crate::Dtype::F32 && shape.attention != Some(Attention::Naive);
             (count > 0, ["llama-3.1-8b", "bert-base"].contains(&shape.workload.as_str()), is_usual, count)
         };
         lineup.searches().iter().filter(|row| self.includes(row.shape)).rev().max_by_key(rank)

@@ -1,5 +1,6 @@
 //! The charts of one card.
 
+use crate::workload::Pass;
 use indexmap::IndexMap;
 
 use super::lines::{MEMORY, Series, lines};
@@ -52,11 +53,11 @@ pub fn charts(card: &Card) -> Vec<Chart> {
 
 /// Returns the title and the unit of the chart that this cell belongs in.
 fn group(cell: &Cell) -> (&'static str, &'static str) {
-    match (cell.capacity.gflops, &cell.shape().family, cell.shape().pass.as_str()) {
-        (_, _, "decode") => ("Speed of decoding", "tokens/s"),
+    match (cell.capacity.gflops, &cell.shape().family, cell.shape().pass) {
+        (_, _, Pass::Decode) => ("Speed of decoding", "tokens/s"),
         (_, Some(_), _) => ("Throughput of models", "tokens/s"),
         (None, ..) => ("Bandwidth against memory", "GB/s"),
-        (_, None, "train") => ("Throughput in training", "GFLOP/s"),
+        (_, None, Pass::Train) => ("Throughput in training", "GFLOP/s"),
         (_, None, _) => ("Throughput in inference", "GFLOP/s"),
     }
 }

@@ -1,8 +1,8 @@
 //! Reading result files, as this program wrote them or as a spreadsheet saved them again.
 
-mod dialect;
 mod number;
 mod record;
+mod style;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 use csv::StringRecord;
 use indexmap::IndexSet;
 
-use self::dialect::Dialect;
 use self::record::Columns;
 pub use self::record::EMPTY as EMPTY_CELLS;
+use self::style::CsvStyle;
 use super::Row;
 use super::file::waiting_path;
 use crate::Error;
@@ -125,22 +125,21 @@ pub fn read_open(
         return Err(too_large());
     }
     let (mut bounded, mut preview) = (file.take(MAX_FILE_BYTES + 1), Vec::new());
-    let mut text = decoded(&mut bounded).map_err(|error| unreadable(path, error))?;
+    let mut text = decoded(&mut bounded);
     text.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview).map_err(|error| unreadable(path, error))?;
-    let Some(dialect) = Dialect::of(&preview) else { return Ok(None) };
+    let Some(style) = CsvStyle::of(&preview) else { return Ok(None) };
 
     // A line ending is appended, so that every record, even the last, is on the line before the reader's
     // position.
-    let rest =
-        Cursor::new(&preview[dialect.header_start..]).chain(text).chain(Cursor::new([dialect.line_end]));
-    let form = read_records(path, &dialect, dialect.reader(rest), take, warnings)?;
+    let rest = Cursor::new(&preview[style.header_start..]).chain(text).chain(Cursor::new([style.line_end]));
+    let form = read_records(path, &style, style.reader(rest), take, warnings)?;
     // A pipe has no length to check beforehand, so its size is checked after reading.
     if bounded.limit() == 0 { Err(too_large()) } else { Ok(Some(form)) }
 }
 
 fn read_records(
     path: &Path,
-    dialect: &Dialect,
+    style: &CsvStyle,
     mut reader: csv::Reader<impl Read>,
     take: &mut impl FnMut(Row),
     warnings: &mut Vec<String>,
@@ -149,7 +148,7 @@ fn read_records(
     let (mut record, mut columns) = (StringRecord::new(), Columns::default());
     let (mut short_line, mut lost_flops, mut headers) = (None, None, IndexSet::new());
     while reader.read_record(&mut record).map_err(|error| unreadable(path, error))? {
-        let line = dialect.line_before(reader.position());
+        let line = style.line_before(reader.position());
         if record.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
@@ -159,13 +158,13 @@ fn read_records(
         }
         let refuse = |problem: record::Problem| problem.at(&place(line));
         // Files that were joined end to end have several headers.
-        if dialect::is_header(&record) {
+        if style::is_header(&record) {
             columns = Columns::new(&record).map_err(refuse)?;
-            headers.insert(record.iter().map(dialect::column_name).collect());
+            headers.insert(record.iter().map(style::column_name).collect());
         } else if columns.is_short(&record) {
             short_line = Some(line);
         } else {
-            let (row, has_lost_flops) = columns.row(&record, dialect.decimal_mark).map_err(refuse)?;
+            let (row, has_lost_flops) = columns.row(&record, style.decimal_mark).map_err(refuse)?;
             lost_flops = lost_flops.or(has_lost_flops.then_some(line));
             take(row);
         }
@@ -178,6 +177,6 @@ fn read_records(
             place(line)
         )
     }));
-    let has_decimal_points = dialect.decimal_mark == Some('.');
+    let has_decimal_points = style.decimal_mark == Some('.');
     Ok(SavedForm { headers, has_decimal_points, has_short_last_line: short_line.is_some() })
 }

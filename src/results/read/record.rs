@@ -6,8 +6,8 @@ use csv::StringRecord;
 use serde::de::value::Error as CellError;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
-use super::dialect::{column_name, fractional_places, row_mark};
 use super::number::{self, NumberError};
+use super::style::{column_name, fractional_places, row_mark};
 use crate::Error;
 use crate::results::columns::{fields, unprotect};
 use crate::results::{Row, SCHEMA_VERSION};

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 use super::sessions;
 use crate::graph::Graph;
-use crate::ops::cache::CacheRows;
+use crate::ops::append::CacheRows;
 use crate::ops::matmul::{Factors, Matmul};
 use crate::ops::norm::Norm;
 use crate::ops::{self, MAX_LLVMPIPE_COLS};
@@ -29,12 +29,12 @@ macro_rules! a_test_for_each {
 }
 
 a_test_for_each![
+    append,
     attention,
     attention_backward,
     attention_decode,
     attention_terms,
     blend,
-    cache,
     combine,
     cross_entropy,
     embed,
@@ -69,7 +69,7 @@ fn check(op: &str) {
         };
         let (mut tried_adapters, mut tried_dtypes) = (HashSet::new(), HashSet::new());
         // Each case comes in f32, and may then come in the types that round.
-        for (case_number, forms) in cases.chunk_by(|_, next| next.graph.dtype.rounds()).enumerate() {
+        for (case_number, forms) in cases.chunk_by(|_, next| next.graph.dtype.is_16_bit()).enumerate() {
             let forms: Vec<_> = forms.iter().filter(|case| !able_at(case).is_empty()).collect();
             let turn = case_number + variant_number;
             for (form_number, case) in forms.iter().enumerate() {
@@ -108,8 +108,8 @@ fn every_form_of_op_that_a_workload_uses_has_a_case() {
             let base = Workload { layers: 1, attention, optimizer, ..Workload::named(preset).unwrap() };
             let passes = Pass::value_variants().iter().map(|&pass| Workload { pass, ..base.clone() });
             for node in passes
-                .filter(|workload| workload.validate().is_ok())
-                .flat_map(|workload| workload.graph().nodes)
+                .filter(|workload| workload.request().validate().is_ok())
+                .flat_map(|workload| workload.request().graph().nodes)
             {
                 assert!(tried.contains(node.op.name()), "{} has no case", node.op.name());
             }
@@ -145,7 +145,7 @@ fn a_node_that_writes_part_of_a_tensor_leaves_the_rest_alone() {
 fn a_reduction_longer_than_the_drivers_loop_limit_is_whole() {
     let workload = Workload { seq: 3, hidden: 5, ffn: 4 * 65_536 + 4097, ..Workload::new(Block::Ffn) };
     for session in sessions() {
-        let runner = load_with(&session, workload.graph(), &["matmul-registers"], None).unwrap();
+        let runner = load_with(&session, workload.request().graph(), &["matmul-registers"], None).unwrap();
         runner.verify(Coverage::Everything).unwrap();
     }
 }

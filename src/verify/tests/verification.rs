@@ -42,7 +42,7 @@ fn dropping_any_one_dispatch_fails_verification() {
     ];
     let session = sessions().next().unwrap();
     for workload in workloads {
-        let load = || load_with(&session, workload.graph(), &[], Some(KIB)).unwrap();
+        let load = || load_with(&session, workload.request().graph(), &[], Some(KIB)).unwrap();
         let dispatches: usize =
             load().plan.schedules.iter().map(|schedule| schedule.pieces.iter().count()).sum();
         assert!(dispatches >= 3, "{workload:?}");
@@ -60,7 +60,7 @@ fn one_wrong_word_anywhere_fails_the_memory_check() {
     let workload = Workload { bytes: 3 * MIB + 48, ..Workload::new(Block::Memory) };
     for session in sessions() {
         for (buffer, offset) in [(0, 0), (1, MIB / 2 + 4), (2, MIB - 4), (3, 44)] {
-            let runner = load_with(&session, workload.graph(), &[], Some(MIB)).unwrap();
+            let runner = load_with(&session, workload.request().graph(), &[], Some(MIB)).unwrap();
             runner.time_steps(1).unwrap();
             session.device.write(&runner.memory.buffers[buffer], offset, &[0xff; 4]).unwrap();
             assert_eq!(runner.time_steps(1).unwrap_err().status, Status::WrongResult);
@@ -84,7 +84,7 @@ fn a_sample_verifies_reductions_that_it_only_began() {
 fn a_sampled_step_rejects_a_wrong_result() {
     let session = sessions().next().unwrap();
     let is_rejected = |workload: &Workload, spoil: &dyn Fn(&mut Runner)| {
-        let mut runner = load_with(&session, workload.graph(), &[], None).unwrap();
+        let mut runner = load_with(&session, workload.request().graph(), &[], None).unwrap();
         spoil(&mut runner);
         runner.verify_sample(Duration::from_millis(20)).map_err(|fault| fault.status)
             == Err(Status::WrongResult)
@@ -99,7 +99,7 @@ fn a_sampled_step_rejects_a_wrong_result() {
     let naive = Workload { attention: Attention::Naive, ..attention.clone() };
     for workload in [Workload { block: Block::Ffn, ..gelu }, attention, naive] {
         assert!(!is_rejected(&workload, &|_| ()));
-        for position in 0..workload.graph().nodes.len() {
+        for position in 0..workload.request().graph().nodes.len() {
             let halve_the_grid = |runner: &mut Runner| runner.plan.schedules[position].kernel.tile_rows *= 2;
             assert!(is_rejected(&workload, &halve_the_grid), "node {position} of {workload:?}");
         }

@@ -2,9 +2,9 @@
 
 use indexmap::IndexSet;
 
+use super::MAX_LENGTH;
 use crate::Error;
 use crate::units::parse_size;
-use crate::workload::MAX_LENGTH;
 
 /// A list of sequence lengths hardly ever starts below this.
 const SHORT_SEQ: u64 = 16;

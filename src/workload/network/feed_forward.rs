@@ -3,6 +3,7 @@
 use super::Network;
 use super::modules::Linear;
 use crate::graph::Routing;
+use crate::model::{Dense, Experts, Ffn};
 use crate::ops::Function;
 use crate::ops::embed::Embed;
 use crate::tensor::{Lookup, TensorId};
@@ -12,40 +13,41 @@ const ROWS_TO_SORT: u64 = 8;
 
 impl Network<'_> {
     /// Takes `[.., hidden]` to `[.., ffn]` and back, and adds `residual`.
-    pub fn feed_forward(&mut self, x: TensorId, residual: Option<TensorId>) -> TensorId {
-        match self.model.experts {
-            Some(experts) => self.mixture(experts, x, residual),
-            None => self.up_and_down(x, None, residual),
+    pub fn feed_forward(&mut self, ffn: &Ffn, x: TensorId, residual: Option<TensorId>) -> TensorId {
+        match ffn {
+            Ffn::Experts(experts) => self.mixture(experts, x, residual),
+            Ffn::Dense(dense) => self.up_and_down(dense, x, None, residual),
         }
     }
 
     fn up_and_down(
         &mut self,
+        ffn: &Dense,
         x: TensorId,
         experts: Option<(TensorId, Routing)>,
         residual: Option<TensorId>,
     ) -> TensorId {
-        let model = self.model;
-        let inner = |module| Linear { experts, ..Linear::new(module, model.ffn_width(), model.ffn_bias) };
-        let (activation, of_up) = match model.clamps_gate {
+        let [gate, up, down] =
+            ffn.projections(self.model.hidden).map(|projection| Linear { experts, ..Linear::of(projection) });
+        let (activation, of_up) = match ffn.clamps_gate {
             true => (Some(Function::ClampedSwish), Some(Function::ClampedShift)),
-            false => (Some(model.activation), None),
+            false => (Some(ffn.activation), None),
         };
-        let wide = if !model.gated {
-            self.linear(Linear { activation, ..inner("up") }, x)
-        } else if self.step.storage.is_some() || (model.ffn_bias && !self.step.trains) {
-            let gate = Some(self.linear(Linear { activation, ..inner("gate") }, x));
-            self.linear(Linear { activation: of_up, gate, ..inner("up") }, x)
+        let wide = if !ffn.is_gated {
+            self.linear(Linear { activation, ..up }, x)
+        } else if self.step.storage.is_some() || (ffn.has_bias && !self.step.trains) {
+            let gate = Some(self.linear(Linear { activation, ..gate }, x));
+            self.linear(Linear { activation: of_up, gate, ..up }, x)
         } else {
-            let halves = ["gate", "up"].map(|module| self.linear(inner(module), x));
-            self.graph.gate("gated", model.activation, halves)
+            let halves = [gate, up].map(|half| self.linear(half, x));
+            self.graph.gate("gated", ffn.activation, halves)
         };
-        self.linear(Linear { cols: model.hidden, residual, ..inner("down") }, wide)
+        self.linear(Linear { residual, ..down }, wide)
     }
 
     /// Each token gets a row for each of its experts. The rows go through the FFN, and are then blended.
-    fn mixture(&mut self, experts: u64, x: TensorId, residual: Option<TensorId>) -> TensorId {
-        let (shape, active) = (self.graph[x].shape.clone(), self.model.active_experts);
+    fn mixture(&mut self, ffn: &Experts, x: TensorId, residual: Option<TensorId>) -> TensorId {
+        let (shape, experts, active) = (self.graph[x].shape.clone(), ffn.count, ffn.active);
         let by_choice = [self.graph[x].rows(), active];
         let useful_rows = by_choice[0].saturating_mul(active);
         let (chosen, sorted) = *self.choices.get_or_insert_with(|| {
@@ -55,17 +57,17 @@ impl Network<'_> {
                 (useful_rows >= ROWS_TO_SORT * experts).then(|| self.graph.room_to_sort(chosen, experts)),
             )
         });
-        let logits = self.linear(Linear::new("router", experts, self.model.router_bias), x);
-        let shares = self.graph.route(logits, chosen, self.model.normalises_routing);
+        let logits = self.linear(Linear::of(ffn.router(self.model.hidden)), x);
+        let shares = self.graph.route(logits, chosen, ffn.normalises_shares);
         let outputs = if let Some(sorted) = sorted {
             self.graph.sort(chosen, sorted);
             let (given, count) = (Embed::plain(Lookup::Given), self.graph[sorted.tokens].rows());
             let rows = self.graph.embed(given, x, Some(sorted.tokens), &[count]);
-            let outputs = self.up_and_down(rows, Some((sorted.experts, sorted.routing)), None);
+            let outputs = self.up_and_down(&ffn.each, rows, Some((sorted.experts, sorted.routing)), None);
             self.graph.embed(given, outputs, Some(sorted.places), &by_choice)
         } else {
             let rows = self.graph.embed(Embed::plain(Lookup::Repeated(active)), x, None, &by_choice);
-            self.up_and_down(rows, Some((chosen, Routing { block: 1, useful_rows, active })), None)
+            self.up_and_down(&ffn.each, rows, Some((chosen, Routing { block: 1, useful_rows, active })), None)
         };
         self.graph.blend(outputs, shares, residual, &shape)
     }

@@ -2,7 +2,7 @@
 
 use super::Network;
 use crate::graph::Routing;
-use crate::model::Model;
+use crate::model::{NormKind, Projection};
 use crate::ops::Function;
 use crate::ops::linear::Terms;
 use crate::ops::matmul::{Factors, Matmul};
@@ -12,9 +12,7 @@ use crate::tensor::{Dtype, TensorId};
 /// `activation(x weight + bias) * gate + residual`
 #[derive(Clone, Copy)]
 pub(super) struct Linear {
-    pub module: &'static str,
-    pub cols: u64,
-    pub has_bias: bool,
+    pub projection: Projection,
     pub activation: Option<Function>,
     /// Only inference can have a gate.
     pub gate: Option<TensorId>,
@@ -24,8 +22,8 @@ pub(super) struct Linear {
 }
 
 impl Linear {
-    pub fn new(module: &'static str, cols: u64, has_bias: bool) -> Self {
-        Self { module, cols, has_bias, activation: None, gate: None, residual: None, experts: None }
+    pub fn of(projection: Projection) -> Self {
+        Self { projection, activation: None, gate: None, residual: None, experts: None }
     }
 }
 
@@ -39,8 +37,9 @@ impl Network<'_> {
 
     /// A module's matrix or table.
     pub(super) fn matrix(&mut self, module: &str, shape: &[u64], fan_in: u64) -> TensorId {
+        let place = [self.layer.unwrap_or(0), self.model.depth()];
         let stored =
-            self.step.storage.as_ref().map(|storage| storage.dtype_of(self.model, self.layer, module, shape));
+            self.step.storage.as_ref().map(|storage| storage.dtype_of(self.model, place, module, shape));
         self.weight(&format!("{module}.weight"), shape, fan_in, stored.unwrap_or(self.step.dtype))
     }
 
@@ -55,10 +54,10 @@ impl Network<'_> {
     }
 
     pub(super) fn linear(&mut self, linear: Linear, x: TensorId) -> TensorId {
-        let Linear { module, cols, has_bias, activation, gate, residual, experts } = linear;
-        let (name, depth, is_stored) =
-            (self.named(module), self.graph[x].cols(), self.step.storage.is_some());
-        let stacked = Vec::from_iter(experts.and(self.model.experts));
+        let Linear { projection, activation, gate, residual, experts } = linear;
+        let Projection { module, inputs: depth, outputs: cols, has_bias } = projection;
+        let (name, is_stored) = (self.named(module), self.step.storage.is_some());
+        let stacked = Vec::from_iter(experts.and_then(|_| Some(self.model.experts()?.count)));
         let shape = if is_stored { [cols, depth] } else { [depth, cols] };
         let weight = self.matrix(module, &[&stacked[..], &shape].concat(), depth);
         let bias = has_bias
@@ -75,15 +74,14 @@ impl Network<'_> {
     }
 
     pub(super) fn norm_options(&self) -> Norm {
-        let Model { rms_norm, eps, norm_weight_offset, .. } = *self.model;
-        Norm { centered: !rms_norm, eps, weight_offset: norm_weight_offset }
+        let NormKind { is_rms, eps, weight_offset, .. } = self.model.norm;
+        Norm { centered: !is_rms, eps, weight_offset }
     }
 
     pub fn norm(&mut self, module: &str, x: TensorId) -> TensorId {
         let (norm, shape) = (self.norm_options(), [1, self.graph[x].cols()]);
         let weight = self.vector(&format!("{module}.weight"), &shape, 1);
-        let has_bias = norm.centered && self.model.norm_bias;
-        let bias = has_bias.then(|| self.vector(&format!("{module}.bias"), &shape, shape[1]));
+        let bias = self.model.norm.has_bias.then(|| self.vector(&format!("{module}.bias"), &shape, shape[1]));
         self.graph.norm(norm, x, weight, bias)
     }
 }

@@ -11,7 +11,7 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The suffixes of the columns that hold fractional numbers.
 const FRACTIONAL: [&str; 4] = ["gflops", "gbps", "_s", "_share"];
 
-pub struct Dialect {
+pub struct CsvStyle {
     delimiter: u8,
     pub line_end: u8,
     pub header_start: usize,
@@ -20,21 +20,21 @@ pub struct Dialect {
     pub decimal_mark: Option<char>,
 }
 
-impl Dialect {
-    /// Detects the dialect from the start of a file. Returns `None` if there is no header in it.
+impl CsvStyle {
+    /// Detects the style from the start of a file. Returns `None` if there is no header in it.
     pub fn of(preview: &[u8]) -> Option<Self> {
         let line_end = if preview.contains(&b'\n') { b'\n' } else { b'\r' };
         let mut header_start = 0;
         for (lines_above, line) in (0..).zip(preview.split_inclusive(|&byte| byte == line_end)) {
             for delimiter in DELIMITERS {
-                let dialect = Self { delimiter, line_end, header_start, lines_above, decimal_mark: None };
-                let cells = || dialect.reader(line).into_records().next()?.ok();
+                let style = Self { delimiter, line_end, header_start, lines_above, decimal_mark: None };
+                let cells = || style.reader(line).into_records().next()?.ok();
                 // Testing the length first avoids building a CSV parser for every short line of a file that
                 // holds no results.
                 if line.len() > "schema_version".len()
                     && cells().is_some_and(|cells| cells.len() > 1 && is_header(&cells))
                 {
-                    return Some(Self { decimal_mark: dialect.mark_in(&preview[header_start..]), ..dialect });
+                    return Some(Self { decimal_mark: style.mark_in(&preview[header_start..]), ..style });
                 }
             }
             header_start += line.len();

@@ -8,10 +8,37 @@ mod modules;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Layer, Model, Storage};
 use crate::graph::Graph;
+use crate::model::{Ffn, Layer, Mixer, Model, Norms, SelfAttention, Storage};
 use crate::ops::sort::Sorted;
 use crate::tensor::{Dtype, Span, TensorId};
+
+/// The first part of a model that cannot be built, in the words of `Model::unknown_part`.
+pub fn missing_part(model: &Model) -> Option<&str> {
+    let of_layer = |layer: &Layer| {
+        Some(match (layer.mixer, layer.ffn) {
+            (Mixer::Latent(_), _) => "has latent attention",
+            (Mixer::DeltaNet(_), _) => "has gated DeltaNet",
+            (Mixer::Other { .. }, _) => "has layers without attention",
+            (Mixer::Attention(own), _) if own.is_gated => "has a gate on its attention",
+            (Mixer::Attention(own), _) if own.shares_cache => "shares caches among its layers",
+            (Mixer::Attention(own), _) if own.norms_values || own.keys_are_values => {
+                "has Gemma 4's attention"
+            }
+            (Mixer::Attention(own), _) if [own.key_len, own.value_len] != [model.head_len(); 2] => {
+                "has heads of several sizes"
+            }
+            (_, Ffn::Experts(experts)) if experts.shared.is_some() => "has shared experts",
+            _ => return None,
+        })
+    };
+    let by_layer = (model.embedding.layer_width > 0).then_some("has embeddings for each layer");
+    model.unknown_part.as_deref().or_else(|| model.layers.iter().find_map(of_layer)).or(by_layer)
+}
+
+pub fn attention_of(layer: &Layer) -> &SelfAttention {
+    layer.attention().expect("a model with another mixer has a missing part")
+}
 
 /// How a model is run.
 #[derive(Clone)]
@@ -99,7 +126,7 @@ impl<'a> Network<'a> {
     /// Runs all layers on `[sequences, tokens, hidden]`.
     pub fn stack(&mut self, mut x: TensorId) -> TensorId {
         let key_lengths = self.graph.key_lengths(self.tokens.sequences.len());
-        for (number, layer) in (0..).zip(self.model.layer_list()) {
+        for (number, layer) in (0..).zip(&self.model.layers) {
             self.layer = Some(number);
             let first = self.graph.nodes.len();
             x = self.one_layer(layer, x, key_lengths);
@@ -109,32 +136,33 @@ impl<'a> Network<'a> {
         x
     }
 
-    fn one_layer(&mut self, layer: Layer, x: TensorId, key_lengths: TensorId) -> TensorId {
-        let attended = self.residual("attention", layer.norms_input, [x, x], |network, x, residual| {
-            network.self_attention(layer, x, key_lengths, residual)
+    fn one_layer(&mut self, layer: &Layer, x: TensorId, key_lengths: TensorId) -> TensorId {
+        let attended = self.residual("attention", layer.norms, [x, x], |network, x, residual| {
+            network.self_attention(attention_of(layer), x, key_lengths, residual)
         });
-        let ffn_input = if self.model.parallel { x } else { attended };
-        self.residual("ffn", true, [ffn_input, attended], Self::feed_forward)
+        let ffn_input = if layer.norms == Norms::Parallel { x } else { attended };
+        self.residual("ffn", layer.norms, [ffn_input, attended], |network, x, residual| {
+            network.feed_forward(&layer.ffn, x, residual)
+        })
     }
 
-    /// `stream + branch(input)`, with the norm before the branch or after the sum. If the branch is given the
-    /// stream, it adds that itself.
+    /// `stream + branch(input)`, with its norms. If the branch is given the stream, it adds that itself.
     fn residual(
         &mut self,
         name: &str,
-        norms_input: bool,
+        norms: Norms,
         [input, stream]: [TensorId; 2],
         branch: impl FnOnce(&mut Self, TensorId, Option<TensorId>) -> TensorId,
     ) -> TensorId {
         let norm = format!("{name}_norm");
-        let input = if self.model.pre_norm && norms_input { self.norm(&norm, input) } else { input };
-        let sum = if self.model.branch_norms {
+        let skips_norm = norms == Norms::After || (norms, name) == (Norms::BeforeFfnOnly, "attention");
+        let input = if skips_norm { input } else { self.norm(&norm, input) };
+        if norms == Norms::Around {
             let output = branch(self, input, None);
             let normed = self.norm(&format!("{name}_out_norm"), output);
-            self.graph.plus("sum", [stream, normed])
-        } else {
-            branch(self, input, Some(stream))
-        };
-        if self.model.pre_norm { sum } else { self.norm(&norm, sum) }
+            return self.graph.plus("sum", [stream, normed]);
+        }
+        let sum = branch(self, input, Some(stream));
+        if norms == Norms::After { self.norm(&norm, sum) } else { sum }
     }
 }

@@ -10,39 +10,39 @@ use crate::graph::{Access, Graph};
 use crate::tensor::{Contents, Role, TensorId};
 use crate::units::MIB;
 
-/// The last buffer of each kind may still be small, so larger packs would save nothing more.
-const PACK_BYTES: u64 = 32 * MIB;
+/// The last buffer of each kind may still be small, so larger bundles would save nothing more.
+const BUNDLE_BYTES: u64 = 32 * MIB;
 
 #[derive(Default)]
-struct Pack {
+struct Bundle {
     tensors: Vec<TensorId>,
     bytes: u64,
 }
 
 /// Gives the groups of tensors that share a buffer of at most `shard_bytes`. A buffer is filled with one pattern,
 /// so the tensors of a group have the same type and the same spread of values.
-pub fn pack(graph: &Graph, shard_bytes: u64) -> Vec<Vec<TensorId>> {
-    let (conflicts, most_bytes) = (conflicts(graph), shard_bytes.min(PACK_BYTES));
-    let mut kinds: indexmap::IndexMap<_, Vec<Pack>> = indexmap::IndexMap::new();
+pub fn bundles(graph: &Graph, shard_bytes: u64) -> Vec<Vec<TensorId>> {
+    let (conflicts, most_bytes) = (conflicts(graph), shard_bytes.min(BUNDLE_BYTES));
+    let mut kinds: indexmap::IndexMap<_, Vec<Bundle>> = indexmap::IndexMap::new();
     for id in graph.ids().filter(|&id| matches!(graph[id].role, Role::Weight | Role::OptimizerState)) {
         let (tensor, bytes) = (&graph[id], graph[id].bytes());
         let Contents::Random(radius) = tensor.contents else { continue };
         if bytes >= BLOCK_BYTES.min(most_bytes) {
             continue;
         }
-        let packs = kinds.entry((tensor.dtype, radius.to_bits())).or_default();
+        let bundles = kinds.entry((tensor.dtype, radius.to_bits())).or_default();
         let rivals = conflicts.get(&id).map_or(&[][..], Vec::as_slice);
-        let fits = |pack: &Pack| {
-            pack.bytes + bytes <= most_bytes && !rivals.iter().any(|rival| pack.tensors.contains(rival))
+        let fits = |bundle: &Bundle| {
+            bundle.bytes + bytes <= most_bytes && !rivals.iter().any(|rival| bundle.tensors.contains(rival))
         };
-        let pack = match packs.iter().position(fits) {
-            Some(index) => &mut packs[index],
-            None => packs.push_mut(Pack::default()),
+        let bundle = match bundles.iter().position(fits) {
+            Some(index) => &mut bundles[index],
+            None => bundles.push_mut(Bundle::default()),
         };
-        pack.tensors.push(id);
-        pack.bytes += bytes;
+        bundle.tensors.push(id);
+        bundle.bytes += bytes;
     }
-    kinds.into_values().flatten().map(|pack| pack.tensors).collect()
+    kinds.into_values().flatten().map(|bundle| bundle.tensors).collect()
 }
 
 /// A buffer that a dispatch writes may be bound only once in it. So a tensor that a node updates cannot share

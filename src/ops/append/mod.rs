@@ -10,15 +10,14 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use super::heads::Rotary;
 use super::norm::Norm;
 use crate::graph::{
-    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Operand, Reduction, Step,
-    TuningClass,
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Operand, Reduction, Step, TuningClass,
 };
 use crate::kernels::{Shader, Tile, Variant};
 use crate::reference::{Expected, Inputs};
 use crate::tensor::{Dtype, Loop, Region, Span, TensorId};
 
 pub static DEFINITION: Definition = Definition {
-    folder: "cache",
+    folder: "append",
     variants: LazyLock::new(|| vec![Variant::new("cache-32", "staged", 32, Tile::Rows(1))]),
     cases: &[
         Case { name: "into a cache", in_every_dtype: true, build: |graph| case(graph, graph.dtype, 20, 21) },
@@ -111,7 +110,7 @@ impl Graph {
         let shape =
             [cache.sequences.len(), keys.shape[1], self[q].cols() / self[k].cols(), tokens, keys.cols()];
         // Matrix units take a chunk's queries in the type of the keys.
-        let dtype = if tokens > 1 && keys.dtype.rounds() { keys.dtype } else { self.dtype };
+        let dtype = if tokens > 1 && keys.dtype.is_16_bit() { keys.dtype } else { self.dtype };
         let queries = self.result("queries", &shape);
         self.stored_as(dtype, queries);
 
@@ -134,10 +133,6 @@ impl Graph {
 impl Op for Append {
     fn definition(&self) -> &'static Definition {
         &DEFINITION
-    }
-
-    fn name(&self) -> &'static str {
-        "append"
     }
 
     fn loops(&self) -> Loops {
@@ -179,10 +174,6 @@ impl Op for Append {
             let projected = [16, 4, 4].map(|heads| graph.noise("input", &[1, 64 * size, heads * 64]));
             graph.append(cache, projected, Some(Rotary { width: 64, base: 10_000.0 }), None);
         })
-    }
-
-    fn gradient(&self, node: &Node, _: TensorId, backward: &mut Backward) {
-        backward.unsupported(node);
     }
 
     fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

@@ -13,7 +13,7 @@ const MAX_LABEL_CHARS: usize = 60;
 const MAX_TITLE_CHARS: usize = 200;
 
 #[derive(Args)]
-pub struct Names {
+pub struct Labels {
     /// What to call the card of a FILE; give it once for each FILE, in their order [default: the label of the
     /// run, or else the adapter's name]
     #[arg(long, value_name = "TEXT", value_parser = parse_label)]
@@ -23,7 +23,7 @@ pub struct Names {
     pub title: Option<String>,
 }
 
-impl Names {
+impl Labels {
     /// Returns a label for each of `paths`, or none at all.
     pub fn labels(&self, paths: &[PathBuf]) -> Result<&[String], Error> {
         if self.label.is_empty() || self.label.len() == paths.len() {

@@ -2,8 +2,7 @@
 
 use super::Network;
 use super::modules::Linear;
-use crate::model::{Pooling, PositionKind};
-use crate::ops::Function;
+use crate::model::{Classifier, Head, Pooling, Positions};
 use crate::ops::embed::Embed;
 use crate::ops::linear::Terms;
 use crate::ops::matmul::{Factors, Matmul};
@@ -20,41 +19,42 @@ impl Network<'_> {
             let last = Lookup::ByPosition { period: sequences, stride: tokens, offset: tokens - 1 };
             x = self.graph.embed(Embed::plain(last), x, None, &[sequences, 1]);
         }
-        if model.pre_norm && !model.no_final_norm {
+        if model.has_final_norm {
             x = self.norm("final_norm", x);
         }
-        match model.classifier {
-            Some(function) => self.classify(function, x),
-            None => self.predict(x),
+        match model.head {
+            Head::Classifier(classifier) => self.classify(&classifier, x),
+            Head::Vocabulary { has_bias, cap, .. } => self.predict(has_bias, cap, x),
         }
     }
 
     /// A table with a row for each token of the vocabulary.
     fn vocabulary(&mut self, module: &str) -> TensorId {
-        let width = self.model.embedding_width.unwrap_or(self.model.hidden);
-        self.matrix(module, &[self.model.vocab, width], width)
+        let shape = self.model.table_shape();
+        self.matrix(module, &shape, shape[1])
     }
 
     fn embeddings(&mut self) -> TensorId {
-        let (model, hidden, shape, positions) =
-            (self.model, self.model.hidden, self.tokens.shape(), self.tokens.positions);
+        let (own, hidden, shape, positions) =
+            (&self.model.embedding, self.model.hidden, self.tokens.shape(), self.tokens.positions);
         let table = self.vocabulary("tokens");
-        let ids = self.graph.integers("input_ids", shape[0] * shape[1], Contents::Random(model.vocab as f32));
+        let ids = self.graph.integers("input_ids", shape[0] * shape[1], Contents::Random(own.vocab as f32));
         let embed = Embed {
             lookup: Lookup::Given,
-            scale: if model.scales_embeddings { (hidden as f32).sqrt() } else { 1.0 },
-            sinusoids: (model.position_kind == PositionKind::Sinusoidal).then_some(positions),
+            scale: if own.is_scaled { (hidden as f32).sqrt() } else { 1.0 },
+            sinusoids: (own.positions == Positions::Sinusoidal).then_some(positions),
         };
         let mut x = self.graph.embed(embed, table, Some(ids), &shape);
-        if model.embedding_width.is_some() {
-            x = self.linear(Linear::new("project_in", hidden, false), x);
+        if let Some([inward, _]) = self.model.embedding_projections() {
+            x = self.linear(Linear::of(inward), x);
         }
-        let is_learned = model.position_kind == PositionKind::Learned;
-        let learned = if is_learned { model.positions + model.extra_positions } else { 0 };
-        let offset = model.position_offset + positions.start;
+        let (learned, offset) = match own.positions {
+            Positions::Learned { rows, first, .. } => (rows, first + positions.start),
+            Positions::Sinusoidal | Positions::Rotary => (0, 0),
+        };
         let by_position = Lookup::ByPosition { period: positions.len(), stride: 1, offset };
         for (module, rows, lookup) in
-            [("positions", learned, by_position), ("token_types", model.token_types, Lookup::FIRST_ROW)]
+            [("positions", learned, by_position), ("token_types", own.token_types, Lookup::FIRST_ROW)]
         {
             if rows > 0 {
                 let table = self.matrix(module, &[rows, hidden], hidden);
@@ -62,38 +62,36 @@ impl Network<'_> {
                 x = self.graph.plus("sum", [x, embedded]);
             }
         }
-        if model.embedding_norm { self.norm("embedding_norm", x) } else { x }
+        if own.is_normed { self.norm("embedding_norm", x) } else { x }
     }
 
-    fn classify(&mut self, function: Function, x: TensorId) -> TensorId {
-        let (model, [batch, seq]) = (self.model, self.tokens.shape());
+    fn classify(&mut self, own: &Classifier, x: TensorId) -> TensorId {
+        let [batch, seq] = self.tokens.shape();
         let every = |stride| Embed::plain(Lookup::ByPosition { period: batch, stride, offset: 0 });
-        let (embed, rows) = match model.pooling {
+        let (embed, rows) = match own.pooling {
             Pooling::Cls => (every(seq), x),
             Pooling::Mean => (Embed { scale: (seq as f32).recip(), ..every(1) }, self.graph.sum_tokens(x)),
         };
         let pooled = self.graph.embed(embed, rows, None, &[batch]);
-        let pooler =
-            Linear { activation: Some(function), ..Linear::new("pooler", model.hidden, model.pooler_bias) };
-        let pooled = self.linear(pooler, pooled);
-        let pooled = if model.pooler_norm { self.norm("pooler_norm", pooled) } else { pooled };
-        self.linear(Linear::new("classifier", model.labels, true), pooled)
+        let [pooler, labels] = own.projections(self.model.hidden).map(Linear::of);
+        let pooled = self.linear(Linear { activation: Some(own.activation), ..pooler }, pooled);
+        let pooled = if own.is_normed { self.norm("pooler_norm", pooled) } else { pooled };
+        self.linear(labels, pooled)
     }
 
-    fn predict(&mut self, x: TensorId) -> TensorId {
-        let model = self.model;
+    fn predict(&mut self, has_bias: bool, cap: Option<f32>, x: TensorId) -> TensorId {
         let x =
-            model.embedding_width.map_or(x, |width| self.linear(Linear::new("project_out", width, false), x));
-        let (head, width) =
-            (self.vocabulary(if model.tied { "tokens" } else { "head" }), self.graph[x].cols());
-        let bias = model.head_bias.then(|| self.vector("head.bias", &[1, model.vocab], width));
+            self.model.embedding_projections().map_or(x, |[_, outward]| self.linear(Linear::of(outward), x));
+        let (head, [vocab, width]) =
+            (self.vocabulary(if self.model.is_tied() { "tokens" } else { "head" }), self.model.table_shape());
+        let bias = has_bias.then(|| self.vector("head.bias", &[1, vocab], width));
         let logits = if self.step.storage.is_some() {
             self.graph.linear("logits", Terms { bias, ..Terms::of(x, head) })
         } else {
             let matmul = Matmul { transposed_b: true, ..Matmul::PLAIN };
             self.graph.matmul("logits", matmul, Factors { bias, ..Factors::of(x, head) })
         };
-        let Some(cap) = model.logit_cap else { return logits };
+        let Some(cap) = cap else { return logits };
         self.graph.tensors[logits.0].name = "uncapped_logits".into();
         self.graph.cap("logits", cap, logits)
     }

@@ -2,7 +2,7 @@
 // A workgroup takes one query head of one token. The first of each group also takes the key and the value.
 // Rotary positions turn element i together with element i + rotated / 2, so the heads pass through workgroup memory.
 
-{% set IN_BLOCKS = OPERANDS[1].bits %}
+{% set IN_BLOCKS = operand("keys").bits %}
 {% include "common/piece.wgsl" %}
 {% include "common/angles.wgsl" %}
 

@@ -1,0 +1,152 @@
+//! The one type of `--dtype`, `--weights` and `--kv-dtype`, with the one set of its spellings.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::{Deserialize, Serialize};
+
+use crate::tensor::Dtype;
+
+/// How many weights share a scale in AWQ and GPTQ.
+pub const GROUP: u64 = 128;
+
+/// A plain type, one of llama.cpp's mixes of block formats, or a method of PyTorch and vLLM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    /// 32 bits a value
+    #[value(aliases = ["float32", "fp32"])]
+    F32,
+    /// 16 bits a value
+    #[value(aliases = ["float16", "fp16"])]
+    F16,
+    /// 16 bits a value, with the range of f32
+    #[value(alias = "bfloat16")]
+    Bf16,
+    /// 8.5 bits a value
+    #[value(name = "q8_0")]
+    Q8_0,
+    /// About 6.6 bits a value
+    #[value(name = "q6_k")]
+    Q6K,
+    /// About 6 bits a value
+    #[value(name = "q5_1")]
+    Q5_1,
+    /// About 5.7 bits a value
+    #[value(name = "q5_k_m", alias = "q5_k")]
+    Q5KM,
+    /// About 5.6 bits a value
+    #[value(name = "q5_0")]
+    Q5_0,
+    /// About 4.9 bits a value
+    #[value(name = "q4_k_m", alias = "q4_k")]
+    Q4KM,
+    /// About 4.5 bits a value
+    #[value(name = "q4_0")]
+    Q4_0,
+    /// 4.25 bits a weight in experts, and 8.5 in the other matrices
+    #[value(name = "mxfp4_moe")]
+    Mxfp4Moe,
+    /// bitsandbytes' 4 bits with double quantisation, as in QLoRA
+    Nf4,
+    /// bitsandbytes' 8 bits
+    Int8,
+    /// 8-bit floats
+    #[value(aliases = ["fp8_e4m3", "fp8_e5m2"])]
+    Fp8,
+    /// 4 bits in groups of 128
+    Awq,
+    /// 4 bits in groups of 128
+    #[value(alias = "gptq")]
+    GptqInt4,
+    /// 8 bits in groups of 128
+    GptqInt8,
+    /// 4.25 bits in the experts and bf16 in the rest, as gpt-oss is published
+    Mxfp4,
+}
+
+impl Format {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::from_str(name, true).ok()
+    }
+
+    /// Parses a flag that takes the formats for which `is_taken` holds.
+    pub fn parser(is_taken: fn(Self) -> bool) -> impl TypedValueParser<Value = Self> {
+        let taken = Self::value_variants().iter().filter(|&&format| is_taken(format));
+        PossibleValuesParser::new(taken.filter_map(Self::to_possible_value))
+            .try_map(|name| Self::from_str(&name, true))
+    }
+
+    /// The type of most matrices, or of a cache. A method has none.
+    pub fn dtype(self) -> Option<Dtype> {
+        Some(match self {
+            Self::F32 => Dtype::F32,
+            Self::F16 => Dtype::F16,
+            Self::Bf16 => Dtype::Bf16,
+            Self::Q8_0 | Self::Mxfp4Moe => Dtype::Q8_0,
+            Self::Q6K => Dtype::Q6K,
+            Self::Q5_1 => Dtype::Q5_1,
+            Self::Q5KM => Dtype::Q5K,
+            Self::Q5_0 => Dtype::Q5_0,
+            Self::Q4KM => Dtype::Q4K,
+            Self::Q4_0 => Dtype::Q4_0,
+            Self::Nf4
+            | Self::Int8
+            | Self::Fp8
+            | Self::Awq
+            | Self::GptqInt4
+            | Self::GptqInt8
+            | Self::Mxfp4 => return None,
+        })
+    }
+
+    /// The type, if every value has it by itself.
+    pub fn plain(self) -> Option<Dtype> {
+        self.dtype().filter(|dtype| !dtype.is_quantised())
+    }
+
+    pub fn is_mix(self) -> bool {
+        self.dtype().is_some_and(Dtype::is_quantised)
+    }
+
+    pub fn is_method(self) -> bool {
+        self.dtype().is_none()
+    }
+
+    /// Whether llama.cpp and the benchmark can keep a cache in it.
+    pub fn suits_a_cache(self) -> bool {
+        self.plain().is_some() || matches!(self, Self::Q8_0 | Self::Q4_0)
+    }
+
+    /// The size of one matrix with its scales, if this is a method that quantises it.
+    pub fn method_bytes(self, [depth, cols]: [f64; 2], is_of_experts: bool) -> Option<f64> {
+        // A group has a scale in 16 bits, and a zero in as many bits as a weight.
+        let grouped = |bytes: f64| depth * cols * (bytes + (2.0 + bytes) / GROUP as f64);
+        match self {
+            Self::Nf4 => Some(depth * cols * (0.5 + (1.0 + 4.0 / 256.0) / 64.0)),
+            Self::Int8 | Self::Fp8 => Some((depth + 4.0) * cols),
+            Self::Awq => Some(grouped(0.5)),
+            Self::GptqInt4 => Some(grouped(0.5) + 4.0 * depth),
+            Self::GptqInt8 => Some(grouped(1.0) + 4.0 * depth),
+            Self::Mxfp4 if is_of_experts => Some(depth * cols * Dtype::Mxfp4.bytes_per_value()),
+            _ => None,
+        }
+    }
+}
+
+impl From<Dtype> for Format {
+    fn from(dtype: Dtype) -> Self {
+        Self::value_variants()
+            .iter()
+            .copied()
+            .find(|format| format.dtype() == Some(dtype))
+            .unwrap_or(Self::F32)
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no format is skipped").get_name())
+    }
+}

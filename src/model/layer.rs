@@ -1,0 +1,215 @@
+//! A layer: a mixer, which lets tokens see each other, and then an FFN.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ops::Function;
+use crate::ops::heads::Rotary;
+use crate::tensor::Mask;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layer {
+    pub mixer: Mixer,
+    pub ffn: Ffn,
+    pub norms: Norms,
+}
+
+/// Where a layer has its norms.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Norms {
+    /// Before the mixer and before the FFN.
+    Before,
+    BeforeFfnOnly,
+    /// Before each, and both read the layer's input.
+    Parallel,
+    /// Before each, and on each one's output.
+    Around,
+    /// After each residual.
+    After,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Mixer {
+    Attention(SelfAttention),
+    Latent(Latent),
+    DeltaNet(DeltaNet),
+    /// Any other kind, which keeps this many values for each sequence. Only a GGUF header has its weights.
+    Other {
+        state_values: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SelfAttention {
+    pub heads: u64,
+    pub kv_heads: u64,
+    pub key_len: u64,
+    pub value_len: u64,
+    pub is_causal: bool,
+    /// A token sees only those that are fewer than this many positions away.
+    pub window: Option<u64>,
+    pub rope: Option<Rope>,
+    /// Scores are divided by the root of this. `None` means `key_len`.
+    pub query_scalar: Option<f32>,
+    /// With a cap, each score becomes `cap * tanh(score / cap)`.
+    pub cap: Option<f32>,
+    /// Each head has a learned score that takes a share of its softmax.
+    pub has_sinks: bool,
+    pub has_qkv_bias: bool,
+    pub has_out_bias: bool,
+    /// Checkpoints hold the queries', keys' and values' matrices as one.
+    pub fuses_qkv: bool,
+    /// Each head's queries and keys are normed.
+    pub norms_keys: bool,
+    pub norms_values: bool,
+    /// The queries' matrix also makes a gate for the output.
+    pub is_gated: bool,
+    pub keys_are_values: bool,
+    /// The layer has no keys and values of its own, and reads those of an earlier one.
+    pub shares_cache: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rope {
+    /// The share of each head that is rotated.
+    pub share: f64,
+    pub base: f32,
+}
+
+/// DeepSeek's attention. A key's head has a plain and a rotary part.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latent {
+    pub heads: u64,
+    pub kv_rank: u64,
+    pub q_rank: Option<u64>,
+    pub plain_len: u64,
+    pub rotary_len: u64,
+    pub value_len: u64,
+}
+
+/// Qwen3.5's gated DeltaNet, with the convolution before it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeltaNet {
+    pub taps: u64,
+    pub key_heads: u64,
+    pub key_len: u64,
+    pub value_heads: u64,
+    pub value_len: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ffn {
+    Dense(Dense),
+    Experts(Experts),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dense {
+    pub width: u64,
+    pub activation: Function,
+    /// It has a third matrix.
+    pub is_gated: bool,
+    /// The gate and what it multiplies are clamped, as in gpt-oss. This replaces `activation`.
+    pub clamps_gate: bool,
+    pub has_bias: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Experts {
+    pub count: u64,
+    pub active: u64,
+    pub each: Dense,
+    /// Whether the shares of a token's experts add up to one.
+    pub normalises_shares: bool,
+    pub has_router_bias: bool,
+    /// The FFN that every token goes through as well, and whether that has a gate of its own.
+    pub shared: Option<Dense>,
+    pub gates_shared: bool,
+}
+
+/// What a layer keeps from one step to the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LayerCache {
+    /// Keys and values, each with their length for a head and a token.
+    Tokens { heads: u64, lens: [u64; 2], window: Option<u64> },
+    /// One vector for each token, which all heads share.
+    Latent { len: u64 },
+    /// This many f32 values for each sequence, whatever its length.
+    State { values: u64 },
+}
+
+impl Layer {
+    pub fn attention(&self) -> Option<&SelfAttention> {
+        if let Mixer::Attention(attention) = &self.mixer { Some(attention) } else { None }
+    }
+
+    pub fn cache(&self) -> LayerCache {
+        match self.mixer {
+            Mixer::Attention(attention) => attention.cache(),
+            Mixer::Latent(latent) => LayerCache::Latent { len: latent.kv_rank + latent.rotary_len },
+            Mixer::DeltaNet(net) => {
+                let history = net.taps.saturating_sub(1).saturating_mul(net.channels());
+                let state = (net.value_heads * net.value_len).saturating_mul(net.key_len);
+                LayerCache::State { values: history.saturating_add(state) }
+            }
+            Mixer::Other { state_values } => LayerCache::State { values: state_values },
+        }
+    }
+}
+
+impl LayerCache {
+    pub fn values_per_token(self) -> u64 {
+        match self {
+            Self::Tokens { heads, lens: [key, value], .. } => heads * (key + value),
+            Self::Latent { len } => len,
+            Self::State { .. } => 0,
+        }
+    }
+}
+
+impl SelfAttention {
+    /// The KV heads that the layer computes and keeps itself.
+    pub fn own_kv_heads(&self) -> u64 {
+        if self.shares_cache { 0 } else { self.kv_heads }
+    }
+
+    pub fn cache(&self) -> LayerCache {
+        LayerCache::Tokens {
+            heads: self.own_kv_heads(),
+            lens: [self.key_len, self.value_len],
+            window: self.window,
+        }
+    }
+
+    pub fn mask(&self) -> Mask {
+        Mask { causal: self.is_causal, window: self.window, ..Mask::NONE }
+    }
+
+    pub fn rotary(&self) -> Option<Rotary> {
+        self.rope
+            .map(|Rope { share, base }| Rotary { width: (self.key_len as f64 * share) as u64 / 2 * 2, base })
+    }
+}
+
+impl DeltaNet {
+    /// The queries, keys and values that go through the convolution.
+    pub fn channels(&self) -> u64 {
+        2 * self.key_heads * self.key_len + self.value_heads * self.value_len
+    }
+}
+
+impl Ffn {
+    /// The one FFN, or that of each expert.
+    pub fn each(&self) -> &Dense {
+        let (Self::Dense(each) | Self::Experts(Experts { each, .. })) = self;
+        each
+    }
+
+    pub(super) fn active_width(&self) -> f64 {
+        match self {
+            Self::Dense(dense) => dense.width as f64,
+            Self::Experts(Experts { active, each, shared, .. }) => {
+                *active as f64 * each.width as f64 + shared.map_or(0.0, |shared| shared.width as f64)
+            }
+        }
+    }
+}

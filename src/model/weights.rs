@@ -1,0 +1,195 @@
+//! The shapes of a model's weights. The graph's builder and every runtime in `fit` take them from here.
+
+use super::layer::{DeltaNet, Latent};
+use super::{Classifier, Dense, Experts, Ffn, Head, Layer, Mixer, Model, Norms, Positions, SelfAttention};
+
+/// A linear module, by its name in models/families.json.
+#[derive(Clone, Copy, Debug)]
+pub struct Projection {
+    pub module: &'static str,
+    pub inputs: u64,
+    pub outputs: u64,
+    pub has_bias: bool,
+}
+
+/// A tensor as a server holds it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Weight {
+    pub layer: Option<u64>,
+    /// A matrix that fuses several modules counts as the last of them.
+    pub module: &'static str,
+    /// It ends in the length of a row. Anything that is never quantised has one length.
+    pub shape: Vec<u64>,
+    pub is_of_experts: bool,
+    /// Its size in a GGUF file.
+    pub listed_bytes: Option<f64>,
+}
+
+impl Projection {
+    pub fn new(module: &'static str, [inputs, outputs]: [u64; 2], has_bias: bool) -> Self {
+        Self { module, inputs, outputs, has_bias }
+    }
+
+    /// Its matrix and its bias, stacked if they are those of `experts`.
+    fn weights(self, experts: Option<u64>) -> [Weight; 2] {
+        let biases = u64::from(self.has_bias) * self.outputs * experts.unwrap_or(1);
+        let matrix = Weight::new(self.module, &[experts.as_slice(), &[self.outputs, self.inputs]].concat());
+        [matrix, Weight::vector(biases)].map(|weight| Weight { is_of_experts: experts.is_some(), ..weight })
+    }
+}
+
+impl Weight {
+    fn new(module: &'static str, shape: &[u64]) -> Self {
+        Self { layer: None, module, shape: shape.into(), is_of_experts: false, listed_bytes: None }
+    }
+
+    fn vector(values: u64) -> Self {
+        Self::new("vectors", &[values])
+    }
+
+    pub fn count(&self) -> f64 {
+        self.shape.iter().map(|&length| length as f64).product()
+    }
+
+    /// Whether it is a table that is only looked up, and never multiplied.
+    pub fn is_table(&self) -> bool {
+        matches!(self.module, "tokens" | "layer_tokens" | "positions")
+    }
+}
+
+fn stacked(projections: impl IntoIterator<Item = Projection>, experts: Option<u64>) -> Vec<Weight> {
+    projections.into_iter().flat_map(|projection| projection.weights(experts)).collect()
+}
+
+impl SelfAttention {
+    /// Those of the queries, the keys, the values and the output.
+    pub fn projections(&self, hidden: u64) -> [Projection; 4] {
+        let input = |module, outputs| Projection::new(module, [hidden, outputs], self.has_qkv_bias);
+        [
+            input("q", (self.heads * self.key_len) << u32::from(self.is_gated)),
+            input("k", self.own_kv_heads() * self.key_len),
+            input("v", if self.keys_are_values { 0 } else { self.own_kv_heads() * self.value_len }),
+            Projection::new("out", [self.heads * self.value_len, hidden], self.has_out_bias),
+        ]
+    }
+}
+
+impl Dense {
+    /// `gate`, `up` and `down`. The gate has no outputs unless the FFN is gated.
+    pub fn projections(&self, hidden: u64) -> [Projection; 3] {
+        let gate_width = if self.is_gated { self.width } else { 0 };
+        [("gate", [hidden, gate_width]), ("up", [hidden, self.width]), ("down", [self.width, hidden])]
+            .map(|(module, shape)| Projection::new(module, shape, self.has_bias))
+    }
+}
+
+impl Experts {
+    pub fn router(&self, hidden: u64) -> Projection {
+        Projection::new("router", [hidden, self.count], self.has_router_bias)
+    }
+}
+
+impl Classifier {
+    pub fn projections(&self, hidden: u64) -> [Projection; 2] {
+        [
+            Projection::new("pooler", [hidden; 2], self.has_bias),
+            Projection::new("classifier", [hidden, self.labels], true),
+        ]
+    }
+}
+
+impl Mixer {
+    fn weights(&self, hidden: u64) -> Vec<Weight> {
+        match *self {
+            Self::Attention(own) => {
+                let vectors =
+                    u64::from(own.norms_keys) * 2 * own.key_len + u64::from(own.has_sinks) * own.heads;
+                [stacked(own.projections(hidden), None), vec![Weight::vector(vectors)]].concat()
+            }
+            Self::Latent(Latent { heads, kv_rank, q_rank, plain_len, rotary_len, value_len }) => vec![
+                Weight::new("q", &[q_rank.unwrap_or(0), hidden]),
+                Weight::new("q", &[heads * (plain_len + rotary_len), q_rank.unwrap_or(hidden)]),
+                Weight::new("latent", &[kv_rank + rotary_len, hidden]),
+                Weight::new("latent", &[heads, kv_rank, plain_len]),
+                Weight::new("latent", &[heads, value_len, kv_rank]),
+                Weight::new("out", &[hidden, heads * value_len]),
+                Weight::vector(kv_rank + q_rank.unwrap_or(0)),
+            ],
+            Self::DeltaNet(net @ DeltaNet { taps, value_heads, value_len, .. }) => vec![
+                Weight::new("v", &[net.channels(), hidden]),
+                Weight::new("recurrent", &[value_heads * (value_len + 2), hidden]),
+                Weight::new("recurrent", &[hidden, value_heads * value_len]),
+                Weight::vector(
+                    taps.saturating_mul(net.channels()).saturating_add(2 * value_heads + value_len),
+                ),
+            ],
+            Self::Other { .. } => Vec::new(),
+        }
+    }
+}
+
+impl Layer {
+    fn weights(&self, model: &Model) -> Vec<Weight> {
+        let hidden = model.hidden;
+        let ffn = match self.ffn {
+            Ffn::Dense(dense) => stacked(dense.projections(hidden), None),
+            Ffn::Experts(experts) => {
+                let shared = experts.shared.into_iter().flat_map(|shared| shared.projections(hidden));
+                let routed = stacked(experts.each.projections(hidden), Some(experts.count));
+                let shared_gate = vec![Weight::vector(u64::from(experts.gates_shared) * hidden)];
+                [routed, stacked(shared.chain([experts.router(hidden)]), None), shared_gate].concat()
+            }
+        };
+        let norms = if self.norms == Norms::Around { 4 } else { 2 };
+        let rest =
+            vec![Weight::new("project", &[2 * model.embedding.layer_width, hidden]), model.norms(norms)];
+        [self.mixer.weights(hidden), ffn, rest].concat()
+    }
+}
+
+impl Model {
+    /// The shape of the table of embeddings, and of a decoder's head.
+    pub fn table_shape(&self) -> [u64; 2] {
+        [self.embedding.vocab, self.embedding.width.unwrap_or(self.hidden)]
+    }
+
+    /// The projections from the embeddings' width and back to it, if that is not `hidden`.
+    pub fn embedding_projections(&self) -> Option<[Projection; 2]> {
+        let (width, hidden) = (self.embedding.width?, self.hidden);
+        Some([
+            Projection::new("project_in", [width, hidden], false),
+            Projection::new("project_out", [hidden, width], false),
+        ])
+    }
+
+    fn norms(&self, count: u64) -> Weight {
+        Weight::vector((count * self.hidden) << u32::from(self.norm.has_bias))
+    }
+
+    /// The weights of a decoder.
+    pub fn weights(&self) -> Vec<Weight> {
+        let (table @ [vocab, _], by_layer) = (self.table_shape(), self.embedding.layer_width * self.depth());
+        let positions = if let Positions::Learned { rows, .. } = self.embedding.positions { rows } else { 0 };
+        let mut weights = vec![
+            Weight::new("tokens", &table),
+            Weight::new("head", if self.is_tied() { &[0] } else { &table }),
+            Weight::vector(if matches!(self.head, Head::Vocabulary { has_bias: true, .. }) {
+                vocab
+            } else {
+                0
+            }),
+            Weight::new("positions", &[positions, self.hidden]),
+            Weight::new("layer_tokens", &[vocab, by_layer]),
+            Weight::new("project", &[by_layer, self.hidden]),
+            self.norms(self.has_final_norm.into()),
+        ];
+        weights.extend(stacked(self.embedding_projections().into_iter().flatten(), None));
+        for (number, layer) in (0..).zip(&self.layers) {
+            weights.extend(
+                layer.weights(self).into_iter().map(|weight| Weight { layer: Some(number), ..weight }),
+            );
+        }
+        weights.retain(|weight| !weight.shape.contains(&0));
+        weights
+    }
+}
