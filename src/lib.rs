@@ -41,42 +41,22 @@
 #![warn(missing_docs, missing_debug_implementations)]
 #![deny(unsafe_code)]
 
-mod adapter;
 mod api;
+mod base;
 mod cli;
-mod error;
-mod exec;
-mod explain;
-mod fit;
-mod golden;
-mod gpu;
-mod graph;
-mod guard;
-mod host;
-mod interrupt;
-mod kernels;
-mod measure;
+mod compute;
+mod device;
+mod estimate;
 mod model;
-mod ops;
-mod plan;
 mod probe;
-mod reference;
 mod report;
 mod results;
-mod stats;
-mod status;
-mod suite;
 mod survey;
-mod tensor;
-mod text;
-mod tune;
-mod units;
-mod verify;
 mod workload;
 
 pub use api::{Ceiling, Gpu, Loaded, Options, Planned, Results, Search, Speed, Suite, serve_if_worker};
+pub use base::error::{Error, ErrorKind};
 #[doc(hidden)]
 pub use cli::main as cli_main;
-pub use error::{Error, ErrorKind};
-pub use tensor::Dtype;
+pub use compute::tensor::Dtype;
 pub use workload::{Activation, Attention, Axis, Block, KvDtype, Optimizer, Pass, Weights, Workload};

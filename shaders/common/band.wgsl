@@ -1,4 +1,4 @@
-// The mask of attention. The op's `Options` have a `band`, which `Band` in src/tensor/mask.rs works out for
+// The mask of attention. The op's `Options` have a `band`, which `Band` in src/compute/tensor/mask.rs works out for
 // each piece: row r of the piece meets the indices from r + band.x up to r + band.y.
 
 struct Span {

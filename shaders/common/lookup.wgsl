@@ -1,4 +1,4 @@
-// Which row of a table a token looks up. `Lookup` in src/tensor/lookup.rs has the same rule.
+// Which row of a table a token looks up. `Lookup` in src/compute/tensor/lookup.rs has the same rule.
 
 struct Options {
     period: u32,

@@ -1,5 +1,5 @@
 // What every op's shader starts with: the piece, which is the part of the op's loops that one dispatch covers,
-// and access to the operands. src/plan/dispatch.rs writes the uniform.
+// and access to the operands. src/compute/plan/dispatch.rs writes the uniform.
 //
 // Tensors are arrays of vec4, with each row padded to a multiple of 16 bytes. Padding holds finite
 // values that mean nothing: a kernel may compute on them, but must keep them out of any sum.

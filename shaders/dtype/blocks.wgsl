@@ -1,4 +1,4 @@
-// What the codecs of the block formats share. src/tensor/blocks.rs describes the packs that they are stored in.
+// What the codecs of the block formats share. src/compute/tensor/blocks.rs describes the packs that they are stored in.
 // Each of those codecs defines these, under its own type's name:
 //   header_words(number), the two words in a pack's plane of headers that chunk `number` needs
 //   decode_wide(chunk, which), one of a chunk's eight vec4s

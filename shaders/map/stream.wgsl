@@ -53,7 +53,7 @@ fn apply(gradient: vec4f, weight: vec4f) -> array<vec4f, 1> {
     return array(fma(gradient, vec4(-piece.options.rate), weight));
 }
 {% elif KIND == "adamw" %}
-// `Coefficients` in src/ops/map/optimizer.rs explains these.
+// `Coefficients` in src/compute/ops/map/optimizer.rs explains these.
 struct Options {
     rate: f32,
     shrink: f32,

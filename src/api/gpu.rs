@@ -4,14 +4,16 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::exec::{Runner, Session};
-use crate::plan::{Layout, Plan, PlanLimits};
+use crate::Error;
+use crate::base::status::Fault;
+use crate::compute::adapter;
+use crate::compute::plan::{Layout, Plan, PlanLimits};
+use crate::device::exec::{Runner, Session};
+use crate::device::tune::{Fallback, Kernels, Policy, tune};
+use crate::device::verify::Coverage;
+use crate::device::{gpu, guard};
 use crate::probe::AdapterLock;
-use crate::status::Fault;
-use crate::tune::{Fallback, Kernels, Policy, tune};
-use crate::verify::Coverage;
 use crate::workload::Workload;
-use crate::{Error, adapter, gpu, guard};
 
 /// An open adapter in this process.
 ///

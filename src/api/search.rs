@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::{Ceiling, Gpu};
 use crate::Error;
+use crate::base::status::Stage;
+use crate::device::tune::Policy;
 use crate::probe::{self, Listener, WORKER_VARIABLE};
 use crate::results::{Card, Row};
-use crate::status::Stage;
-use crate::suite::Test;
+use crate::survey::suite::Test;
 use crate::survey::{Activity, Journal, MAX_ROUNDS, Observer, Settings, Survey};
-use crate::tune::Policy;
 use crate::workload::{Axis, Growth, Workload};
 
 static CAN_SERVE: AtomicBool = AtomicBool::new(false);

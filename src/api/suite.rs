@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use crate::Error;
+use crate::survey::suite;
 use crate::workload::Workload;
-use crate::{Error, suite};
 
 /// The shapes that a suite's file times: each `[[search]]` at its reference size, and each `[[bench]]`.
 ///

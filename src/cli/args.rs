@@ -6,11 +6,11 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use super::labels::{Labels, parse_label};
-use crate::fit::{Runtime, SetupFlags};
+use crate::base::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
+use crate::estimate::fit::{Runtime, SetupFlags};
 use crate::report::Format;
-use crate::suite::{SearchFlags, Selection, ShapeFlags, WorkloadName};
 use crate::survey::MAX_ROUNDS;
-use crate::units::{parse_host_share, parse_percent, parse_seconds, parse_size};
+use crate::survey::suite::{SearchFlags, Selection, ShapeFlags, WorkloadName};
 use crate::workload::lengths::{Lengths, parse_sizes};
 
 /// Measures how large a transformer each GPU can really hold, and how fast it runs.

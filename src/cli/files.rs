@@ -8,10 +8,10 @@ use super::labels::Labels;
 use super::progress::say;
 use super::{Answer, print, wildcards};
 use crate::Error;
+use crate::base::text::shell_word;
+use crate::base::units::MIB;
 use crate::report::{self, Format, Writer};
 use crate::results::{CapacityRow, Card, Comparison, is_named_like_results, pairs, safe_on_all};
-use crate::text::shell_word;
-use crate::units::MIB;
 
 /// Reads result files and prints their warnings. It returns at least one card, or else an error.
 pub fn read(paths: &[PathBuf], names: Option<&Labels>) -> Result<Vec<Card>, Error> {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::Error;
+use crate::base::text::tidied;
 use crate::report::words::counted;
 use crate::results::EMPTY_CELLS;
-use crate::text::tidied;
 
 const MAX_LABEL_CHARS: usize = 60;
 const MAX_TITLE_CHARS: usize = 200;

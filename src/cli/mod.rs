@@ -20,7 +20,8 @@ use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, CliCommand};
 use self::progress::say;
-use crate::{Error, interrupt, probe};
+use crate::base::interrupt;
+use crate::{Error, probe};
 
 /// The verdict of a command that ran to its end. `Yes` exits with 0, and `No` with 1.
 #[derive(Clone, Copy)]

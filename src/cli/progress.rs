@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::base::status::{Stage, Status};
+use crate::base::text::{printable, wrapped};
+use crate::base::units::format_bytes;
 use crate::probe::Listener;
 use crate::report::words;
 use crate::results::{Row, Shape};
-use crate::status::{Stage, Status};
 use crate::survey::{Activity, Observer};
-use crate::text::{printable, wrapped};
-use crate::units::format_bytes;
 
 /// Prints a line for each finished probe and, on a terminal, shows a spinner for the running one.
 pub struct Progress {

@@ -7,14 +7,14 @@ use super::commands::{is_wrong, print_capacities};
 use super::progress::{Progress, say, say_command};
 use super::{Answer, files, print, setup};
 use crate::Error;
-use crate::adapter::{Adapter, AdapterKind};
+use crate::base::units::{GIB, format_bytes};
+use crate::compute::adapter::{Adapter, AdapterKind};
+use crate::device::tune::Policy;
 use crate::probe::Listener;
 use crate::report::{self, Format, ListedTest};
 use crate::results::{self, Card, Cell, DeviceInfo, ResultFile, Row};
-use crate::suite::{self, Selection, Test};
+use crate::survey::suite::{self, Selection, Test};
 use crate::survey::{Journal, Settings, Survey, resume};
-use crate::tune::Policy;
-use crate::units::{GIB, format_bytes};
 
 /// The cap on a software adapter, whose only other limit is the host's memory.
 const SOFTWARE_CAP_BYTES: u64 = GIB;

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use super::args::{Measuring, Target};
 use super::progress::{Progress, say};
-use crate::adapter::{self, Adapter};
-use crate::graph::Graph;
+use crate::Error;
+use crate::base::interrupt;
+use crate::base::units::format_bytes;
+use crate::compute::adapter::{self, Adapter};
+use crate::compute::graph::Graph;
+use crate::device::tune::Policy;
 use crate::probe::{self, AdapterLock, Listener};
 use crate::results::{ResultFile, waiting_path};
 use crate::survey::{Journal, Settings};
-use crate::tune::Policy;
-use crate::units::format_bytes;
 use crate::workload::Request;
-use crate::{Error, interrupt};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 

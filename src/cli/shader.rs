@@ -4,16 +4,17 @@ use indexmap::IndexSet;
 
 use super::setup::named;
 use super::{Answer, print};
-use crate::graph::Node;
-use crate::kernels::{Dialect, Variant};
-use crate::plan::Kernel;
+use crate::Error;
+use crate::compute::graph::Node;
+use crate::compute::kernels::{Dialect, Variant};
+use crate::compute::ops;
+use crate::compute::plan::Kernel;
+use crate::compute::tensor::{Dtype, Loop};
+use crate::device::verify::cases;
 use crate::report::{self, Format, KernelRow};
-use crate::suite::ShapeFlags;
-use crate::tensor::{Dtype, Loop};
-use crate::verify::cases;
+use crate::survey::suite::ShapeFlags;
 use crate::workload::lengths::at_most_one;
 use crate::workload::{Block, Request};
-use crate::{Error, ops};
 
 pub fn list(format: Format) -> Result<Answer, Error> {
     let rows: Vec<_> = ops::variants().map(|(op, variant)| KernelRow::new(op, variant)).collect();

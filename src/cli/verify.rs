@@ -9,18 +9,18 @@ use super::progress::Progress;
 use super::setup;
 use super::{Answer, print};
 use crate::Error;
-use crate::adapter::Adapter;
-use crate::golden;
-use crate::guard::Guard;
-use crate::interrupt::Interrupted;
-use crate::ops;
+use crate::base::interrupt::Interrupted;
+use crate::base::status::{Fault, Status};
+use crate::compute::adapter::Adapter;
+use crate::compute::ops;
+use crate::device::golden;
+use crate::device::guard::Guard;
+use crate::device::tune::Policy;
+use crate::device::verify::cases;
 use crate::probe::{Listener, Prober};
 use crate::report::{self, Format, VerifyRow};
 use crate::results::DeviceInfo;
-use crate::status::{Fault, Status};
 use crate::survey::PROBE_TIMEOUT;
-use crate::tune::Policy;
-use crate::verify::cases;
 
 pub fn verify(
     paths: &[PathBuf],

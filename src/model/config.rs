@@ -8,8 +8,8 @@ use super::format::GROUP;
 use super::settings::{PositionKind, Settings};
 use super::{Family, Format, ModelFile, Storage};
 use crate::Error;
-use crate::text::{abridged, decoded, printable};
-use crate::units::{MIB, format_bytes};
+use crate::base::text::{abridged, decoded, printable};
+use crate::base::units::{MIB, format_bytes};
 
 pub const MAX_CONFIG_BYTES: u64 = 8 * MIB;
 /// The largest count that a config may give. Ids are stored as f32, which is exact up to this value.

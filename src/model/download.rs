@@ -11,7 +11,7 @@ use ureq::{Agent, Body};
 use super::hub::{token, variable};
 use super::source::{choices, read_bounded};
 use crate::Error;
-use crate::text::printable;
+use crate::base::text::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REASON_CHARS: usize = 200;

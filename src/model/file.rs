@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Family, Format, Model, Storage, Weight};
-use crate::tensor::Dtype;
+use crate::compute::tensor::Dtype;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelFile {

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
-use crate::tensor::Dtype;
+use crate::compute::tensor::Dtype;
 
 /// How many weights share a scale in AWQ and GPTQ.
 pub const GROUP: u64 = 128;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::Function;
-use crate::ops::heads::Rotary;
-use crate::tensor::Mask;
+use crate::compute::ops::Function;
+use crate::compute::ops::heads::Rotary;
+use crate::compute::tensor::Mask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {

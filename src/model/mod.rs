@@ -30,7 +30,7 @@ pub use source::{BLOCKS, PRESETS, from_path, is_built_in, load};
 pub use storage::Storage;
 pub use weights::{Projection, Weight};
 
-use crate::ops::Function;
+use crate::compute::ops::Function;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {

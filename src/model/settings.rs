@@ -10,8 +10,8 @@ use super::{
     Classifier, Dense, Embedding, Experts, Family, Ffn, Head, Layer, Mixer, Model, NormKind, Norms, Pooling,
     Positions, SelfAttention, TorchSettings,
 };
-use crate::ops::Function;
-use crate::text::fingerprint;
+use crate::base::text::fingerprint;
+use crate::compute::ops::Function;
 
 static BASE: LazyLock<Settings> =
     LazyLock::new(|| serde_json::from_value(Family::base().fixed.clone().into()).expect("the base is valid"));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Model, Weight};
-use crate::tensor::Dtype;
+use crate::compute::tensor::Dtype;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Storage {

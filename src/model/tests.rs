@@ -2,10 +2,10 @@ use serde_json::{Value, json};
 
 use super::config::{MAX_CONFIG_BYTES, parse};
 use super::*;
-use crate::adapter::tests::described;
-use crate::adapter::{AdapterKind, Backend};
-use crate::plan::{Layout, PlanLimits};
-use crate::units::GIB;
+use crate::base::units::GIB;
+use crate::compute::adapter::tests::described;
+use crate::compute::adapter::{AdapterKind, Backend};
+use crate::compute::plan::{Layout, PlanLimits};
 use crate::workload::{Attention, Optimizer, Pass, Request, Workload};
 
 fn params(file: ModelFile) -> u64 {

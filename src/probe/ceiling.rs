@@ -3,8 +3,8 @@
 use super::control::{control_size, trusted};
 use super::search::{next_size, safe_gbps};
 use super::{Attempt, SearchSizes, stops};
-use crate::measure::Measurement;
-use crate::status::{Fault, Status};
+use crate::base::status::{Fault, Status};
+use crate::device::measure::Measurement;
 use crate::workload::Request;
 
 /// The result of probing one size.

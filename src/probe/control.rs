@@ -5,9 +5,9 @@
 //! control. If larger sizes were far slower than that, the search goes back and probes them anew.
 
 use super::Attempt;
-use crate::exec::{is_collapse, may_be_host_memory};
-use crate::status::Status;
-use crate::units::MIB;
+use crate::base::status::Status;
+use crate::base::units::MIB;
+use crate::device::exec::{is_collapse, may_be_host_memory};
 
 /// The control is the smallest size of at least this many bytes, so that little of it stays in a cache.
 const CONTROL_BYTES: u64 = 128 * MIB;

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::fs::File;
 
 use super::Listener;
-use crate::adapter::Adapter;
-use crate::host;
-use crate::text::fingerprint;
-use crate::tune::Tuned;
+use crate::base::host;
+use crate::base::text::fingerprint;
+use crate::compute::adapter::Adapter;
+use crate::device::tune::Tuned;
 
 /// A shared lock on an empty file, which the system drops however the process ends. The file is in the
 /// temporary folder so that other users' runs see it too.

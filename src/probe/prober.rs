@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use super::clock::AwakeClock;
 use super::process::{Timeouts, Worker};
 use super::protocol::{Order, Task};
-use crate::adapter::{Adapter, DriverMemory};
-use crate::interrupt::Interrupted;
-use crate::measure::{Job, Measurement, Roofline};
-use crate::status::{Fault, Stage, Status};
-use crate::tune::{Choices, Kernels, Tuned, cached_choices};
-use crate::verify::Deviation;
+use crate::base::interrupt::Interrupted;
+use crate::base::status::{Fault, Stage, Status};
+use crate::compute::adapter::{Adapter, DriverMemory};
+use crate::device::measure::{Job, Measurement, Roofline};
+use crate::device::tune::{Choices, Kernels, Tuned, cached_choices};
+use crate::device::verify::Deviation;
 use crate::workload::Request;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(3);

@@ -11,11 +11,11 @@ use serde::de::DeserializeOwned;
 use super::clock::{AwakeClock, TICK};
 use super::protocol::{MARK, Message, Order, WORKER_VARIABLE};
 use super::stderr::DriverOutput;
-use crate::adapter::DriverMemory;
-use crate::host;
-use crate::interrupt::{self, Interrupted};
-use crate::status::{Fault, Stage, Status};
-use crate::units::format_bytes;
+use crate::base::host;
+use crate::base::interrupt::{self, Interrupted};
+use crate::base::status::{Fault, Stage, Status};
+use crate::base::units::format_bytes;
+use crate::compute::adapter::DriverMemory;
 
 /// A worker sends no heartbeat while the driver compiles, so it may be silent for at least this long.
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(120);

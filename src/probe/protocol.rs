@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::adapter::{Adapter, DriverMemory};
-use crate::measure::Job;
-use crate::status::{Fault, Stage};
-use crate::tune::{Choices, Kernels};
+use crate::base::status::{Fault, Stage};
+use crate::compute::adapter::{Adapter, DriverMemory};
+use crate::device::measure::Job;
+use crate::device::tune::{Choices, Kernels};
 use crate::workload::Request;
 
 /// The marker that starts each message. It is needed because drivers write to standard output too, and not

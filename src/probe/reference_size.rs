@@ -1,8 +1,8 @@
 //! The size at which a search's speed is measured, if nobody has named one. It depends on the workload alone, so that
 //! every card is timed on the same work.
 
-use crate::plan::{Layout, PlanLimits};
-use crate::units::{GIB, MIB};
+use crate::base::units::{GIB, MIB};
+use crate::compute::plan::{Layout, PlanLimits};
 use crate::workload::{Axis, Growth};
 
 /// This overflows the largest cache of any card, and still lets every block fit a card of 700 MiB.

@@ -3,7 +3,7 @@
 
 use super::SearchSizes;
 use super::stops::{Attempt, Stop, stops};
-use crate::status::Status;
+use crate::base::status::Status;
 
 /// A search ends when the smallest failed size is within one part in this many of the ceiling.
 const FAILURE_PRECISION: u64 = 200;

@@ -1,11 +1,11 @@
 //! The sizes of a search, and the bytes that each one plans.
 
-use crate::adapter::Adapter;
-use crate::guard::Guard;
-use crate::plan::{Layout, PlanLimits};
-use crate::stats::largest;
-use crate::status::{Fault, Status};
-use crate::units::MIB;
+use crate::base::stats::largest;
+use crate::base::status::{Fault, Status};
+use crate::base::units::MIB;
+use crate::compute::adapter::Adapter;
+use crate::compute::plan::{Layout, PlanLimits};
+use crate::device::guard::Guard;
 use crate::workload::{Axis, Growth};
 
 /// A search starts at about this many bytes, because a smaller step measures only the cost of a submit.

@@ -1,6 +1,6 @@
 //! What a driver says on a worker's standard error, which can be the only sign of why it failed.
 
-use crate::status::{Fault, Status};
+use crate::base::status::{Fault, Status};
 
 /// RADV grants any buffer. If a submit then finds no room, it prints this and reports a lost device.
 const RADV_OUT_OF_MEMORY: &str = "Not enough memory for command submission";
@@ -42,7 +42,7 @@ fn is_informative(line: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::status::Stage;
+    use crate::base::status::Stage;
 
     fn lost_after(stderr: &str) -> Fault {
         let fault = Fault::new(Status::DeviceLost, "Device is lost").at(Stage::Fill);

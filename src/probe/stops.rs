@@ -4,7 +4,7 @@
 //! repeats. Reordering or duplicating the attempts changes nothing, because result files get sorted and
 //! joined.
 
-use crate::status::{Stage, Status};
+use crate::base::status::{Stage, Status};
 
 /// The bytes granted before a refusal may differ from the bytes that really fit by one part in this many.
 const GRANTED_PRECISION: u64 = 200;

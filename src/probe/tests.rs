@@ -5,17 +5,17 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 
 use super::*;
-use crate::adapter::cards::{h100, m2, rtx_4090_on_windows, strix_halo};
-use crate::adapter::tests::described;
-use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
-use crate::exec::ReadSpeed;
-use crate::guard::Guard;
-use crate::measure::Measurement;
-use crate::plan::{Layout, PlanLimits};
+use crate::base::status::{Fault, Stage, Status};
+use crate::base::units::{GIB, MIB};
+use crate::compute::adapter::cards::{h100, m2, rtx_4090_on_windows, strix_halo};
+use crate::compute::adapter::tests::described;
+use crate::compute::adapter::{Adapter, AdapterKind, Backend, DriverMemory};
+use crate::compute::plan::{Layout, PlanLimits};
+use crate::device::exec::ReadSpeed;
+use crate::device::guard::Guard;
+use crate::device::measure::Measurement;
 use crate::results::{Bound, Capacity, Conditions, DeviceInfo, Finding, Row, Shape};
-use crate::status::{Fault, Stage, Status};
-use crate::suite::Selection;
-use crate::units::{GIB, MIB};
+use crate::survey::suite::Selection;
 use crate::workload::{Attention, Axis, Block, Growth, Request};
 
 /// Maps a probe's planned bytes to the read speed of its slowest memory, or to a fault.

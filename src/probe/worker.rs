@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::protocol::{MARK, Message, Order, Task};
-use crate::exec::{Session, Sign};
-use crate::gpu;
-use crate::measure::Roofline;
-use crate::status::{Fault, Stage, Status};
-use crate::tune::tune;
-use crate::verify::{cases, compare};
+use crate::base::status::{Fault, Stage, Status};
+use crate::device::exec::{Session, Sign};
+use crate::device::gpu;
+use crate::device::measure::Roofline;
+use crate::device::tune::tune;
+use crate::device::verify::{cases, compare};
 
 const HEARTBEAT: Duration = Duration::from_millis(50);
 

@@ -5,8 +5,8 @@ use crate::workload::Pass;
 use serde::Serialize;
 
 use super::{Sheet, headers, words};
+use crate::base::units::{format_bytes, format_count};
 use crate::results::Shape;
-use crate::units::{format_bytes, format_count};
 use crate::workload::{Attention, DEFAULT_CHUNK, Optimizer};
 
 /// A test that `run --list` prints.

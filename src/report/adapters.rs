@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::{Sheet, headers, words};
-use crate::adapter::{Adapter, DriverMemory, GET_DXC, ShaderCompiler};
-use crate::guard::Guard;
+use crate::base::units::format_bytes;
+use crate::compute::adapter::{Adapter, DriverMemory, GET_DXC, ShaderCompiler};
+use crate::device::guard::Guard;
 use crate::results::{DeviceInfo, Limits};
-use crate::units::format_bytes;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct AdapterRow {

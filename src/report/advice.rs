@@ -3,9 +3,9 @@
 use indexmap::IndexSet;
 
 use super::{Sheet, headers};
-use crate::fit::{Advice, BatchLimit, Fit, Overhead, Runtime, UseCase, Verdict};
-use crate::graph::ROLE_NAMES;
-use crate::units::{format_bytes, format_count};
+use crate::base::units::{format_bytes, format_count};
+use crate::compute::graph::ROLE_NAMES;
+use crate::estimate::fit::{Advice, BatchLimit, Fit, Overhead, Runtime, UseCase, Verdict};
 
 const BAR_CELLS: f64 = 40.0;
 

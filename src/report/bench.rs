@@ -2,11 +2,11 @@
 
 use super::about::about;
 use super::{Sheet, headers, notes, words};
-use crate::graph::Footprint;
+use crate::base::stats::Estimate;
+use crate::base::status::Status;
+use crate::base::units::{format_bytes, format_ns, three_digits};
+use crate::compute::graph::Footprint;
 use crate::results::{Card, Peaks, Row};
-use crate::stats::Estimate;
-use crate::status::Status;
-use crate::units::{format_bytes, format_ns, three_digits};
 
 /// `row` sums up the rounds of a bench.
 pub fn bench(row: &Row) -> Sheet {

@@ -5,9 +5,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::about::about;
 use super::{Sheet, headers, notes, words};
+use crate::base::status::{Stage, Status};
+use crate::base::units::format_bytes;
 use crate::results::{Card, Ceiling, Cell, Shape};
-use crate::status::{Stage, Status};
-use crate::units::format_bytes;
 
 /// The table of one card.
 pub fn capacity_sheet(card: &Card) -> Sheet {

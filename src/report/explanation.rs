@@ -1,8 +1,8 @@
 //! What `explain` prints.
 
 use super::{Sheet, advice, headers};
-use crate::explain::Explanation;
-use crate::units::format_bytes;
+use crate::base::units::format_bytes;
+use crate::estimate::explain::Explanation;
 
 pub fn explanation(explanation: &Explanation) -> Vec<Sheet> {
     let dtype = explanation.dtype.as_deref().unwrap_or_default();

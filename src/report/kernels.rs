@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Sheet, headers};
-use crate::graph::Definition;
-use crate::kernels::{Need, Tried, Variant};
+use crate::compute::graph::Definition;
+use crate::compute::kernels::{Need, Tried, Variant};
 
 /// One variant of one op.
 #[derive(Clone, Debug, Default, Serialize)]

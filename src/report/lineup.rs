@@ -8,8 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::about::about;
 use super::figure::Figure;
 use super::{notes, words};
+use crate::base::units::format_bytes;
 use crate::results::{Card, Caveat, Cell, Shape, safe_on_all};
-use crate::units::format_bytes;
 
 const INTERVALS: &str = "Each speed is the median of its rounds, beside their 90% confidence interval.";
 const NO_WINNER: &str = "A card is the best only if its interval lies above all others. Where none is, ratios are to the highest speed.";

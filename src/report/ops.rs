@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::{Sheet, headers, words};
-use crate::measure::OpTime;
+use crate::base::units::format_ns;
+use crate::device::measure::OpTime;
 use crate::results::DeviceInfo;
-use crate::units::format_ns;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct OpRow {

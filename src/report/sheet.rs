@@ -5,7 +5,7 @@ use comfy_table::{
 };
 use maud::{Markup, html};
 
-use crate::text::{printable, wrapped};
+use crate::base::text::{printable, wrapped};
 
 /// The width of notes, and also of a table when standard output is not a terminal.
 const WIDTH: usize = 80;

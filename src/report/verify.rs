@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Sheet, headers, words};
+use crate::base::status::Status;
 use crate::results::DeviceInfo;
-use crate::status::Status;
 
 /// One kernel on one of the built-in cases, or one tensor of a reference file.
 #[derive(Clone, Debug, Default, Serialize)]

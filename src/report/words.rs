@@ -1,13 +1,13 @@
 //! Short descriptions of rows, for tables and for progress lines.
 
-use crate::adapter::AdapterKind;
+use crate::base::stats::{Estimate, six_digits};
+use crate::base::status::Status;
+use crate::base::units::{MIB, format_bytes, format_count, format_ns, three_digits};
+use crate::compute::adapter::AdapterKind;
 use crate::results::{
     Bound, Caveat, Ceiling, Cell, DeviceInfo, Evidence, Finding, Limits, NoSpeed, Peaks, RatioBound, Shape,
     Speed, SpeedUnit,
 };
-use crate::stats::{Estimate, six_digits};
-use crate::status::Status;
-use crate::units::{MIB, format_bytes, format_count, format_ns, three_digits};
 use crate::workload::Axis;
 
 pub fn device(device: &DeviceInfo) -> String {

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{Bound, Probe, Search};
+use crate::base::status::Status;
 use crate::probe::{is_narrow, stops};
-use crate::status::Status;
 
 /// Method version 1 narrowed a spill to one part in this many.
 const METHOD_1_SPILL_PRECISION: u64 = 10;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::bracket::{Bracket, by_size};
 use super::{Evidence, Finding, Probe, Row, Search, Searches};
-use crate::status::Status;
+use crate::base::status::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,8 +107,8 @@ impl Capacity {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::status::Status::*;
     use crate::results::{Ceiling, Shape};
-    use crate::status::Status::*;
     use crate::workload::{Axis, Block, Request};
 
     /// Returns the capacity of rows in the form of method version 1, which have no `attempt` and whose spills

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::settings::reproduce;
 use super::{Bound, Capacity, Card, Caveat, Ceiling, Cell, DeviceInfo, Peaks, Shape, SpeedUnit};
-use crate::stats::six_digits;
+use crate::base::stats::six_digits;
 use crate::workload::Axis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

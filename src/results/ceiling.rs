@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Bound, Capacity, Finding};
-use crate::stats::six_digits;
-use crate::status::Status;
+use crate::base::stats::six_digits;
+use crate::base::status::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ceiling {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Bound, Capacity, Caveat, Caveats, Ceiling, Finding, NoSpeed, Row, Search, Shape, Speed};
-use crate::status::Status;
+use crate::base::status::Status;
 
 #[derive(Debug)]
 pub struct Cell {

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Row;
-use crate::adapter::{AdapterKind, Backend};
-use crate::text::tidied;
+use crate::base::text::tidied;
+use crate::compute::adapter::{AdapterKind, Backend};
 
 /// The cards of one file are in the order of this key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::columns::fields;
 use super::{Card, Shape};
-use crate::units::format_bytes;
+use crate::base::units::format_bytes;
 
 /// Gives each card its label, or else its adapter's name without the parenthesised parts. It adds any detail
 /// that is needed to tell the card from the others.

@@ -8,7 +8,7 @@ use super::identity::Identity;
 use super::names::{name_cards, name_tests};
 use super::{Bound, Ceiling, Cell, Peaks, Row, Search, Searches, Shape, read_all};
 use crate::Error;
-use crate::adapter::AdapterKind;
+use crate::compute::adapter::AdapterKind;
 use crate::workload::Axis;
 
 /// All adapters with the same name, backend, driver, memory size, process limit and label. The identical

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::Roofline;
-use crate::stats::Estimate;
+use crate::base::stats::Estimate;
+use crate::device::measure::Roofline;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RooflineIntervals {

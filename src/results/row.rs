@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{RooflineIntervals, Shape};
-use crate::adapter::{Adapter, AdapterKind, Backend, DriverMemory, Names};
-use crate::exec::{ReadSpeed, Timing, TimingStop};
-use crate::graph::Footprint;
-use crate::measure::Roofline;
+use crate::base::stats::six_digits;
+use crate::base::status::{Stage, Status, may_be_reset, wgpu_blames_memory};
+use crate::compute::adapter::{Adapter, AdapterKind, Backend, DriverMemory, Names};
+use crate::compute::graph::Footprint;
+use crate::device::exec::{ReadSpeed, Timing, TimingStop};
+use crate::device::measure::Roofline;
 use crate::probe::{Attempt, Outcome};
-use crate::stats::six_digits;
-use crate::status::{Stage, Status, may_be_reset, wgpu_blames_memory};
 use crate::workload::LAST_POSITION;
 
 /// Changes when a column changes its meaning or goes away. New columns need no new version.

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 
 use super::identity::Identity;
 use super::{Finding, Peaks, Row, Shape, Timed};
-use crate::graph::Footprint;
-use crate::text::tidied;
+use crate::base::text::tidied;
+use crate::compute::graph::Footprint;
 
 /// One size of a search, and what was found there.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,11 +5,11 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use super::{Conditions, Row, Shape};
+use crate::base::text::portable_word;
+use crate::base::units::exact_size;
+use crate::compute::plan::PlanLimits;
+use crate::compute::tensor::Dtype;
 use crate::model::{Format, is_built_in};
-use crate::plan::PlanLimits;
-use crate::tensor::Dtype;
-use crate::text::portable_word;
-use crate::units::exact_size;
 use crate::workload::{Activation, Attention, Axis, Block, DEFAULT_CHUNK, Optimizer, Pass, Request};
 
 /// How many rounds a speed gets unless `--rounds` says otherwise. Five is the least for which an interval needs no

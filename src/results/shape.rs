@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::compute::tensor::Dtype;
 use crate::model::{BLOCKS, Format};
-use crate::tensor::Dtype;
 use crate::workload::{Activation, Attention, Axis, Optimizer, Pass, Request};
 
 /// A workload's settings. A setting that does not apply to the workload's block is empty.

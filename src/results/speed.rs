@@ -1,10 +1,10 @@
 //! The speed of one test on one card, from the rounds of one run.
 
 use super::{Caveat, Caveats, Ceiling, Evidence, Finding, Peaks, Round, Search, Shape, SpeedUnit};
-use crate::exec::TimingStop;
+use crate::base::stats::{Estimate, Quartiles, six_digits};
+use crate::base::status::{Stage, Status};
+use crate::device::exec::TimingStop;
 use crate::probe::reference_among;
-use crate::stats::{Estimate, Quartiles, six_digits};
-use crate::status::{Stage, Status};
 use crate::workload::Axis;
 use crate::workload::Pass;
 

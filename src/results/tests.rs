@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::columns::{csv_header, csv_record, fields};
 use super::*;
-use crate::status::Status;
+use crate::base::status::Status;
 use crate::workload::{Axis, Block, Request};
 
 fn row(batch: u64) -> Row {

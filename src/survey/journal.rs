@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::Error;
-use crate::measure::Roofline;
+use crate::device::measure::Roofline;
 use crate::results::{Capacity, DeviceInfo, ResultFile, Row, SCHEMA_VERSION, Shape, Stamp, SuiteKind};
 use crate::workload::Axis;
 

@@ -6,22 +6,24 @@ mod record;
 pub mod resume;
 mod rounds;
 mod search;
+pub mod suite;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use journal::Journal;
 
-use crate::adapter::Adapter;
-use crate::guard::{self, Guard};
-use crate::measure::{Job, OpTime, Purpose};
-use crate::plan::PlanLimits;
+use self::suite::Test;
+use crate::Error;
+use crate::base::host;
+use crate::compute::adapter::Adapter;
+use crate::compute::plan::PlanLimits;
+use crate::device::guard::{self, Guard};
+use crate::device::measure::{Job, OpTime, Purpose};
+use crate::device::tune::{Kernels, Policy};
 use crate::probe::{AdapterLock, Listener, Prober};
 use crate::results::{DEFAULT_ROUNDS, DEFAULT_STEP_LIMIT, DEFAULT_TIME_LIMIT, DeviceInfo, Row, Shape};
-use crate::suite::{self, Test};
-use crate::tune::{Kernels, Policy};
 use crate::workload::Request;
-use crate::{Error, host};
 
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 pub const MAX_ROUNDS: u32 = 100;

@@ -1,10 +1,10 @@
 //! What has to be known before a probe or a round: the kernels to use, and the adapter's own limits.
 
 use super::{Activity, Visit};
-use crate::measure::Roofline;
+use crate::base::status::Fault;
+use crate::device::measure::Roofline;
+use crate::device::tune::{Fallback, Kernels, Policy};
 use crate::probe::Reply;
-use crate::status::Fault;
-use crate::tune::{Fallback, Kernels, Policy};
 use crate::workload::Request;
 
 impl Visit<'_> {

@@ -2,10 +2,12 @@
 
 use super::Visit;
 use crate::Error;
+use crate::base::host;
+use crate::compute::ops;
+use crate::device::gpu;
+use crate::device::tune::Policy;
 use crate::probe::Outcome;
 use crate::results::{Conditions, Finding, Limits, METHOD_VERSION, Peaks, Row, Timed};
-use crate::tune::Policy;
-use crate::{gpu, host, ops};
 
 impl Visit<'_> {
     /// The adapter's own limits over those of `rounds` in which they were measured.

@@ -1,10 +1,12 @@
 //! Resuming a run of a suite from its rows.
 
 use super::{MAX_ROUNDS, Settings};
-use crate::adapter::Adapter;
+use crate::Error;
+use crate::base::host;
+use crate::base::units::{format_bytes, parse_host_share, parse_seconds};
+use crate::compute::adapter::Adapter;
+use crate::compute::ops;
 use crate::results::{DeviceInfo, METHOD_VERSION, Row};
-use crate::units::{format_bytes, parse_host_share, parse_seconds};
-use crate::{Error, host, ops};
 
 /// The rows of the last run of the suite in a file.
 pub fn last_run(mut rows: Vec<Row>) -> Vec<Row> {

@@ -2,12 +2,12 @@
 
 use super::{Activity, Visit};
 use crate::Error;
-use crate::measure::{Measurement, OpTime, Purpose};
-use crate::plan::Layout;
+use crate::base::stats::Estimate;
+use crate::base::status::{Fault, Status};
+use crate::compute::plan::Layout;
+use crate::device::measure::{Measurement, OpTime, Purpose};
 use crate::probe::{Outcome, Reply};
 use crate::results::{Capacity, Peaks, Row, Timed};
-use crate::stats::Estimate;
-use crate::status::{Fault, Status};
 
 impl Visit<'_> {
     /// Measures this visit's round and records it, unless the journal has it already or shows that it cannot run.

@@ -2,10 +2,10 @@
 
 use super::{Activity, Visit};
 use crate::Error;
-use crate::measure::{Measurement, Purpose};
+use crate::base::status::{Fault, Status};
+use crate::device::measure::{Measurement, Purpose};
 use crate::probe::{self, Attempt, Outcome, ProbeTarget, SearchSizes};
 use crate::results::Row;
-use crate::status::{Fault, Status};
 use crate::workload::{Axis, Growth, Request};
 
 impl Visit<'_> {

@@ -3,8 +3,8 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use crate::compute::ops::Function;
 use crate::model::Dense;
-use crate::ops::Function;
 
 /// The computation that a [`Workload`](crate::Workload) runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum, strum::Display)]

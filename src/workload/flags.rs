@@ -5,8 +5,8 @@ use clap::Args;
 use super::lengths::{Lengths, parse_batches, parse_length, parse_seqs};
 use super::{Attention, Axis, Optimizer, Pass, Request, Sizes};
 use crate::Error;
+use crate::base::units::parse_size;
 use crate::model::Format;
-use crate::units::parse_size;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Shape")]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Request};
 use crate::Error;
-use crate::units::MIB;
+use crate::base::units::MIB;
 
 /// How every release ends the `detail` of a size that is past a model's longest context.
 pub const LAST_POSITION: &str = "has reached its last position";

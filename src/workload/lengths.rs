@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::MAX_LENGTH;
 use crate::Error;
-use crate::units::parse_size;
+use crate::base::units::parse_size;
 
 /// A list of sequence lengths hardly ever starts below this.
 const SHORT_SEQ: u64 = 16;
@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn a_length_as_we_print_it_is_never_taken_for_a_list() {
         for length in [1500, 4128, 8192, 16_384, 32_768, 65_536, 86_703, 131_072, 262_144, 524_288, 1 << 20] {
-            let text = crate::units::format_count(length);
+            let text = crate::base::units::format_count(length);
             assert!(parse_seqs(&text).unwrap_err().contains(&format!("write {length} ")), "{text}");
             assert!(parse_seqs(&format!("2048,{text}")).is_err(), "{text}");
             assert_eq!(parse_length(&text), Ok(length));

@@ -26,9 +26,9 @@ pub use serving::DEFAULT_CHUNK;
 pub use sizes::Sizes;
 
 use crate::Error;
+use crate::base::units::MIB;
+use crate::compute::tensor::Dtype;
 use crate::model::{self, Format, Model, ModelFile, Storage};
-use crate::tensor::Dtype;
-use crate::units::MIB;
 
 /// The largest length of any dimension. Shaders index with 32 bits.
 pub const MAX_LENGTH: u64 = i32::MAX as u64;

@@ -2,8 +2,8 @@
 
 use super::{Activation, Attention, Block, Optimizer, Pass, Request, Sizes};
 use crate::Error;
+use crate::compute::tensor::Dtype;
 use crate::model::{Format, ModelFile};
-use crate::tensor::Dtype;
 
 /// Declares an enum of some of the variants of `Format`.
 macro_rules! formats {

@@ -2,9 +2,9 @@
 
 use super::network::{CacheShape, Network, Tokens, attention_of};
 use super::{Block, Pass, Request};
-use crate::graph::Graph;
+use crate::compute::graph::Graph;
+use crate::compute::tensor::{Dtype, Span};
 use crate::model::{Format, Model};
-use crate::tensor::{Dtype, Span};
 
 /// llama.cpp's ubatch.
 pub const DEFAULT_CHUNK: u64 = 512;
@@ -62,7 +62,7 @@ impl Request {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::{Layout, PlanLimits};
+    use crate::compute::plan::{Layout, PlanLimits};
     use crate::workload::{KvDtype, Weights, Workload};
 
     fn decoding(preset: &str, seq: u64) -> Workload {

@@ -2,12 +2,12 @@
 
 use super::network::{Network, StepShape, attention_of};
 use super::{Attention, Block, Optimizer, Pass, Request};
-use crate::graph::Graph;
+use crate::base::units::{KIB, MIB};
+use crate::compute::graph::Graph;
+use crate::compute::ops::attention::Qkv;
+use crate::compute::ops::map::{AdamW, Update};
+use crate::compute::tensor::{Contents, Lifetime, TensorId};
 use crate::model::{Model, Positions};
-use crate::ops::attention::Qkv;
-use crate::ops::map::{AdamW, Update};
-use crate::tensor::{Contents, Lifetime, TensorId};
-use crate::units::{KIB, MIB};
 
 const SGD_RATE: f32 = 1e-3;
 

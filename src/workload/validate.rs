@@ -3,9 +3,9 @@
 use super::network::missing_part;
 use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Request};
 use crate::Error;
+use crate::base::units::format_count;
+use crate::compute::ops::route::MAX_EXPERTS;
 use crate::model::{Model, ModelFile, Positions, Storage, Weight, not_modelled};
-use crate::ops::route::MAX_EXPERTS;
-use crate::units::format_count;
 
 /// Checks what no setting can mend.
 pub(super) fn file(file: &ModelFile) -> Result<(), Error> {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Take};
 
-use crate::text::{abridged, printable};
-use crate::units::{MIB, format_bytes};
+use crate::base::text::{abridged, printable};
+use crate::base::units::{MIB, format_bytes};
 
 pub const MAGIC: &[u8] = b"GGUF";
 /// The largest tokenizers take 16 MB.

@@ -19,7 +19,7 @@ use serde_json::json;
 use super::config::{Reading, not_modelled};
 use super::{ModelFile, Weight};
 use crate::Error;
-use crate::text::abridged;
+use crate::base::text::abridged;
 
 /// `file` is open at `path`. `name` is what the model is called in results.
 pub fn load(name: &str, path: &Path, file: impl Read) -> Result<ModelFile, Error> {

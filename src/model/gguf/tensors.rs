@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::header::{Header, TensorInfo};
+use crate::compute::tensor::Dtype;
 use crate::model::{Storage, Weight};
-use crate::tensor::Dtype;
 
 /// ggml's types: the number, the name, and the values and the bytes in a block. One has kernels if a `Dtype` has its name.
 #[rustfmt::skip]

@@ -4,11 +4,11 @@ use maud::{Markup, html};
 
 use super::leading::Topic;
 use super::svg::SERIES;
+use crate::base::units::format_bytes;
 use crate::report::figure::Figure;
 use crate::report::lineup::{Lineup, TestRow};
 use crate::report::{notes, words};
 use crate::results::{Bound, Card};
-use crate::units::format_bytes;
 
 /// One figure of every card.
 struct Measure<'a> {

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 
 use super::scale::{Scale, ScaleKind};
 use super::svg::{LINE_HEIGHT, TOP, WIDTH, marker, px, shortened};
+use crate::base::status::Status;
 use crate::results::{Ceiling, Cell, Probe};
-use crate::status::Status;
 
 pub const MEMORY: (ScaleKind, &str) = (ScaleKind::Bytes, "memory");
 const LEFT: f64 = 58.0;

@@ -16,9 +16,9 @@ use self::svg::Chart;
 use super::capacities::capacity_sheet;
 use super::lineup::Lineup;
 use super::{matrix, words};
+use crate::base::text::NONCHARACTERS;
+use crate::base::units::format_bytes;
 use crate::results::{Card, SpeedUnit};
-use crate::text::NONCHARACTERS;
-use crate::units::format_bytes;
 
 const TITLE: &str = "GPU memory capacity for transformers";
 const PAGE_STYLE: &str = include_str!("page.css");

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::svg::{LINE_HEIGHT, TOP, WIDTH, marker, px, shortened};
-use crate::units::format_bytes;
+use crate::base::units::format_bytes;
 
 const ROLES: usize = 6;
 const BAR_HEIGHT: f64 = 13.0;

@@ -1,6 +1,6 @@
 //! Maps values to positions along an axis, and picks the round values to label.
 
-use crate::units::{format_bytes, format_count};
+use crate::base::units::{format_bytes, format_count};
 
 const MOST_TICKS: f64 = 4.0;
 

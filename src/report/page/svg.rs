@@ -2,7 +2,7 @@
 
 use maud::{Markup, PreEscaped, html};
 
-use crate::text::printable;
+use crate::base::text::printable;
 
 /// The charts' style sheet. Its colours follow Okabe and Ito's, which colour-blind readers can tell apart. Each
 /// colour also has its own marker.

@@ -19,8 +19,8 @@ use self::style::CsvStyle;
 use super::Row;
 use super::file::waiting_path;
 use crate::Error;
-use crate::text::decoded;
-use crate::units::{GIB, KIB, format_bytes};
+use crate::base::text::decoded;
+use crate::base::units::{GIB, KIB, format_bytes};
 
 /// This is enough for about 1.4 million rows.
 const MAX_FILE_BYTES: u64 = GIB;

@@ -9,9 +9,9 @@ use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 use super::number::{self, NumberError};
 use super::style::{column_name, fractional_places, row_mark};
 use crate::Error;
+use crate::base::text::abridged;
 use crate::results::columns::{fields, unprotect};
 use crate::results::{Row, SCHEMA_VERSION};
-use crate::text::abridged;
 
 /// The columns, in the order of a row's fields.
 static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| fields(&Row::default()).keys().cloned().collect());

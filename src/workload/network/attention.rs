@@ -2,12 +2,12 @@
 
 use super::modules::Linear;
 use super::{CacheShape, Network, Tokens};
+use crate::compute::ops::UNIT_NOISE;
+use crate::compute::ops::append::CacheRows;
+use crate::compute::ops::attention::{Attended, FusedAttention, Qkv};
+use crate::compute::ops::matmul::{Factors, Matmul};
+use crate::compute::tensor::{Lifetime, Role, Span, TensorId};
 use crate::model::{Projection, SelfAttention};
-use crate::ops::UNIT_NOISE;
-use crate::ops::append::CacheRows;
-use crate::ops::attention::{Attended, FusedAttention, Qkv};
-use crate::ops::matmul::{Factors, Matmul};
-use crate::tensor::{Lifetime, Role, Span, TensorId};
 
 fn fused(own: &SelfAttention) -> FusedAttention {
     let scale = own.query_scalar.unwrap_or(own.key_len as f32).sqrt().recip();

@@ -2,11 +2,11 @@
 
 use super::Network;
 use super::modules::Linear;
+use crate::compute::ops::embed::Embed;
+use crate::compute::ops::linear::Terms;
+use crate::compute::ops::matmul::{Factors, Matmul};
+use crate::compute::tensor::{Contents, Lookup, TensorId};
 use crate::model::{Classifier, Head, Pooling, Positions};
-use crate::ops::embed::Embed;
-use crate::ops::linear::Terms;
-use crate::ops::matmul::{Factors, Matmul};
-use crate::tensor::{Contents, Lookup, TensorId};
 
 impl Network<'_> {
     /// Builds the whole model, from token ids to logits. The logits are `[batch, labels]` for an encoder, and

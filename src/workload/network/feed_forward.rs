@@ -2,11 +2,11 @@
 
 use super::Network;
 use super::modules::Linear;
-use crate::graph::Routing;
+use crate::compute::graph::Routing;
+use crate::compute::ops::Function;
+use crate::compute::ops::embed::Embed;
+use crate::compute::tensor::{Lookup, TensorId};
 use crate::model::{Dense, Experts, Ffn};
-use crate::ops::Function;
-use crate::ops::embed::Embed;
-use crate::tensor::{Lookup, TensorId};
 
 /// From this many rows for each expert on, it pays to sort the rows, so that they share the reads of its weights.
 const ROWS_TO_SORT: u64 = 8;

@@ -8,10 +8,10 @@ mod modules;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::graph::Graph;
+use crate::compute::graph::Graph;
+use crate::compute::ops::sort::Sorted;
+use crate::compute::tensor::{Dtype, Span, TensorId};
 use crate::model::{Ffn, Layer, Mixer, Model, Norms, SelfAttention, Storage};
-use crate::ops::sort::Sorted;
-use crate::tensor::{Dtype, Span, TensorId};
 
 /// The first part of a model that cannot be built, in the words of `Model::unknown_part`.
 pub fn missing_part(model: &Model) -> Option<&str> {

@@ -1,13 +1,13 @@
 //! The modules that have weights: linear ones and norms.
 
 use super::Network;
-use crate::graph::Routing;
+use crate::compute::graph::Routing;
+use crate::compute::ops::Function;
+use crate::compute::ops::linear::Terms;
+use crate::compute::ops::matmul::{Factors, Matmul};
+use crate::compute::ops::norm::Norm;
+use crate::compute::tensor::{Dtype, TensorId};
 use crate::model::{NormKind, Projection};
-use crate::ops::Function;
-use crate::ops::linear::Terms;
-use crate::ops::matmul::{Factors, Matmul};
-use crate::ops::norm::Norm;
-use crate::tensor::{Dtype, TensorId};
 
 /// `activation(x weight + bias) * gate + residual`
 #[derive(Clone, Copy)]

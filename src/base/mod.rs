@@ -1,0 +1,9 @@
+//! What every other folder uses.
+
+pub mod error;
+pub mod host;
+pub mod interrupt;
+pub mod stats;
+pub mod status;
+pub mod text;
+pub mod units;

@@ -1,0 +1,96 @@
+use super::{FusedAttention, Qkv};
+use crate::compute::graph::{Case, Graph};
+use crate::compute::ops::{LARGE_NOISE, UNIT_NOISE};
+use crate::compute::tensor::{Contents, Dtype, Mask, Span, TensorId};
+
+pub const ALL: &[Case] = &[
+    Case { name: "masked", in_every_dtype: true, build: |graph| MASKED.forward(graph) },
+    Case { name: "plain", in_every_dtype: false, build: |graph| PLAIN.forward(graph) },
+    Case {
+        name: "large scores",
+        in_every_dtype: true,
+        build: |graph| AttentionCase { queries: LARGE_NOISE, ..MASKED }.forward(graph),
+    },
+    Case { name: "sliding window", in_every_dtype: false, build: |graph| WINDOWED.forward(graph) },
+    Case { name: "after a shared cache", in_every_dtype: true, build: after_a_shared_cache },
+    Case { name: "capped scores", in_every_dtype: true, build: |graph| CAPPED.forward(graph) },
+    Case { name: "on an f16 cache", in_every_dtype: false, build: |graph| on_a_cache(graph, Dtype::F16) },
+    Case { name: "on a q4_0 cache", in_every_dtype: false, build: |graph| on_a_cache(graph, Dtype::Q4_0) },
+    Case { name: "head of 128", in_every_dtype: true, build: |graph| USUAL.forward(graph) },
+    Case { name: "wide head", in_every_dtype: false, build: |graph| WIDE.forward(graph) },
+];
+
+/// A problem that the gradients' cases use too.
+pub struct AttentionCase {
+    /// The shape of `q`.
+    shape: [u64; 5],
+    mask: Mask,
+    /// How many keys each of the first two sequences has.
+    key_lengths: [f32; 2],
+    queries: Contents,
+    cap: Option<f32>,
+}
+
+pub const PLAIN: AttentionCase = AttentionCase {
+    shape: [2, 2, 1, 141, 10],
+    mask: Mask::NONE,
+    key_lengths: [141.0; 2],
+    queries: UNIT_NOISE,
+    cap: None,
+};
+pub const MASKED: AttentionCase =
+    AttentionCase { shape: [2, 2, 2, 141, 10], mask: Mask::CAUSAL, key_lengths: [1.0, 99.0], ..PLAIN };
+/// The last queries of the second sequence see no key at all.
+pub const WINDOWED: AttentionCase =
+    AttentionCase { mask: Mask { window: Some(19), ..Mask::NONE }, key_lengths: [141.0, 99.0], ..PLAIN };
+pub const CAPPED: AttentionCase =
+    AttentionCase { shape: [1, 1, 2, 77, 10], cap: Some(1.5), mask: Mask::CAUSAL, ..PLAIN };
+pub const USUAL: AttentionCase = AttentionCase { shape: [1, 1, 1, 77, 128], ..PLAIN };
+pub const WIDE: AttentionCase = AttentionCase { shape: [1, 1, 1, 37, 254], ..PLAIN };
+
+impl AttentionCase {
+    fn build(self, graph: &mut Graph) -> (Qkv, TensorId) {
+        let [batch, kv_heads, _, seq, head] = self.shape;
+        let q = graph.input("q", &self.shape, self.queries);
+        let [k, v] = ["k", "v"].map(|name| graph.noise(name, &[batch, kv_heads, 1, seq, head]));
+        let lengths = Contents::Values(self.key_lengths[..batch as usize].into());
+        let inputs = Qkv { q, k, v, key_lengths: graph.integers("key_lengths", batch, lengths) };
+        (
+            inputs,
+            graph
+                .attention(
+                    FusedAttention { mask: self.mask, scale: (head as f32).sqrt().recip(), cap: self.cap },
+                    inputs,
+                )
+                .out,
+        )
+    }
+
+    fn forward(self, graph: &mut Graph) {
+        self.build(graph);
+    }
+
+    pub fn train(self, graph: &mut Graph) {
+        let d_out = graph.noise("d_out", &self.shape);
+        let (Qkv { q, k, v, .. }, out) = self.build(graph);
+        graph.differentiate((out, d_out), &[q, k, v], &[]);
+    }
+}
+
+/// Four sequences continue from two caches, through a window that hides the start of them.
+fn after_a_shared_cache(graph: &mut Graph) {
+    let q = graph.noise("q", &[4, 1, 2, 41, 10]);
+    let [k, v] = ["k", "v"].map(|name| graph.noise(name, &[2, 1, 1, 241, 10]));
+    let mask = Mask { query_offset: 200, causal: true, window: Some(90) };
+    let key_lengths = graph.key_lengths(4);
+    graph.attention(FusedAttention { mask, scale: 0.3, cap: None }, Qkv { q, k, v, key_lengths });
+}
+
+/// The second of two sequences, through a window whose cache has gone round its end.
+fn on_a_cache(graph: &mut Graph, dtype: Dtype) {
+    let cache = graph.noisy_cache(dtype, [2, 2, 140, 32], Span::single(1), Span::new(200, 330));
+    let q = graph.noise("q", &[1, 2, 2, 41, 32]);
+    graph.stored_as(if dtype.is_16_bit() { dtype } else { Dtype::F32 }, q);
+    let mask = Mask { window: Some(90), ..Mask::CAUSAL };
+    graph.attention_on_cache(FusedAttention { mask, scale: 0.2, cap: None }, q, cache);
+}

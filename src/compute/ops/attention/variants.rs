@@ -1,0 +1,68 @@
+//! The attention kernels. The template of each explains its structure.
+
+use crate::compute::kernels::{Need, Tile, Tried, Variant};
+use crate::compute::tensor::Dtype;
+
+pub fn all() -> Vec<Variant> {
+    let by_rows = |template, lanes, most| {
+        let tile = Tile::RowsPerLane { most, cols: 64 };
+        Variant::new(format!("attention-{template}-{lanes}x{most}"), template, lanes, tile)
+            .needing([Need::Software])
+    };
+    let plain = Variant::new("attention-plain", "plain", 32, Tile::Rows(32)).tried(Tried::Nowhere);
+    let mut variants = vec![
+        tiled("attention", Tile::Rows(64), 64),
+        tiled("attention", Tile::Rows(32), 32),
+        resident("attention", 64, 1),
+        resident("attention", 32, 1),
+        // With a wider head, llvmpipe takes up to a minute to compile it.
+        by_rows("broadcast", 64, 4).needing([Need::ColsUpTo(64)]),
+        by_rows("shuffled", 4, 2).needing([Need::OneSubgroup]),
+        by_rows("shuffled", 8, 8).needing([Need::OneSubgroup]),
+        // It loops over the head twice for each key, so fewer keys reach llvmpipe's limit on loops. The sums
+        // of a wider head would not fit in a lane's registers.
+        Variant { llvmpipe_depth: 256, ..plain }.needing([Need::ColsUpTo(128)]),
+    ];
+    variants.extend(cooperative("attention", 1));
+    variants
+}
+
+/// The gradients have this variant and the next two as well, and `op` starts each name.
+pub fn tiled(op: &str, tile: Tile, rows: u32) -> Variant {
+    Variant::new(format!("{op}-tiled-{rows}"), "tiled", 128, tile).with("RESIDENT", 0)
+}
+
+/// The tiled kernel with its own rows staged once. Each of those has `sides` vectors.
+pub fn resident(op: &str, rows: u32, sides: u64) -> Variant {
+    let (own, others) = (u64::from(rows), 32 * 17 * 16);
+    Variant::new(format!("{op}-resident-{rows}"), "tiled", 128, Tile::Rows(rows))
+        .with("RESIDENT", 1)
+        .needing([Need::WorkgroupMemory {
+            bytes: own * (176 + 16 * sides) + others,
+            per_col: 4 * sides * own,
+        }])
+        .tried(Tried::OnGpus)
+}
+
+/// With a head wider than 128, the matrices would not fit in registers. Each own row has `sides` vectors, and a
+/// second one is kept in workgroup memory.
+pub fn cooperative(op: &str, sides: u32) -> [Variant; 4] {
+    [(8, 32), (8, 128), (16, 128), (16, 256)].map(|(size, lanes)| {
+        let staged_rows = u64::from((sides - 1) * 4 * size);
+        let bytes = u64::from(896 * size + 1040) + 16 * staged_rows;
+        let memory = Need::WorkgroupMemory { bytes, per_col: 80 + 2 * staged_rows };
+        Variant::new(
+            format!("{op}-cooperative-{size}x{size}-{lanes}"),
+            "cooperative",
+            lanes,
+            Tile::Rows(4 * size),
+        )
+        .with("SIZE", size)
+        .needing([Need::MatrixUnits(size), Need::Dtype(Dtype::F16), Need::ColsUpTo(128), memory])
+        // lavapipe emulates the matrices, and compiles two sides of a head of 128 for many minutes.
+        .needing((sides > 1 && size == 8).then_some(Need::SoftwareColsUpTo(32)))
+        // Wider subgroups would take turns with the blocks, and with two sides that spills.
+        .needing((sides > 1 && lanes < 256).then_some(Need::SubgroupsUpTo(lanes / 4)))
+        .tried(Tried::OnGpus)
+    })
+}

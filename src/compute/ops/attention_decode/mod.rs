@@ -1,0 +1,158 @@
+//! Attention for one new token of each sequence. The keys are split into runs, each for one workgroup, which reads
+//! them once for all the query heads that share them. `combine` then merges the runs.
+//!
+//! The loops are sequences, KV heads, runs, the queries of a group, the head, and keys.
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::append::CacheRows;
+use super::attention::{Attended, FusedAttention, reference, trial_head};
+use crate::compute::graph::{
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Need, Shader, Tile, Variant};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Dtype, Loop, Region, Span, TensorId};
+
+/// Enough to keep every multiprocessor of the largest card waiting on memory.
+const WORKGROUPS: u64 = 1024;
+/// `combine` walks the runs one by one.
+const MAX_RUNS: u64 = 128;
+/// Runs are whole multiples of this many keys, which a workgroup takes at once.
+const RUN_UNIT: u64 = 128;
+
+pub static DEFINITION: Definition = Definition {
+    folder: "attention_decode",
+    variants: LazyLock::new(|| {
+        vec![variant(128), variant(64), variant(16).needing([Need::Software, Need::ColsUpTo(64)])]
+    }),
+    cases: &[
+        Case { name: "decoding", in_every_dtype: true, build: |graph| case(graph, graph.dtype, 3, 20, None) },
+        Case {
+            name: "decoding, capped",
+            in_every_dtype: false,
+            build: |graph| case(graph, Dtype::F16, 2, 256, Some(1.5)),
+        },
+        Case {
+            name: "decoding, q8_0",
+            in_every_dtype: false,
+            build: |graph| case(graph, Dtype::Q8_0, 11, 64, None),
+        },
+        Case {
+            name: "decoding, q4_0",
+            in_every_dtype: false,
+            build: |graph| case(graph, Dtype::Q4_0, 1, 96, None),
+        },
+    ],
+};
+
+/// With more than eight queries, a lane's sums would not fit in registers.
+fn variant(lanes: u32) -> Variant {
+    let variant = Variant::new(format!("attention-decode-{lanes}"), "runs", lanes, Tile::RowsUpTo(8));
+    Variant { llvmpipe_depth: 16_384, ..variant }
+}
+
+/// The cache goes round its end in the middle of a run.
+fn case(graph: &mut Graph, dtype: Dtype, group: u64, head: u64, cap: Option<f32>) {
+    let cache = graph.noisy_cache(dtype, [2, 2, 310, head], Span::new(0, 2), Span::new(140, 441));
+    let q = graph.noise("q", &[2, 2, group, 1, head]);
+    graph.attention_decode(FusedAttention { cap, ..FusedAttention::TRIAL }, q, cache);
+}
+
+#[derive(Debug)]
+struct AttentionDecode {
+    /// Its mask is empty, because the node is given only the visible keys.
+    attention: FusedAttention,
+    run: u64,
+    /// The rows that the outputs have for each query, used or not.
+    most_runs: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    run: u32,
+    first_run: u32,
+    most_runs: u32,
+    scale: f32,
+    cap: f32,
+}
+
+impl Graph {
+    /// `q` is `[batch, kv_heads, group, 1, head]`, and sees all of `cache`.
+    pub fn attention_decode(&mut self, attention: FusedAttention, q: TensorId, cache: CacheRows) -> Attended {
+        let (shape, keys) = (self[q].shape.clone(), cache.positions.len());
+        // The results have room for the most runs, so that only the cache grows with the context.
+        let most_runs = (WORKGROUPS / shape[0].saturating_mul(shape[1])).clamp(1, MAX_RUNS);
+        let run = keys.div_ceil(most_runs).next_multiple_of(RUN_UNIT);
+        let runs = keys.div_ceil(run);
+        let [out, stats] = [("attended", shape[4]), ("softmax_stats", 2)].map(|(name, cols)| {
+            let result = self.result(name, &[&shape[..3], &[most_runs, cols]].concat());
+            self.uncut(3, result);
+            self.in_f32(result)
+        });
+        let by_query = |runs, cols| [Dim::BATCH, Dim::KV_HEAD, Dim::ROW, runs, cols];
+        let by_run = Dim::ring(Loop::Group, Span::new(0, runs));
+        let mut operands = vec![
+            self.operand("out", out, &by_query(by_run, Dim::COL)).accumulated(),
+            self.operand("stats", stats, &by_query(by_run, Dim::Whole)).written(),
+            self.operand("q", q, &by_query(Dim::Whole, Dim::COL)),
+        ];
+        operands.extend(cache.operands(self, ["k", "v"], Loop::Depth));
+        let attention = FusedAttention { mask: Default::default(), ..attention };
+        self.push(AttentionDecode { attention, run, most_runs }, operands);
+        Attended { out, stats, runs: Some(runs) }
+    }
+}
+
+fn class(node: &Node) -> TuningClass {
+    let (head, [q_dtype, cache_dtype]) = (trial_head(node), [2, 3].map(|at| node.operands[at].dtype));
+    TuningClass::new(format!("attention_decode {head} {q_dtype} {cache_dtype}"), move |graph, size| {
+        let keys = 256 * size;
+        let cache = graph.noisy_cache(cache_dtype, [1, 8, keys, head], Span::single(0), Span::new(3, keys));
+        graph.dtype = q_dtype;
+        let q = graph.noise("q", &[1, 8, 4, 1, head]);
+        graph.attention_decode(FusedAttention::TRIAL, q, cache);
+    })
+}
+
+impl Op for AttentionDecode {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::InRuns(self.run) }
+    }
+
+    fn cost(&self, node: &Node) -> Cost {
+        let useful =
+            self.attention.flops(node, Loop::Row, Loop::Depth) / u128::from(node.space[Loop::Group].len());
+        Cost::Flops { per_step: 4, useful }
+    }
+
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        self.attention.specialise_head(node, shader)
+    }
+
+    fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u8> {
+        let uniform = Uniform {
+            run: self.run as u32,
+            first_run: piece[Loop::Group].start as u32,
+            most_runs: self.most_runs as u32,
+            scale: self.attention.scale,
+            cap: self.attention.shader_cap(),
+        };
+        bytes_of(&uniform).into()
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        class(node)
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        reference::attention(self.attention, region, inputs).into()
+    }
+}

@@ -1,0 +1,59 @@
+//! What attention's gradients need of each query: its largest score, one over its softmax's sum, and `d_out . out`.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::rows;
+use crate::compute::graph::{Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "attention_terms",
+    variants: LazyLock::new(rows::variants),
+    cases: &[Case { name: "attention terms", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    let [d_out, out] = ["d_out", "out"].map(|name| graph.noise(name, &[2, 2, 1, 37, 130]));
+    let stats = graph.input("stats", &[2, 2, 1, 37, 2], Contents::Random(20.0));
+    graph.in_f32(stats);
+    graph.attention_terms(d_out, out, stats);
+}
+
+#[derive(Debug)]
+pub struct AttentionTerms;
+
+impl Graph {
+    pub(super) fn attention_terms(&mut self, d_out: TensorId, out: TensorId, stats: TensorId) -> TensorId {
+        let terms = self.result("attention_terms", &[&self[out].shape[..4], &[3]].concat());
+        self.in_f32(terms);
+        let operands = vec![
+            self.operand("terms", terms, &[Dim::ROW, Dim::Whole]).written(),
+            self.flat("d_out", d_out),
+            self.flat("out", out),
+            self.operand("stats", stats, &[Dim::ROW, Dim::Whole]),
+        ];
+        self.push(AttentionTerms, operands);
+        terms
+    }
+}
+
+impl Op for AttentionTerms {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        rows::LOOPS
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        rows::norm_class(node)
+    }
+
+    fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::attention_terms(inputs)]
+    }
+}

@@ -1,0 +1,73 @@
+//! Adding up what a token's experts made, each by its share.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::stream;
+use crate::compute::graph::{
+    Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "blend",
+    variants: LazyLock::new(|| stream::variants(|lanes, _| Tile::Block { rows: 1, cols: 4 * lanes })),
+    cases: &[Case { name: "blending", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    let [x, shares] = [1101, 1].map(|cols| graph.noise("input", &[5, 11, cols]));
+    let residual = graph.noise("residual", &[5, 1101]);
+    for residual in [None, Some(residual)] {
+        graph.blend(x, shares, residual, &[5, 1101]);
+    }
+}
+
+#[derive(Debug)]
+struct Blend;
+
+impl Graph {
+    /// `x` is `[tokens, active, cols]`, and `shares` is `[tokens, active, 1]`. The result has `shape`.
+    pub fn blend(
+        &mut self,
+        x: TensorId,
+        shares: TensorId,
+        residual: Option<TensorId>,
+        shape: &[u64],
+    ) -> TensorId {
+        let (out, by_token) = (self.result("blended", shape), [Dim::BATCH, Dim::COL]);
+        let mut operands = vec![
+            self.operand("out", out, &by_token).accumulated(),
+            self.operand("x", x, &[Dim::BATCH, Dim::DEPTH, Dim::COL]),
+            self.operand("shares", shares, &[Dim::BATCH, Dim::DEPTH, Dim::Whole]),
+        ];
+        operands.extend(residual.map(|residual| self.operand("residual", residual, &by_token)));
+        self.push(Blend, operands);
+        out
+    }
+}
+
+impl Op for Blend {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Split, reduction: Reduction::Dense }
+    }
+
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        shader.with("RESIDUAL", node.find("residual").is_some())
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::blend(inputs)]
+    }
+}

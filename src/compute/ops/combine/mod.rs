@@ -1,0 +1,102 @@
+//! Finishing attention: merging the runs of keys, letting each head's sink take its share of the softmax, and
+//! laying the heads side by side again.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::attention::{Attended, FusedAttention};
+use super::heads::BY_TOKEN;
+use super::stream;
+use crate::compute::graph::{
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Loop, Region, Span, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "combine",
+    variants: LazyLock::new(|| stream::variants(|lanes, _| Tile::Block { rows: lanes / 32, cols: 128 })),
+    cases: &[Case { name: "runs and sinks", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    let cache = graph.noisy_cache(graph.dtype, [2, 2, 300, 20], Span::new(0, 2), Span::new(0, 300));
+    let [token, chunk] = [1, 11].map(|tokens| graph.noise("q", &[2, 2, 3, tokens, 20]));
+    let sinks = graph.input("sinks", &[1, 6], Contents::Random(8.0));
+    let runs = graph.attention_decode(FusedAttention::TRIAL, token, cache);
+    let whole = graph.attention_on_cache(FusedAttention::TRIAL, chunk, cache);
+    for (attended, sinks) in [(runs, None), (runs, Some(sinks)), (whole, Some(sinks))] {
+        graph.combine(attended, sinks);
+    }
+}
+
+#[derive(Debug)]
+struct Combine {
+    runs: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    first_head: u32,
+    group_size: u32,
+    runs: u32,
+}
+
+impl Graph {
+    /// Gives `[batch, tokens, width]`. A head must be a whole number of vec4s. `sinks` is `[1, heads]`, and has for
+    /// each head the score of one more key, whose value is zero.
+    pub fn combine(&mut self, attended: Attended, sinks: Option<TensorId>) -> TensorId {
+        let shape = &self[attended.out].shape;
+        let (tokens, rows) = if attended.runs.is_some() { (1, Dim::Whole) } else { (shape[3], Dim::ROW) };
+        let out = self.result("by_token", &[shape[0], tokens, shape[1] * shape[2] * shape[4]]);
+        let mut operands = vec![
+            self.operand("out", out, &BY_TOKEN).written(),
+            self.matrices("x", attended.out, [rows, Dim::COL]),
+            self.matrices("stats", attended.stats, [rows, Dim::Whole]),
+        ];
+        operands.extend(sinks.map(|sinks| self.operand("sinks", sinks, &[Dim::Whole; 2])));
+        self.push(Combine { runs: attended.runs.unwrap_or(1) }, operands);
+        out
+    }
+}
+
+impl Op for Combine {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
+    }
+
+    fn cost(&self, _: &Node) -> Cost {
+        Cost::Unrated
+    }
+
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        shader.with("SINKS", node.find("sinks").is_some())
+    }
+
+    fn uniform(&self, node: &Node, piece: &Region, _: Step) -> Vec<u8> {
+        let (first_head, group_size) = (node.heads(piece).start as u32, node.space[Loop::Group].len() as u32);
+        bytes_of(&Uniform { first_head, group_size, runs: self.runs as u32 }).into()
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::combine(
+            self.runs as usize,
+            node.heads(region).start,
+            region[Loop::Row].len(),
+            inputs,
+        )]
+    }
+}

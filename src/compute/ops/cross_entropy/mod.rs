@@ -1,0 +1,87 @@
+//! The loss of each row of logits, and the gradient of the logits, in one op.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::rows;
+use crate::compute::graph::{Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Loop, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "cross_entropy",
+    variants: LazyLock::new(rows::variants),
+    cases: &[Case { name: "cross-entropy", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    for (classes, radius, skip_every) in [(2, 1.0, 0), (531, 30.0, 27)] {
+        let logits = graph.input("logits", &[54, classes], Contents::Random(radius));
+        let labels = graph.integers("labels", 54, Contents::Random(classes as f32));
+        graph.cross_entropy(logits, labels, graph.dtype.encoding().loss_scale, skip_every);
+    }
+}
+
+#[derive(Debug)]
+pub struct CrossEntropy {
+    /// The factor of each row's loss.
+    scale: f32,
+    /// Every row whose number, counted from 1, is a multiple of this has no loss. Zero skips no row.
+    skip_every: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    scale: f32,
+    skip_every: u32,
+}
+
+impl Graph {
+    /// Gives the mean loss times `scale`, and its gradient for `logits`. `labels` has an id for each row.
+    pub fn cross_entropy(
+        &mut self,
+        logits: TensorId,
+        labels: TensorId,
+        scale: f32,
+        skip_every: u64,
+    ) -> [TensorId; 2] {
+        let rows = self[logits].rows();
+        let counted = rows - rows.checked_div(skip_every).unwrap_or(0);
+        let (losses, d_logits) = (self.result("losses", &[rows, 1]), self.result_like("d_logits", logits));
+        self.in_f32(losses);
+        let operands = vec![
+            self.operand("losses", losses, &[Dim::ROW, Dim::Whole]).written(),
+            self.flat("d_logits", d_logits).written(),
+            self.flat("logits", logits),
+            self.operand("labels", labels, &[Dim::ROW, Dim::Whole]),
+        ];
+        self.push(CrossEntropy { scale: scale / counted.max(1) as f32, skip_every }, operands);
+        [self.sum_rows(losses), d_logits]
+    }
+}
+
+impl Op for CrossEntropy {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        rows::LOOPS
+    }
+
+    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
+        bytes_of(&Uniform { scale: self.scale, skip_every: self.skip_every as u32 }).into()
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        rows::softmax_class(node)
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        reference::cross_entropy(self, region[Loop::Row].start, inputs).into()
+    }
+}

@@ -1,0 +1,134 @@
+//! Looking up a row of a table for each token.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::stream;
+use crate::compute::graph::{
+    Backward, Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Dtype, Lookup, Loop, Region, Span, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "embed",
+    variants: LazyLock::new(|| stream::variants(|lanes, _| Tile::Block { rows: lanes / 32, cols: 128 })),
+    cases: &[
+        Case { name: "embeddings", in_every_dtype: true, build: case },
+        Case { name: "embeddings in block formats", in_every_dtype: false, build: quantised },
+    ],
+};
+
+fn quantised(graph: &mut Graph) {
+    for dtype in Dtype::BLOCK_FORMATS {
+        let table = graph.noise("table", &[11, 768]);
+        graph.stored_as(dtype, table);
+        graph.embed(Embed::plain(Lookup::Repeated(2)), table, None, &[22]);
+    }
+}
+
+fn case(graph: &mut Graph) {
+    let (table, ids) = (graph.noise("table", &[531, 30]), graph.integers("ids", 54, Contents::Random(531.0)));
+    let positions = Lookup::ByPosition { period: 27, stride: 3, offset: 2 };
+    graph.embed(Embed::plain(positions), table, None, &[2, 27]);
+    graph.embed(Embed::plain(Lookup::Given), table, Some(ids), &[2, 27]);
+    graph.embed(
+        Embed { lookup: Lookup::Given, scale: 5.5, sinusoids: Some(Span::new(3, 30)) },
+        table,
+        Some(ids),
+        &[2, 27],
+    );
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Embed {
+    pub lookup: Lookup,
+    pub scale: f32,
+    /// If this is given, the op adds the sines and cosines of each token's position. Each sequence has these positions.
+    pub sinusoids: Option<Span>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    lookup: [u32; 4],
+    scale: f32,
+    sinusoid_period: u32,
+    first_position: u32,
+}
+
+impl Embed {
+    pub fn plain(lookup: Lookup) -> Self {
+        Self { lookup, scale: 1.0, sinusoids: None }
+    }
+
+    pub(super) fn specialise_lookup(self, shader: Shader) -> Shader {
+        shader
+            .with("GIVEN", self.lookup == Lookup::Given)
+            .with("REPEATED", matches!(self.lookup, Lookup::Repeated(_)))
+    }
+
+    pub(super) fn uniform_for(self, table_rows: u64) -> Vec<u8> {
+        let (lookup, positions) =
+            (self.lookup.uniform(table_rows), self.sinusoids.unwrap_or(Span::single(0)));
+        let (sinusoid_period, first_position) = (positions.len() as u32, positions.start as u32);
+        bytes_of(&Uniform { lookup, scale: self.scale, sinusoid_period, first_position }).into()
+    }
+}
+
+impl Graph {
+    /// `tokens` are the leading dimensions of the result. `ids` are needed if the lookup says that they are given.
+    pub fn embed(
+        &mut self,
+        embed: Embed,
+        table: TensorId,
+        ids: Option<TensorId>,
+        tokens: &[u64],
+    ) -> TensorId {
+        let out = self.result("embedded", &[tokens, &[self[table].cols()]].concat());
+        let mut operands =
+            vec![self.flat("out", out).written(), self.operand("table", table, &[Dim::DEPTH, Dim::COL])];
+        operands.extend(ids.map(|ids| self.operand("ids", ids, &[Dim::ROW, Dim::Whole])));
+        self.push(embed, operands);
+        out
+    }
+}
+
+impl Op for Embed {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::Gather(self.lookup) }
+    }
+
+    fn cost(&self, _: &Node) -> Cost {
+        Cost::Unrated
+    }
+
+    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
+        self.specialise_lookup(shader).with("SINUSOIDAL", self.sinusoids.is_some())
+    }
+
+    fn uniform(&self, node: &Node, _: &Region, _: Step) -> Vec<u8> {
+        self.uniform_for(node.space[Loop::Depth].len())
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {
+        let (table, ids) = (node.tensor("table"), node.find("ids").map(|ids| ids.tensor));
+        backward.give(table, |backward| backward.graph.embed_backward(*self, table, ids, d_out));
+    }
+
+    fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::embed(*self, region, node.space[Loop::Depth].len(), inputs)]
+    }
+}

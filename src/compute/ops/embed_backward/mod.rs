@@ -1,0 +1,88 @@
+//! The gradient of a table that tokens looked up.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::embed::Embed;
+use super::stream;
+use crate::compute::graph::{
+    Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile, Variant};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Lookup, Loop, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "embed_backward",
+    variants: LazyLock::new(variants),
+    cases: &[Case { name: "embedding gradients", in_every_dtype: true, build: case }],
+};
+
+/// The rows of the table that one lane owns.
+const BLOCK_ROWS: u32 = 512;
+
+/// The kernel has one shape, whichever streaming variant the tuner picks.
+fn variants() -> Vec<Variant> {
+    let variants = stream::variants(|_, _| Tile::Block { rows: BLOCK_ROWS, cols: 128 });
+    variants.into_iter().map(|variant| Variant { lanes: 32, ..variant }).collect()
+}
+
+/// Many ids repeat, and with the last lookup all tokens add to one row.
+fn case(graph: &mut Graph) {
+    let (table, d_out) = (graph.noise("table", &[531, 30]), graph.noise("d_out", &[154, 30]));
+    let ids = graph.integers("ids", 154, Contents::Random(531.0));
+    graph.embed_backward(Embed { scale: 5.5, ..Embed::plain(Lookup::Given) }, table, Some(ids), d_out);
+    for lookup in [Lookup::ByPosition { period: 77, stride: 3, offset: 2 }, Lookup::FIRST_ROW] {
+        graph.embed_backward(Embed::plain(lookup), table, None, d_out);
+    }
+}
+
+#[derive(Debug)]
+pub struct EmbedBackward(Embed);
+
+impl Graph {
+    pub(super) fn embed_backward(
+        &mut self,
+        embed: Embed,
+        table: TensorId,
+        ids: Option<TensorId>,
+        d_out: TensorId,
+    ) -> TensorId {
+        let d_table = self.result_like("d_table", table);
+        let mut operands = vec![
+            self.flat("d_table", d_table).accumulated(),
+            self.operand("d_out", d_out, &[Dim::DEPTH, Dim::COL]),
+        ];
+        operands.extend(ids.map(|ids| self.operand("ids", ids, &[Dim::DEPTH, Dim::Whole])));
+        self.push(EmbedBackward(embed), operands);
+        d_table
+    }
+}
+
+impl Op for EmbedBackward {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        let reduction = Reduction::Scatter { lookup: self.0.lookup, block: BLOCK_ROWS.into() };
+        Loops { columns: ColumnUse::Split, reduction }
+    }
+
+    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
+        self.0.specialise_lookup(shader)
+    }
+
+    fn uniform(&self, node: &Node, _: &Region, _: Step) -> Vec<u8> {
+        self.0.uniform_for(node.space[Loop::Row].len())
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::embed_backward(self.0, region, node.space[Loop::Row].len(), inputs)]
+    }
+}

@@ -1,0 +1,144 @@
+//! Moving values between a tensor by token and a tensor by head, with rotary positions on the way.
+
+pub(super) mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::stream;
+use crate::compute::graph::{
+    Backward, Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Loop, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "heads",
+    variants: LazyLock::new(|| stream::variants(|lanes, _| Tile::Block { rows: lanes / 16, cols: 64 })),
+    cases: &[
+        Case { name: "heads", in_every_dtype: true, build: |graph| round_trip(graph, 72, 0) },
+        Case { name: "rotary heads", in_every_dtype: true, build: |graph| round_trip(graph, 24, 16) },
+        Case {
+            name: "heads of odd sizes",
+            in_every_dtype: true,
+            build: |graph| {
+                [(1, 0), (7, 0), (67, 0), (10, 6)]
+                    .into_iter()
+                    .for_each(|(head, rotated)| round_trip(graph, head, rotated))
+            },
+        },
+    ],
+};
+
+/// Splits six heads and merges them again.
+fn round_trip(graph: &mut Graph, head: u64, rotated: u64) {
+    let rotary = (rotated > 0).then_some(Rotary { width: rotated, base: 10_000.0 });
+    let x = graph.noise("x", &[2, 27, 6 * head]);
+    let by_head = graph.split_heads(x, 2, 3, rotary);
+    graph.merge_heads(by_head, rotary);
+}
+
+/// Rotary positions on the first `width` elements of each head.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rotary {
+    pub width: u64,
+    pub base: f32,
+}
+
+#[derive(Debug)]
+pub struct Heads {
+    /// The input is by head and the output is by token. Otherwise it is the other way round.
+    merge: bool,
+    rotary: Option<Rotary>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    first_head: u32,
+    group_size: u32,
+    first_position: u32,
+    rotated: u32,
+    log2_base: f32,
+}
+
+pub(super) const BY_TOKEN: [Dim; 3] = [Dim::BATCH, Dim::ROW, Dim::Heads];
+
+impl Graph {
+    /// Turns `[batch, seq, width]` into `[batch, kv_heads, group, seq, head]`.
+    pub fn split_heads(
+        &mut self,
+        x: TensorId,
+        kv_heads: u64,
+        group: u64,
+        rotary: Option<Rotary>,
+    ) -> TensorId {
+        let shape = &self[x].shape;
+        let out =
+            self.result("by_head", &[shape[0], kv_heads, group, shape[1], shape[2] / (kv_heads * group)]);
+        let operands =
+            vec![self.matrices("out", out, [Dim::ROW, Dim::COL]).written(), self.operand("x", x, &BY_TOKEN)];
+        self.push(Heads { merge: false, rotary }, operands);
+        out
+    }
+
+    /// The reverse of `split_heads`, which also turns the rotary positions back.
+    pub fn merge_heads(&mut self, x: TensorId, rotary: Option<Rotary>) -> TensorId {
+        let shape = &self[x].shape;
+        let out = self.result("by_token", &[shape[0], shape[3], shape[1] * shape[2] * shape[4]]);
+        let operands =
+            vec![self.operand("out", out, &BY_TOKEN).written(), self.matrices("x", x, [Dim::ROW, Dim::COL])];
+        self.push(Heads { merge: true, rotary }, operands);
+        out
+    }
+}
+
+impl Op for Heads {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn name(&self) -> &'static str {
+        if self.merge { "merge_heads" } else { "split_heads" }
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
+    }
+
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        let half_rotated = self.rotary.map_or(0, |rotary| rotary.width / 2);
+        let is_aligned = node.space[Loop::Col].len().is_multiple_of(4) && half_rotated.is_multiple_of(4);
+        shader.with("MERGE", self.merge).with("ROTARY", half_rotated > 0).with("ALIGNED", is_aligned)
+    }
+
+    fn uniform(&self, node: &Node, piece: &Region, _: Step) -> Vec<u8> {
+        let Rotary { width, base } = self.rotary.unwrap_or(Rotary { width: 0, base: 1.0 });
+        let uniform = Uniform {
+            first_head: node.heads(piece).start as u32,
+            group_size: node.space[Loop::Group].len() as u32,
+            first_position: piece[Loop::Row].start as u32,
+            rotated: width as u32,
+            log2_base: base.log2(),
+        };
+        bytes_of(&uniform).into()
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {
+        let x = node.tensor("x");
+        backward.give(x, |Backward { graph, .. }| match self.merge {
+            true => graph.split_heads(d_out, graph[x].shape[1], graph[x].shape[2], self.rotary),
+            false => graph.merge_heads(d_out, self.rotary),
+        });
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::heads(self, region[Loop::Row].start, &inputs["x"])]
+    }
+}

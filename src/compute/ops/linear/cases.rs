@@ -1,0 +1,61 @@
+use super::Terms;
+use crate::compute::graph::{Case, Graph, Routing};
+use crate::compute::ops::Function;
+use crate::compute::tensor::{Contents, Dtype, TensorId};
+
+/// One token, a few, and a chunk, which each have kernels of their own.
+const TOKENS: [u64; 3] = [1, 6, 77];
+const COLS: u64 = 75;
+
+pub const ALL: &[Case] = &[
+    Case { name: "linear, q4_k", in_every_dtype: false, build: |graph| fused(graph, Dtype::Q4K, 768) },
+    Case { name: "linear", in_every_dtype: true, build: |graph| fused(graph, graph.dtype, 283) },
+    Case { name: "linear, f16 weights", in_every_dtype: false, build: |graph| fused(graph, Dtype::F16, 283) },
+    Case { name: "linear, q8_0", in_every_dtype: false, build: |graph| fused(graph, Dtype::Q8_0, 288) },
+    Case { name: "block formats", in_every_dtype: false, build: every_format },
+    Case { name: "experts", in_every_dtype: false, build: |graph| experts(graph, Dtype::Mxfp4) },
+    Case {
+        name: "experts in 16 bits",
+        in_every_dtype: false,
+        build: |graph| {
+            graph.dtype = Dtype::Bf16;
+            experts(graph, Dtype::Bf16);
+        },
+    },
+];
+
+fn weight(graph: &mut Graph, shape: &[u64], dtype: Dtype) -> TensorId {
+    let weight = graph.weight("weight", shape, shape[shape.len() - 1]);
+    graph.stored_as(dtype, weight)
+}
+
+/// Everything that can be fused.
+fn fused(graph: &mut Graph, dtype: Dtype, depth: u64) {
+    let (weight, bias) = (weight(graph, &[COLS, depth], dtype), Some(graph.noise("bias", &[1, COLS])));
+    for tokens in TOKENS {
+        let [x, gate, residual] = [depth, COLS, COLS].map(|cols| graph.noise("input", &[tokens, cols]));
+        let (gate, residual, activation) = (Some(gate), Some(residual), Some(Function::Silu));
+        graph.linear("out", Terms { bias, activation, gate, residual, ..Terms::of(x, weight) });
+    }
+}
+
+/// The rows start in the middle of packs. Every kernel takes its values from the same codec, so one token will do.
+fn every_format(graph: &mut Graph) {
+    let x = graph.noise("x", &[1, 768]);
+    for dtype in Dtype::BLOCK_FORMATS {
+        let weight = weight(graph, &[21, 768], dtype);
+        graph.linear("out", Terms::of(x, weight));
+    }
+}
+
+/// Rows with an expert each, and rows in blocks. Expert 3 does not exist.
+fn experts(graph: &mut Graph, dtype: Dtype) {
+    let (weight, bias) = (weight(graph, &[3, 37, 96], dtype), Some(graph.noise("bias", &[3, 1, 37])));
+    for block in [1, 64] {
+        let ids: Vec<f32> = [2.0, 0.0, 2.0, 3.0].into_iter().flat_map(|id| [id].repeat(block)).collect();
+        let routing = Routing { block: block as u64, useful_rows: 3, active: 1 };
+        let x = graph.noise("x", &[ids.len() as u64, 96]);
+        let experts = Some((graph.integers("experts", ids.len() as u64, Contents::Values(ids)), routing));
+        graph.linear("out", Terms { bias, experts, ..Terms::of(x, weight) });
+    }
+}

@@ -1,0 +1,54 @@
+//! The shapes of matmul that are tuned apart.
+
+use super::{Factors, Matmul};
+use crate::compute::graph::{Graph, Node, TuningClass};
+use crate::compute::ops::{TRIAL_SHORTFALL, trial_rows, trial_widening};
+
+/// A matmul with at most this many rows has too few tiles to fill a GPU.
+const SKINNY_ROWS: u64 = 16;
+/// A matmul with at most this many columns cannot fill a wide tile.
+const NARROW_COLS: u64 = 128;
+/// A matmul with at most this depth spends much of its time storing.
+const SHALLOW_DEPTH: u64 = 128;
+
+#[derive(Clone, Copy, Debug)]
+enum Proportions {
+    Wide,
+    /// A short reduction into a large output, like attention's scores.
+    Shallow,
+    /// Few columns, like attention's weighted values.
+    Narrow,
+    /// Few rows, like a layer on a few tokens.
+    Skinny,
+}
+
+pub fn class(Matmul { transposed_a, transposed_b, .. }: Matmul, node: &Node) -> TuningClass {
+    let proportions = match node.space.inner_lengths() {
+        [rows, _, depth] if rows <= SKINNY_ROWS && depth > SHALLOW_DEPTH => Proportions::Skinny,
+        [_, ..=NARROW_COLS, _] => Proportions::Narrow,
+        [_, _, ..=SHALLOW_DEPTH] => Proportions::Shallow,
+        _ => Proportions::Wide,
+    };
+    let trial = move |graph: &mut Graph, size| {
+        let [rows, cols, depth] = match proportions {
+            // A weight's gradient has the size of the weight, and sums over all the tokens.
+            Proportions::Wide if transposed_a => [768, 768, trial_rows(2 * size)],
+            Proportions::Wide => {
+                let (widening, size) = trial_widening(size);
+                [trial_rows(size), 1024 * widening, 768 * widening]
+            }
+            Proportions::Shallow => [trial_rows(size), 1024, 64],
+            Proportions::Narrow => [trial_rows(size), 64, 1024],
+            Proportions::Skinny => [8 - TRIAL_SHORTFALL, 256 * size, 2048],
+        };
+        let a = graph.noise("a", &if transposed_a { [depth, rows] } else { [rows, depth] });
+        let b = graph.noise("b", &if transposed_b { [cols, depth] } else { [depth, cols] });
+        // The default workloads have a bias here, so they go on to use the winner's pipeline.
+        let is_layer = matches!(proportions, Proportions::Wide | Proportions::Skinny);
+        let bias = (is_layer && !transposed_a && !transposed_b).then(|| graph.noise("bias", &[1, cols]));
+        let matmul = Matmul { transposed_a, transposed_b, ..Matmul::PLAIN };
+        graph.matmul("output", matmul, Factors { bias, ..Factors::of(a, b) });
+    };
+    let group = format!("matmul {proportions:?}");
+    TuningClass { name: format!("{group} {transposed_a} {transposed_b}"), group, trial: Box::new(trial) }
+}

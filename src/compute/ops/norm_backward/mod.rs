@@ -1,0 +1,77 @@
+//! The gradients of a norm's input and weight.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::norm::Norm;
+use super::rows;
+use crate::compute::graph::{Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::compute::kernels::Shader;
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "norm_backward",
+    variants: LazyLock::new(rows::variants),
+    cases: &[
+        Case { name: "layernorm gradient", in_every_dtype: true, build: |graph| case(graph, Norm::LAYER) },
+        Case { name: "rmsnorm gradient", in_every_dtype: true, build: |graph| case(graph, Norm::RMS) },
+    ],
+};
+
+fn case(graph: &mut Graph, norm: Norm) {
+    let [d_out, x, weight] = [54, 54, 1].map(|rows| graph.noise("input", &[rows, 331]));
+    graph.norm_backward(norm, d_out, x, weight);
+}
+
+#[derive(Debug)]
+pub struct NormBackward(Norm);
+
+impl Graph {
+    /// Gives the gradient of `x`, and the terms whose sum over the rows is the gradient of `weight`.
+    pub(super) fn norm_backward(
+        &mut self,
+        norm: Norm,
+        d_out: TensorId,
+        x: TensorId,
+        weight: TensorId,
+    ) -> [TensorId; 2] {
+        let [d_x, weight_terms] = [(); 2].map(|()| self.result_like("d_norm", x));
+        let operands = vec![
+            self.flat("d_x", d_x).written(),
+            self.flat("weight_terms", weight_terms).written(),
+            self.flat("d_out", d_out),
+            self.flat("x", x),
+            self.operand("weight", weight, &[Dim::Whole, Dim::COL]),
+        ];
+        self.push(NormBackward(norm), operands);
+        [d_x, weight_terms]
+    }
+}
+
+impl Op for NormBackward {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        rows::LOOPS
+    }
+
+    fn specialise(&self, node: &Node, shader: Shader) -> Shader {
+        self.0.specialise(node, shader)
+    }
+
+    fn uniform(&self, node: &Node, piece: &Region, step: Step) -> Vec<u8> {
+        self.0.uniform(node, piece, step)
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        rows::norm_class(node)
+    }
+
+    fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        reference::norm_backward(self.0, inputs).into()
+    }
+}

@@ -1,0 +1,102 @@
+//! Choosing each token's experts: those with the largest of the router's logits, each with its share of a softmax.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::stream;
+use crate::compute::graph::{
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Region, TensorId};
+
+/// The kernels that route and sort keep a word for each expert in workgroup memory.
+pub const MAX_EXPERTS: u64 = 1024;
+
+pub static DEFINITION: Definition = Definition {
+    folder: "route",
+    variants: LazyLock::new(|| stream::variants(|_, _| Tile::Rows(1))),
+    cases: &[Case { name: "routing", in_every_dtype: true, build: case }],
+};
+
+/// Equal logits are tried too.
+fn case(graph: &mut Graph) {
+    let (many, tied) =
+        (graph.noise("logits", &[9, 301]), graph.input("logits", &[2, 6], Contents::Constant(1.0)));
+    for (logits, active, normalises) in [(many, 5, true), (many, 1, false), (tied, 6, true)] {
+        let chosen = graph.expert_ids(&[graph[logits].rows(), active]);
+        graph.route(logits, chosen, normalises);
+    }
+}
+
+#[derive(Debug)]
+struct Route {
+    active: u64,
+    /// Whether the softmax is over the chosen experts only, so that their shares add up to one.
+    normalises: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    active: u32,
+}
+
+impl Graph {
+    /// Room for an id at each index of `shape`, in one shard. All layers can use it in turn. It lasts from step to
+    /// step, so that a sampled step, which leaves layers out, still finds real choices there.
+    pub fn expert_ids(&mut self, shape: &[u64]) -> TensorId {
+        let ids = self.input("experts", &[shape, &[1]].concat(), Contents::Random(1.0));
+        self.uncut(shape.len() + 1, ids);
+        self.in_f32(ids)
+    }
+
+    /// Writes each token's experts, best first, into `chosen`, which is `[tokens, active, 1]`. Gives their shares.
+    pub fn route(&mut self, logits: TensorId, chosen: TensorId, normalises: bool) -> TensorId {
+        let shares = self.result_like("expert_shares", chosen);
+        self.uncut(2, shares);
+        self.in_f32(shares);
+        let by_token = [Dim::BATCH, Dim::Whole, Dim::Whole];
+        let operands = vec![
+            self.operand("chosen", chosen, &by_token).written(),
+            self.operand("shares", shares, &by_token).written(),
+            self.operand("logits", logits, &[Dim::BATCH, Dim::COL]),
+        ];
+        self.push(Route { active: self[chosen].shape[1], normalises }, operands);
+        shares
+    }
+}
+
+impl Op for Route {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
+    }
+
+    fn cost(&self, _: &Node) -> Cost {
+        Cost::Unrated
+    }
+
+    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
+        shader.with("NORMALISES", self.normalises).with("MAX_EXPERTS", MAX_EXPERTS)
+    }
+
+    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
+        bytes_of(&Uniform { active: self.active as u32 }).into()
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        reference::route(self, inputs.values("logits")).into()
+    }
+}

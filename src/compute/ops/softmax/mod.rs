@@ -1,0 +1,81 @@
+//! The softmax of naive attention's scores, over the keys that each query sees.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::{LARGE_NOISE, UNIT_NOISE, rows};
+use crate::compute::graph::{Backward, Case, Definition, Dim, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Loop, Mask, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "softmax",
+    variants: LazyLock::new(rows::variants),
+    cases: &[Case { name: "softmax", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    let key_lengths = graph.integers("key_lengths", 2, Contents::Values(vec![1.0, 99.0]));
+    let windowed = Mask { query_offset: 80, causal: true, window: Some(50) };
+    for (mask, contents) in [(Mask::NONE, UNIT_NOISE), (Mask::CAUSAL, LARGE_NOISE), (windowed, UNIT_NOISE)] {
+        let scores = graph.input("scores", &[2, 1, 2, 37, 141], contents);
+        graph.softmax(mask, scores, key_lengths);
+    }
+}
+
+#[derive(Debug)]
+pub struct Softmax {
+    mask: Mask,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    band: [i32; 2],
+}
+
+impl Graph {
+    /// `scores` is `[batch, kv_heads, group, queries, keys]`, and `key_lengths` is `[batch, 1]`.
+    pub fn softmax(&mut self, mask: Mask, scores: TensorId, key_lengths: TensorId) -> TensorId {
+        let out = self.result_like("probabilities", scores);
+        let operands = vec![
+            self.matrices("out", out, [Dim::ROW, Dim::COL]).written(),
+            self.matrices("scores", scores, [Dim::ROW, Dim::COL]),
+            self.operand("key_lengths", key_lengths, &[Dim::BATCH, Dim::Whole]),
+        ];
+        self.push(Softmax { mask }, operands);
+        out
+    }
+}
+
+impl Op for Softmax {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        rows::LOOPS
+    }
+
+    fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u8> {
+        bytes_of(&Uniform { band: self.mask.keys().uniform(piece[Loop::Row], piece[Loop::Col]) }).into()
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        rows::softmax_class(node)
+    }
+
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {
+        backward.give(node.tensor("scores"), |backward| {
+            let out = backward.saved(node.result());
+            backward.graph.softmax_backward(d_out, out)
+        });
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::softmax(self.mask, region, inputs)]
+    }
+}

@@ -1,0 +1,53 @@
+//! The gradient of a softmax's scores.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::rows;
+use crate::compute::graph::{Case, Definition, Graph, Loops, Node, Op, Step, TuningClass};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "softmax_backward",
+    variants: LazyLock::new(rows::variants),
+    cases: &[Case { name: "softmax gradient", in_every_dtype: true, build: case }],
+};
+
+fn case(graph: &mut Graph) {
+    let [d_p, p] = ["d_p", "p"].map(|name| graph.noise(name, &[2, 1, 2, 37, 141]));
+    graph.softmax_backward(d_p, p);
+}
+
+#[derive(Debug)]
+pub struct SoftmaxBackward;
+
+impl Graph {
+    /// `p` is the softmax's output, and `d_p` is its gradient.
+    pub(super) fn softmax_backward(&mut self, d_p: TensorId, p: TensorId) -> TensorId {
+        let d_scores = self.result_like("d_scores", p);
+        let operands =
+            vec![self.flat("d_scores", d_scores).written(), self.flat("d_p", d_p), self.flat("p", p)];
+        self.push(SoftmaxBackward, operands);
+        d_scores
+    }
+}
+
+impl Op for SoftmaxBackward {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        rows::LOOPS
+    }
+
+    fn tuning_class(&self, node: &Node) -> TuningClass {
+        rows::softmax_class(node)
+    }
+
+    fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::softmax_backward(inputs)]
+    }
+}

@@ -1,0 +1,140 @@
+//! Sorting the tokens' choices by expert, so that a tile of rows can share one expert's weights.
+//!
+//! Each expert's rows are filled up to whole blocks. Long inputs are sorted in groups, one for each workgroup.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::route::MAX_EXPERTS;
+use super::stream;
+use crate::compute::graph::{
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Loops, Node, Op, Reduction, Routing, Step, TuningClass,
+};
+use crate::compute::kernels::{Shader, Tile};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Contents, Loop, Region, TensorId};
+
+/// The rows of the smallest tile for GPUs.
+pub const BLOCK: u64 = 64;
+/// Each lane walks all of a group's choices, and this many are within llvmpipe's limit on loops.
+const GROUP_CHOICES: u64 = 16_384;
+
+pub static DEFINITION: Definition = Definition {
+    folder: "sort",
+    variants: LazyLock::new(|| stream::variants(|_, _| Tile::Rows(1))),
+    cases: &[Case { name: "sorting", in_every_dtype: false, build: case }],
+};
+
+/// One input has two groups, and the other has experts that no token chose.
+fn case(graph: &mut Graph) {
+    for (tokens, active, experts) in [(5501, 3, 5), (37, 2, 301)] {
+        let chosen = graph.expert_ids(&[tokens, active]);
+        graph.tensors[chosen.0].contents = Contents::Random(experts as f32);
+        let sorted = graph.room_to_sort(chosen, experts);
+        graph.sort(chosen, sorted);
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Sort {
+    experts: u64,
+    active: u64,
+    all_choices: u64,
+    /// The choices in each group but the last, and the rows that each group has room for.
+    choices: u64,
+    rows: u64,
+}
+
+/// The results of a sort.
+#[derive(Clone, Copy)]
+pub struct Sorted {
+    /// The expert of each row. Rows past the last block have the number of experts.
+    pub experts: TensorId,
+    /// The token of each row. Rows that only fill up have token 0.
+    pub tokens: TensorId,
+    /// The row of each choice.
+    pub places: TensorId,
+    pub routing: Routing,
+    op: Sort,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Uniform {
+    experts: u32,
+    active: u32,
+    choices: u32,
+    rows: u32,
+    all_choices: u32,
+}
+
+impl Graph {
+    /// `chosen` is `[tokens, active, 1]`.
+    pub fn room_to_sort(&mut self, chosen: TensorId, experts: u64) -> Sorted {
+        let (all_choices, active) = (self[chosen].rows(), self[chosen].shape[1]);
+        let choices = all_choices.min(GROUP_CHOICES);
+        let op = Sort {
+            experts,
+            active,
+            all_choices,
+            choices,
+            rows: (choices + experts * (BLOCK - 1)) / BLOCK * BLOCK,
+        };
+        let rows = all_choices.div_ceil(choices).saturating_mul(op.rows);
+        let [experts, tokens, places] = [rows, rows, all_choices].map(|count| self.expert_ids(&[count]));
+        Sorted {
+            experts,
+            tokens,
+            places,
+            routing: Routing { block: BLOCK, useful_rows: all_choices, active },
+            op,
+        }
+    }
+
+    pub fn sort(&mut self, chosen: TensorId, Sorted { experts, tokens, places, op, .. }: Sorted) {
+        let in_groups =
+            |name, tensor, run| self.operand(name, tensor, &[Dim::Runs(Loop::Row, run), Dim::Whole]);
+        let operands = vec![
+            in_groups("experts", experts, op.rows).written(),
+            in_groups("tokens", tokens, op.rows).written(),
+            in_groups("places", places, op.choices).written(),
+            in_groups("chosen", chosen, op.choices),
+        ];
+        self.push(op, operands);
+    }
+}
+
+impl Op for Sort {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Coupled, reduction: Reduction::Dense }
+    }
+
+    fn cost(&self, _: &Node) -> Cost {
+        Cost::Unrated
+    }
+
+    fn specialise(&self, _: &Node, shader: Shader) -> Shader {
+        shader.with("BLOCK", BLOCK).with("MAX_EXPERTS", MAX_EXPERTS)
+    }
+
+    fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u8> {
+        let [experts, active, choices, rows, all_choices] =
+            [self.experts, self.active, self.choices, self.rows, self.all_choices].map(|count| count as u32);
+        bytes_of(&Uniform { experts, active, choices, rows, all_choices }).into()
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        reference::sort(self, region[Loop::Row].start, inputs.values("chosen")).into()
+    }
+}

@@ -1,0 +1,102 @@
+//! Summing a tensor over one of its dimensions.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use super::embed::Embed;
+use super::stream;
+use crate::compute::graph::{
+    Backward, Case, ColumnUse, Definition, Dim, Graph, Loops, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Tile, Variant};
+use crate::compute::reference::{Expected, Inputs};
+use crate::compute::tensor::{Lookup, Loop, Region, TensorId};
+
+pub static DEFINITION: Definition = Definition {
+    folder: "sum",
+    variants: LazyLock::new(variants),
+    cases: &[Case { name: "sums", in_every_dtype: true, build: case }],
+};
+
+fn variants() -> Vec<Variant> {
+    let variants = stream::variants(|_, _| Tile::Block { rows: 1, cols: 32 });
+    variants.into_iter().map(|variant| Variant { splits_depth: true, ..variant }).collect()
+}
+
+/// The rows are enough to be split across workgroups.
+fn case(graph: &mut Graph) {
+    let (rows, groups) = (graph.noise("x", &[2141, 37]), graph.noise("x", &[2, 2, 3, 27, 10]));
+    graph.sum_rows(rows);
+    graph.sum_groups(groups);
+    let tokens = graph.noise("x", &[3, 27, 37]);
+    graph.sum_tokens(tokens);
+}
+
+#[derive(Debug)]
+pub struct Sum;
+
+impl Graph {
+    pub(super) fn sum_rows(&mut self, x: TensorId) -> TensorId {
+        let out = self.result("row_sum", &[1, self[x].cols()]);
+        self.stored_as(self[x].dtype, out);
+        let operands = vec![
+            self.operand("out", out, &[Dim::Whole, Dim::COL]).accumulated(),
+            self.operand("x", x, &[Dim::DEPTH, Dim::COL]),
+        ];
+        self.push(Sum, operands);
+        self.allow_split();
+        out
+    }
+
+    /// Turns `[batch, seq, cols]` into `[batch, cols]`.
+    pub fn sum_tokens(&mut self, x: TensorId) -> TensorId {
+        let out = self.result("token_sum", &[self[x].shape[0], self[x].cols()]);
+        let operands = vec![
+            self.operand("out", out, &[Dim::BATCH, Dim::COL]).accumulated(),
+            self.operand("x", x, &[Dim::BATCH, Dim::DEPTH, Dim::COL]),
+        ];
+        self.push(Sum, operands);
+        out
+    }
+
+    /// Turns a tensor with a matrix for each query head into one with a matrix for each KV head.
+    pub(super) fn sum_groups(&mut self, x: TensorId) -> TensorId {
+        let mut shape = self[x].shape.clone();
+        if std::mem::replace(&mut shape[2], 1) == 1 {
+            return x;
+        }
+        let out = self.result("group_sum", &shape);
+        let operands = vec![
+            self.matrices("out", out, [Dim::ROW, Dim::COL]).accumulated(),
+            self.operand("x", x, &[Dim::BATCH, Dim::By(Loop::KvHead), Dim::DEPTH, Dim::ROW, Dim::COL]),
+        ];
+        self.push(Sum, operands);
+        out
+    }
+}
+
+impl Op for Sum {
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
+    }
+
+    fn loops(&self) -> Loops {
+        Loops { columns: ColumnUse::Split, reduction: Reduction::Dense }
+    }
+
+    fn tuning_class(&self, _: &Node) -> TuningClass {
+        stream::minor_class()
+    }
+
+    fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {
+        // Only `sum_tokens` occurs in a forward pass. Each token gets the gradient of its sequence.
+        let tokens = [Loop::Batch, Loop::Depth].map(|axis| node.space[axis].len());
+        let repeat = Embed::plain(Lookup::Repeated(tokens[1]));
+        backward.give(node.tensor("x"), |backward| backward.graph.embed(repeat, d_out, None, &tokens));
+    }
+
+    fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
+        vec![reference::sum(region[Loop::Depth].len() as usize, &inputs["x"])]
+    }
+}

@@ -1,0 +1,108 @@
+//! The available memory, the margin that a runtime needs within it, and the largest sizes that fit.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Estimate, Setup};
+use crate::base::stats::largest;
+use crate::base::units::{format_bytes, parse_percent, parse_size};
+use crate::compute::plan::BLOCK_BYTES;
+use crate::workload::MAX_LENGTH;
+
+/// What a runtime takes besides its tensors: a fixed part, and a share of the tensors.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Overhead {
+    pub(super) fixed_bytes: u64,
+    pub(super) share: f64,
+    pub(super) counts_waste: bool,
+}
+
+impl Overhead {
+    /// The overhead of wgpu when the available memory was measured. Such a figure is already net of the
+    /// harness's own buffers.
+    pub const MEASURED: Self = Self { fixed_bytes: BLOCK_BYTES, share: 0.0, counts_waste: true };
+
+    pub const fn new(fixed_bytes: u64, share: f64) -> Self {
+        Self { fixed_bytes, share, counts_waste: false }
+    }
+
+    /// Returns the default overhead of the setup's runtime.
+    pub fn of(setup: &Setup) -> Self {
+        setup.rules().overhead(setup)
+    }
+
+    pub fn bytes(self, estimate: &Estimate) -> u64 {
+        let waste_bytes = if self.counts_waste { estimate.waste_bytes } else { 0 };
+        self.fixed_bytes
+            .saturating_add((estimate.peak_bytes as f64 * self.share) as u64)
+            .saturating_add(waste_bytes)
+    }
+
+    pub fn with_tensors(self, estimate: &Estimate) -> u64 {
+        estimate.peak_bytes.saturating_add(self.bytes(estimate))
+    }
+}
+
+impl FromStr for Overhead {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.split('+').map(str::trim).try_fold(Self::default(), |sum, part| match part {
+            "0" => Ok(sum),
+            _ if part.ends_with('%') => Ok(Self { share: sum.share + parse_percent(part)?, ..sum }),
+            _ => Ok(Self { fixed_bytes: sum.fixed_bytes.saturating_add(parse_size(part)?), ..sum }),
+        })
+    }
+}
+
+impl fmt::Display for Overhead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.counts_waste {
+            return write!(
+                f,
+                "{} + what the allocator's blocks leave unused",
+                format_bytes(self.fixed_bytes)
+            );
+        }
+        if self.share == 0.0 {
+            return f.write_str(&format_bytes(self.fixed_bytes));
+        }
+        write!(f, "{} + {}%", format_bytes(self.fixed_bytes), (1e4 * self.share).round() / 100.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryBudget {
+    pub bytes: u64,
+    /// Where `bytes` comes from, or `None` if the user gave it.
+    pub source: Option<String>,
+    pub overhead: Overhead,
+}
+
+impl MemoryBudget {
+    /// The estimate's peak plus the overhead.
+    pub fn needed_bytes(&self, estimate: &Estimate) -> u64 {
+        self.overhead.with_tensors(estimate)
+    }
+
+    /// The most that the tensors may take.
+    pub fn room_bytes(&self) -> u64 {
+        (self.bytes.saturating_sub(self.overhead.fixed_bytes) as f64 / (1.0 + self.overhead.share)) as u64
+    }
+
+    /// The estimate, if the setup fits with its overhead.
+    pub fn holds(&self, setup: &Setup) -> Option<Estimate> {
+        setup.estimate().ok().filter(|estimate| self.needed_bytes(estimate) <= self.bytes)
+    }
+
+    /// Returns the largest batch that fits at length `seq`, or 0 if not even one sequence does.
+    pub fn max_batch(&self, setup: &Setup, seq: u64) -> u64 {
+        largest(MAX_LENGTH / seq, |batch| self.holds(&setup.resized(batch, seq)).is_some())
+    }
+
+    pub fn max_seq(&self, setup: &Setup, batch: u64) -> u64 {
+        largest(setup.max_seq().min(MAX_LENGTH / batch), |seq| {
+            self.holds(&setup.resized(batch, seq)).is_some()
+        })
+    }
+}
