@@ -315,6 +315,12 @@ fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String>
         }
         _ if value.is_null() => return Ok(default.clone()),
         (_, Value::Bool(_)) => (value.is_boolean(), "true or false"),
+        (_, Value::Array(_)) => {
+            let flags = value
+                .as_array()
+                .map(|list| json!(Vec::from_iter(list.iter().map(|flag| *flag != 0 && *flag != false))));
+            return flags.ok_or("it should be a list with a 0 or a 1 for each layer".into());
+        }
         (_, Value::String(_)) => (value.is_string(), "a name in quotes"),
         ("eps" | "rotary_share" | "attention_dropout" | "residual_dropout" | "embedding_dropout", _) => {
             (value.as_f64().is_some_and(|x| (0.0..=1.0).contains(&x)), "from 0 to 1")

@@ -117,6 +117,9 @@ pub struct Settings {
     /// Rows of the position table that `positions` does not count.
     extra_positions: u64,
     frozen_positions: bool,
+    /// Which layers rotate. If the list is empty, all do but the last of each `no_rope_every`.
+    rotary_layers: Vec<bool>,
+    no_rope_every: u64,
     rotary_share: f64,
     rotary_base: f32,
     /// The base in layers with a window, if they have their own.
@@ -293,6 +296,8 @@ impl Settings {
         let global_head = self.global_head.filter(|_| window.is_none());
         let len = global_head.or(self.head_dim).unwrap_or(self.hidden / self.heads);
         let keys_are_values = global_head.is_some() && self.global_keys_are_values;
+        let rotates =
+            cycled(&self.rotary_layers, number).unwrap_or(!(number + 1).is_multiple_of(self.no_rope_every));
         let base = self.local_rotary_base.filter(|_| is_windowed).unwrap_or(self.rotary_base);
         SelfAttention {
             heads: self.heads,
@@ -305,7 +310,7 @@ impl Settings {
             value_len: len,
             is_causal: self.classifier.is_none(),
             window,
-            rope: (self.position_kind == PositionKind::Rotary)
+            rope: (self.position_kind == PositionKind::Rotary && rotates)
                 .then_some(Rope { share: self.rotary_share, base }),
             query_scalar: self.query_scalar,
             cap: self.score_cap,

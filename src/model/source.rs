@@ -55,6 +55,7 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "qwen3-8b",
     "roberta-base",
     "smollm2-135m",
+    "smollm3-3b",
 ];
 
 pub const BLOCKS: [&str; 5] = ["memory", "gelu", "ffn", "attention", "layer"];

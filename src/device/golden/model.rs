@@ -46,7 +46,7 @@ pub fn runs(path: &Path) -> Result<Vec<Run>, String> {
     if serving.validate().is_ok() {
         runs.push(folder.served(&serving)?);
     }
-    if folder.model.experts().is_none() {
+    if folder.expected.tensors.contains_key("loss") {
         let training = Request { pass: Pass::Train, ..base };
         let naive = Request { attention: Attention::Naive, ..training.clone() };
         for workload in [naive, Request { checkpoint: true, ..training.clone() }, training] {

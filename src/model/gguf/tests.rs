@@ -31,7 +31,7 @@ fn patched(text: &str, skipped: usize, bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn a_header_gives_the_model_of_its_preset_and_its_tensors_in_its_mix() {
     let files: Vec<_> = fixture("").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 12);
+    assert_eq!(files.len(), 13);
     for file in files {
         let (preset, mix) = file.file_stem().unwrap().to_str().unwrap().rsplit_once('-').unwrap();
         let weights = Some(Format::named(mix).unwrap());

@@ -41,7 +41,11 @@ fn attention_matches_pytorch() {
 #[test]
 fn a_model_of_each_family_matches_pytorch() {
     check(&["tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-modernbert"], 4, "grad");
-    check(&["tiny-ctrl", "tiny-gpt2", "tiny-neox", "tiny-opt", "tiny-llama", "tiny-mistral"], 6, "grad");
+    check(
+        &["tiny-ctrl", "tiny-gpt2", "tiny-neox", "tiny-opt", "tiny-llama", "tiny-mistral", "tiny-smollm3"],
+        7,
+        "grad",
+    );
     check(&["tiny-qwen2", "tiny-qwen3", "tiny-gemma", "tiny-phi3"], 7, "logits");
 }
 
