@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::common::{path, run, unwrapped, vramceil};
+use crate::common::{path, rows, run, unwrapped, vramceil};
 use crate::sheet::FIXTURE;
 
 fn fit(words: &str) -> Command {
@@ -168,5 +168,26 @@ fn bad_input_names_the_fix() {
     for (words, fix) in cases {
         let ran = run(&mut fit(words), 2);
         assert!(ran.stderr.contains(fix), "{words}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn no_flag_is_dropped_in_silence() {
+    let needed = |words: &str| {
+        Vec::from_iter(rows(&mut fit(words)).iter().map(|row| row["needed_bytes"].as_u64().unwrap()))
+    };
+    let (usual, full) = (needed("gemma-3-27b --seq 32k"), needed("gemma-3-27b --seq 32k --swa-full"));
+    assert!(full.len() == 1 && full[0] > usual[0] + (10 << 30), "{usual:?} {full:?}");
+    assert_eq!(needed("gpt2 --seq 128,512"), [needed("gpt2 --seq 128"), needed("gpt2 --seq 512")].concat());
+    assert!(needed("gpt2 --gpu-memory-utilization 0.5") > needed("gpt2 --runtime vllm"));
+    assert_eq!(needed("llama-2-7b --heads 8 --dtype fp16"), needed("llama-2-7b --heads 8 --dtype BF16"));
+    for flags in [
+        "--table",
+        "--bytes 1GiB",
+        "--pass infer --optimizer sgd",
+        "--dtype f32 --weights f16",
+        "--memory 8GiB --shard-size 1GiB",
+    ] {
+        run(&mut fit(&format!("gpt2 {flags}")), 2);
     }
 }

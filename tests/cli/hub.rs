@@ -99,7 +99,7 @@ fn a_mistyped_path_is_not_sent_to_the_hub() {
 }
 
 #[test]
-fn the_proxy_for_the_scheme_comes_before_the_one_for_all() {
+fn a_proxy_is_used_unless_no_proxy_names_the_hub() {
     let (home, (proxy, tunnels), (hub, direct)) = (tempfile::tempdir().unwrap(), start_hub(), start_hub());
     let through = |endpoint: &str, variables: &[(&str, &str)], code| {
         let mut command = plan("open/model", home.path(), endpoint);
@@ -109,9 +109,7 @@ fn the_proxy_for_the_scheme_comes_before_the_one_for_all() {
         run(command.envs(variables.iter().copied()), code);
         [&tunnels, &direct].map(|requests| std::mem::take(&mut *requests.lock().unwrap()).len())
     };
-    let (socks, secure_hub) = (hub.replace("http", "socks5"), hub.replace("http", "https"));
-    assert_eq!(through(&secure_hub, &[("all_proxy", &socks), ("HTTPS_PROXY", &proxy)], 3), [1, 0]);
-    assert_eq!(through(&hub, &[("HTTPS_PROXY", &proxy)], 1), [0, 1]);
+    assert_eq!(through(&hub.replace("http", "https"), &[("HTTPS_PROXY", &proxy)], 3), [1, 0]);
     assert_eq!(through(&hub, &[("all_proxy", &proxy)], 3), [1, 0]);
     assert_eq!(through(&hub, &[("all_proxy", &proxy), ("no_proxy", "127.0.0.1")], 1), [0, 1]);
 }

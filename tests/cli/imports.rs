@@ -1,5 +1,6 @@
 //! That imports run the way that docs/architecture.md says.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use regex::Regex;
@@ -20,33 +21,55 @@ fn code(place: &Path) -> String {
     }
 }
 
-#[test]
-fn a_module_imports_only_those_listed_before_it() {
-    let page = std::fs::read_to_string(path("docs/architecture.md")).unwrap();
-    let rows =
-        page.lines().skip_while(|line| !line.starts_with("| Modules")).take_while(|line| !line.is_empty());
-    let order: Vec<_> =
-        rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)).collect();
-    let (import, name) = (Regex::new(r"crate::(\{[^;]*|\w+)").unwrap(), Regex::new(r"\w+").unwrap());
+/// The names between backticks.
+fn quoted(cell: &str) -> Vec<&str> {
+    cell.split('`').skip(1).step_by(2).collect()
+}
 
-    for entry in path("src").read_dir().unwrap() {
-        let place = entry.unwrap().path();
-        let module = place.file_stem().unwrap().to_str().unwrap();
-        if ["lib", "main"].contains(&module) {
-            continue;
+/// Asserts that `code` names none of `later` in a path that begins with `prefix`.
+fn assert_imports_none(owner: &str, code: &str, prefix: &str, later: &[&str]) {
+    let (import, name) =
+        (Regex::new(&format!(r"{prefix}::(\{{[^;]*|\w+)")).unwrap(), Regex::new(r"\w+").unwrap());
+    for imported in
+        import.captures_iter(code).flat_map(|found| name.find_iter(found.get(1).unwrap().as_str()))
+    {
+        assert!(!later.contains(&imported.as_str()), "{owner} imports {}", imported.as_str());
+    }
+}
+
+fn entries(folder: &str) -> BTreeSet<String> {
+    let stems = path(folder)
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned());
+    stems.filter(|stem| !["lib", "main", "mod"].contains(&stem.as_str())).collect()
+}
+
+#[test]
+fn a_folder_or_a_module_imports_only_those_listed_before_it() {
+    let page = std::fs::read_to_string(path("docs/architecture.md")).unwrap();
+    let lines = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Folder"))
+        .skip(2)
+        .take_while(|line| !line.is_empty());
+    let rows: Vec<Vec<_>> = lines.map(|line| line.split('|').map(quoted).collect()).collect();
+    let folders = Vec::from_iter(rows.iter().map(|row| row[1][0]));
+    assert_eq!(entries("src"), folders.iter().map(ToString::to_string).collect());
+
+    for (rank, (folder, row)) in folders.iter().zip(&rows).enumerate() {
+        let (place, modules) = (format!("src/{folder}"), &row[2]);
+        assert_imports_none(folder, &code(&path(&place)), "crate", &folders[rank + 1..]);
+        assert_eq!(code(&path(&place)).contains("wgpu::"), *folder == "device", "{folder}");
+        assert!(
+            modules.is_empty() || entries(&place) == modules.iter().map(ToString::to_string).collect(),
+            "{folder}"
+        );
+        for (rank, module) in modules.iter().enumerate() {
+            let own = path(&place).join(module);
+            let code = code(&if own.is_dir() { own } else { own.with_extension("rs") });
+            assert_imports_none(module, &code, &format!("crate::{folder}"), &modules[rank + 1..]);
+            assert_eq!(code.contains("wgpu::"), *module == "gpu", "{module}");
         }
-        let rank = order
-            .iter()
-            .position(|&listed| listed == module)
-            .unwrap_or_else(|| panic!("{module} is not listed"));
-        let code = code(&place);
-        for imported in import.find_iter(&code).flat_map(|found| name.find_iter(found.as_str())) {
-            assert!(
-                !order[rank + 1..].contains(&imported.as_str()),
-                "{module} imports {}",
-                imported.as_str()
-            );
-        }
-        assert_eq!(code.contains("wgpu::"), module == "gpu", "{module}");
     }
 }

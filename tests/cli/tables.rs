@@ -294,3 +294,10 @@ fn a_fleet_is_paired_card_by_card_or_refused() {
     let [base, new] = ["old", "new"].map(|driver| fleet(&|at| format!("{driver} {at}"), &|_| 1));
     assert!(run(&mut on("compare", &[&base, &new]), 2).stderr.contains("250000 pairs"));
 }
+
+#[test]
+fn released_rows_of_two_models_with_one_hash_stay_apart() {
+    let table = rows(vramceil("table").arg(path("tests/fixtures/results/one-hash.csv")));
+    let found = Vec::from_iter(table.iter().map(|row| row["ceiling"].as_u64().unwrap()));
+    assert_eq!(found, [4096, 18_353]);
+}

@@ -45,6 +45,10 @@ pub struct Known<'a> {
     pub seq: Option<u64>,
 }
 
+fn odd_part(length: u64) -> u64 {
+    length >> length.trailing_zeros()
+}
+
 impl Guess {
     pub fn of(facts: &Facts, known: Known) -> Option<Self> {
         if let Some(model) = known.model {
@@ -96,7 +100,6 @@ impl Guess {
         // Some shapes are weak evidence: networks of every kind are 768 or 1,024 wide, an image's side is 7
         // times a power of two, and a data set has any number of rows. For such a shape, a model is guessed
         // only if the log names it.
-        let odd_part = |length: u64| length >> length.trailing_zeros();
         let is_doubtful = match (guess.kind, guess.seq, guess.tokens) {
             (TensorKind::HiddenStates | TensorKind::Cache, ..) => true,
             (TensorKind::Scores, Some(seq), _) => odd_part(seq) == 7,
@@ -172,8 +175,9 @@ impl Guess {
     }
 
     fn of_weight(bytes: u64, models: &[Request]) -> Option<Self> {
+        // Tensors of every kind have a size that is a power of two, or three times one.
         let is_size = |values: u64| {
-            !bytes.is_power_of_two() && [2, 4].iter().any(|width| values.saturating_mul(*width) == bytes)
+            odd_part(bytes) > 3 && [2, 4].iter().any(|width| values.saturating_mul(*width) == bytes)
         };
         // A size that PyTorch may have rounded could belong to any embedding table, so it identifies none.
         Self::among(TensorKind::Embeddings, models, |model| {

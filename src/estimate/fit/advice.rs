@@ -84,7 +84,7 @@ fn ranked(
         let least_seq = least_seq.next_multiple_of(SEQ_STEP).min(seq);
         let mut sets = candidates(setup, budget, open, least_seq);
         sets.retain(|set| forced.is_none_or(|forced| set.contains(&forced)));
-        let is_small = |set: &Vec<Remedy>| set.len() <= 2 && !is_last_resort(setup, set);
+        let is_small = |set: &Vec<Remedy>| set.len() <= if is_last_resort(setup, set) { 1 } else { 2 };
         let is_simple = |set: &Vec<Remedy>| least_seq == 0 || is_small(set) || cost(set) < Remedy::HARMLESS;
         // More cards should spare the other changes, so there the cost alone decides.
         let (simple, rest): (Vec<_>, Vec<_>) =
