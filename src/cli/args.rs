@@ -131,7 +131,8 @@ pub enum CliCommand {
         mut_arg("seq", |seq| seq.help("Tokens in a sequence, such as 32k, or a list [default: 512; 4096 in llama.cpp; the model's longest in vLLM]")),
         mut_arg("chunk", |chunk| chunk.help("Tokens in a step of prefill [default: 512; in vLLM, by the size of the card]")))]
     Fit {
-        /// A preset such as bert-base, a config.json or its folder, a .gguf file, or a hub id; for wgpu, also a block
+        /// A preset such as bert-base, a config.json or its folder, a .gguf file, or a hub id; for wgpu, also a block. A
+        /// model's own widths replace the defaults below, and so does a runtime's own pass
         model: String,
         /// Whose memory to work out [default: pytorch, unless the model or a flag belongs to another]
         #[arg(long, value_enum, ignore_case = true)]

@@ -47,11 +47,9 @@ fn breakdown(fit: &Fit) -> Sheet {
     };
     let mut notes = vec![
         format!("The tensors peak at {}, {}.", format_bytes(fit.peak_bytes), fit.peak_moment),
-        match fit.runtime == Runtime::Vllm && fit.budget.overhead == Overhead::of(&fit.setup) {
-            true => {
-                "The overhead is 1 GiB, and the part of the card outside --gpu-memory-utilization.".into()
-            }
-            false => {
+        match fit.setup.rules().overhead_note().filter(|_| fit.budget.overhead == Overhead::of(&fit.setup)) {
+            Some(note) => note.into(),
+            None => {
                 format!("The overhead is the runtime's margin, {}; --overhead sets it.", fit.budget.overhead)
             }
         },

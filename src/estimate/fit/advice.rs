@@ -84,13 +84,25 @@ fn ranked(
         let least_seq = least_seq.next_multiple_of(SEQ_STEP).min(seq);
         let mut sets = candidates(setup, budget, open, least_seq);
         sets.retain(|set| forced.is_none_or(|forced| set.contains(&forced)));
-        let is_small = |set: &Vec<Remedy>| set.len() <= if is_last_resort(setup, set) { 1 } else { 2 };
-        let is_simple = |set: &Vec<Remedy>| least_seq == 0 || is_small(set) || cost(set) < Remedy::HARMLESS;
         // More cards should spare the other changes, so there the cost alone decides.
-        let (simple, rest): (Vec<_>, Vec<_>) =
-            sets.into_iter().partition(|set| forced.is_some() || is_simple(set));
-        let tiers = [simple, rest].into_iter();
-        tiers.map(|sets| search(setup, budget, &sets, least_seq, most)).find(|found| !found.is_empty())
+        let is_simple = |set: &[Remedy]| {
+            forced.is_some() || least_seq == 0 || set.len() <= 2 || cost(set) < Remedy::HARMLESS
+        };
+        sets.sort_by_key(|set| (is_last_resort(setup, set), !is_simple(set), cost(set)));
+        let (mut enough, mut found): (Vec<&Vec<Remedy>>, _) = (Vec::new(), Vec::new());
+        for set in &sets {
+            let spares = |other: &&Vec<Remedy>| {
+                other.iter().all(|change| set.contains(change)) || (is_simple(other) && !is_simple(set))
+            };
+            if found.len() < most
+                && !enough.iter().any(spares)
+                && let Some(advice) = try_changes(setup, set, budget, least_seq)
+            {
+                enough.push(set);
+                found.push(advice);
+            }
+        }
+        (!found.is_empty()).then_some(found)
     });
     found.unwrap_or_default()
 }
@@ -105,7 +117,7 @@ fn cost(changes: &[Remedy]) -> u32 {
     changes.iter().map(|change| change.cost()).sum()
 }
 
-/// The sets of changes that may be enough, cheapest first.
+/// The sets of changes that may be enough.
 fn candidates(setup: &Setup, budget: &MemoryBudget, open: &[Remedy], least_seq: u64) -> Vec<Vec<Remedy>> {
     let is_enough = |changes: &[Remedy]| {
         let all = Setup { accumulates: false, ..with_all(setup, changes) };
@@ -123,7 +135,6 @@ fn candidates(setup: &Setup, budget: &MemoryBudget, open: &[Remedy], least_seq: 
         let has_alternatives = set.iter().any(|one| set.iter().any(|&other| one.gives_way_to(other)));
         required.iter().all(|change| set.contains(change)) && !has_alternatives
     });
-    sets.sort_by_key(|set| (is_last_resort(setup, set), cost(set)));
     sets
 }
 
@@ -131,27 +142,6 @@ fn candidates(setup: &Setup, budget: &MemoryBudget, open: &[Remedy], least_seq: 
 fn at_least(mut setup: Setup, asked: &Setup, seq: u64) -> Setup {
     setup.options.pytorch.prompt = asked.options.pytorch.prompt;
     setup.resized(setup.workload.batch, setup.workload.seq.max(seq))
-}
-
-fn search(
-    setup: &Setup,
-    budget: &MemoryBudget,
-    sets: &[Vec<Remedy>],
-    least_seq: u64,
-    most: usize,
-) -> Vec<Advice> {
-    let (mut enough, mut found): (Vec<&Vec<Remedy>>, _) = (Vec::new(), Vec::new());
-    for set in sets {
-        let is_needless = enough.iter().any(|fewer| fewer.iter().all(|change| set.contains(change)));
-        if !is_needless
-            && found.len() < most
-            && let Some(advice) = try_changes(setup, set, budget, least_seq)
-        {
-            enough.push(set);
-            found.push(advice);
-        }
-    }
-    found
 }
 
 fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_seq: u64) -> Option<Advice> {

@@ -176,8 +176,8 @@ impl Remedy {
 
 /// The numbers of cards that the runtime can spread the model over.
 fn card_counts(setup: &Setup) -> impl Iterator<Item = u64> + use<> {
-    let heads = if setup.runtime == Runtime::Vllm { setup.workload.model().heads() } else { CARDS[0] };
-    CARDS.into_iter().filter(move |&cards| heads.is_multiple_of(cards))
+    let (rules, model) = (setup.rules(), setup.workload.model());
+    CARDS.into_iter().filter(move |&cards| rules.spreads(&model, cards))
 }
 
 /// Returns `setup` with each change in its most extreme form.

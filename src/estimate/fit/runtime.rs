@@ -112,6 +112,16 @@ pub trait Rules {
     /// docs/runtimes.md has the reasons for each margin.
     fn overhead(&self, setup: &Setup) -> Overhead;
 
+    /// Explains that margin, if its size and its share do not.
+    fn overhead_note(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether it can spread the model over this many cards.
+    fn spreads(&self, _: &Model, _gpus: u64) -> bool {
+        true
+    }
+
     /// The share of the card that it may take.
     fn card_share(&self, _: &Setup) -> f64 {
         1.0

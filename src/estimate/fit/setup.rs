@@ -205,6 +205,10 @@ impl Setup {
 
     /// Refuses quantised weights, unless they are quantised by a method that this runtime has.
     pub(super) fn check_weights(&self) -> Result<(), Error> {
+        if self.method() == Some(Format::Mxfp4) && self.workload.model().experts().is_none() {
+            let cause = format!("mxfp4 quantises only experts, and {} has none", self.workload.name());
+            return Err(Error::input(cause, "choose another type, as in --weights awq"));
+        }
         let has_method = self.method().is_some() && self.rules().settings().contains(&Setting::Method);
         let Some(storage) =
             self.workload.stated_storage().filter(|storage| storage.is_quantised() && !has_method)
@@ -240,7 +244,11 @@ impl Setup {
 }
 
 fn belongs_to(owners: &[Runtime], flag: &str) -> Error {
-    let titles = Vec::from_iter(owners.iter().map(|runtime| runtime.title())).join(" or ");
+    let titles = Vec::from_iter(owners.iter().map(|runtime| runtime.title())).join(if owners.len() > 2 {
+        ", "
+    } else {
+        " or "
+    });
     let name = owners[0].to_possible_value().expect("no runtime is skipped");
     Error::input(
         format_args!("{flag} is for {titles}"),

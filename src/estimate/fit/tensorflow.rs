@@ -91,6 +91,11 @@ impl Rules for Tensorflow {
     fn alternative(&self, setup: &Setup, budget: &MemoryBudget) -> Option<Advice> {
         let mut ported = Setup { runtime: Runtime::Pytorch, ..setup.clone() };
         ported.workload.attention = Attention::Fused;
+        let is_usual = budget.overhead == self.overhead(setup);
+        let budget = MemoryBudget {
+            overhead: if is_usual { Overhead::of(&ported) } else { budget.overhead },
+            ..budget.clone()
+        };
         Some(Advice {
             flags: "--runtime pytorch --pass train --attention fused".into(),
             peak_bytes: budget.holds(&ported)?.peak_bytes,

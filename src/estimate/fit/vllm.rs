@@ -76,6 +76,14 @@ impl Rules for Vllm {
         Overhead::new((GIB as f64 / self.card_share(setup)) as u64, self.card_share(setup).recip() - 1.0)
     }
 
+    fn overhead_note(&self) -> Option<&'static str> {
+        Some("The overhead is 1 GiB, and the part of the card outside --gpu-memory-utilization.")
+    }
+
+    fn spreads(&self, model: &Model, gpus: u64) -> bool {
+        model.heads().is_multiple_of(gpus)
+    }
+
     fn card_share(&self, setup: &Setup) -> f64 {
         setup.options.vllm.gpu_memory_utilization.unwrap_or(CARD_SHARE)
     }
@@ -85,7 +93,7 @@ impl Rules for Vllm {
             (setup.checked_file(model)?.weights(model), &setup.workload, setup.gpus as f64);
         workload.validate_tokens()?;
         setup.check_weights()?;
-        if !model.heads().is_multiple_of(setup.gpus) {
+        if !self.spreads(model, setup.gpus) {
             let cause = format!("vLLM cannot share {} heads evenly among {gpus} cards", model.heads());
             return Err(Error::input(cause, "give a number of --gpus that divides the heads"));
         }

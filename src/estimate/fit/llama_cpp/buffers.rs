@@ -1,6 +1,6 @@
 //! Estimates what llama.cpp puts on each card and what it leaves on the host.
 
-use super::storage;
+use super::{follows_windows, storage};
 use crate::estimate::fit::{Estimate, Setup};
 use crate::model::{LayerCache, Model, Weight};
 use crate::workload::{Attention, Request};
@@ -73,9 +73,7 @@ fn ubatch(workload: &Request) -> f64 {
 /// One layer's cache for one sequence.
 fn cache_bytes(setup: &Setup, cache: LayerCache, widest: u64) -> f64 {
     let (workload, own) = (&setup.workload, cache.values_per_token());
-    // Of the benchmark's families, llama.cpp gives windows only to those that mix them with full layers.
-    let has_windows = !setup.options.llama_cpp.swa_full
-        && setup.family().is_none_or(|family| family.pytorch.is_none() || family.has_full_layers());
+    let has_windows = !setup.options.llama_cpp.swa_full && follows_windows(setup);
     let (tokens, values) = match cache {
         LayerCache::State { values } => return F32 * values as f64,
         LayerCache::Tokens { window, .. } => (

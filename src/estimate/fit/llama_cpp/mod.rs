@@ -50,6 +50,11 @@ fn storage(setup: &Setup) -> Storage {
     }
 }
 
+/// Of the benchmark's families, it gives windows only to those that mix them with full layers.
+fn follows_windows(setup: &Setup) -> bool {
+    setup.family().is_none_or(|family| family.tensors.is_empty() || family.has_full_layers())
+}
+
 pub struct LlamaCpp;
 
 impl Rules for LlamaCpp {
@@ -104,6 +109,12 @@ impl Rules for LlamaCpp {
         }
         if setup.options.llama_cpp.cpu_moe && model.experts().is_none() {
             return Err(Error::input(format_args!("{} has no experts", file.name), "leave --cpu-moe out"));
+        }
+        if workload.sizes.window.is_some() && !follows_windows(setup) {
+            return Err(Error::input(
+                format_args!("llama.cpp gives {} no window", file.name),
+                "leave --window out",
+            ));
         }
         if workload.dtype.is_some() && workload.weights.is_none() && file.has_gguf_types() {
             return Err(Error::input(
