@@ -127,7 +127,7 @@ def test_a_file_that_stays_open_in_excel_loses_no_row():
         assert "a.csv.waiting" in said()
         every_row = saved("a.csv") + saved("a.csv.waiting")
         table = rows("table a.csv")
-        assert rows("table a*") == table
+        assert rows("table a.c*") == table
         assert [row["stopped_by"] for row in table] == ["max_memory"] * 2
         finish(start(f"{MEMORY} --out a.csv"), 3)
         assert "another program has it open" in said()
