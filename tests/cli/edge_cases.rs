@@ -149,6 +149,6 @@ fn a_driver_that_goes_wrong_past_its_ceiling_has_a_caveat_in_the_table_and_the_g
 fn a_run_that_cannot_be_resumed_is_left_as_it_was() {
     let old = Sheet::of("tests/fixtures/results/method-2/lavapipe-22-vulkan.csv");
     let file = old.file();
-    assert!(run(&mut on("run --resume", &[&file]), 2).stderr.contains("other kernels"));
+    assert!(run(&mut on("run --resume", &[&file]), 2).stderr.contains("earlier"));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), old.text());
 }

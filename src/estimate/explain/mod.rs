@@ -31,6 +31,9 @@ use crate::compute::tensor::Role;
 use crate::estimate::fit::{Advice, Fit, Runtime, Setup, SetupFlags};
 use crate::workload::Request;
 
+/// How many of the other models that match a guess are named.
+const MOST_OTHERS: usize = 4;
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Explanation {
     pub framework: Framework,
@@ -139,7 +142,8 @@ impl Explanation {
             return;
         };
         if let ([first, others @ ..], None) = (&guess.models[..], known.model) {
-            let names: Vec<_> = others.iter().map(Request::name).collect();
+            let mut names: Vec<_> = others.iter().take(MOST_OTHERS).map(Request::name).collect();
+            names.extend((others.len() > MOST_OTHERS).then(|| "among others,".into()));
             let also = if names.is_empty() {
                 String::new()
             } else {
