@@ -1,4 +1,4 @@
-//! What every op must say about itself. No method has a default, so a new op cannot leave one out.
+//! What an op says about itself. Its loops, tuning class and reference have no default, so it cannot leave them out.
 
 use std::fmt::Debug;
 use std::sync::LazyLock;
