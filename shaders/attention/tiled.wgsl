@@ -1,10 +1,10 @@
-// Attention for real GPUs, with no optional feature. A workgroup takes ROWS queries, and 32 keys at a time, as two
+// Attention for real GPUs, with no optional feature. A workgroup takes ROWS queries, and OTHERS keys at a time, as two
 // small matmuls through workgroup memory. No lane holds a whole row. For each of its queries a lane has four
-// scores and an eighth of the output, so wide heads still fit in registers.
+// scores and a part of the output, so wide heads still fit in registers.
 
 {% include "attention/common.wgsl" %}
 {% include "attention/tiles.wgsl" %}
-{% set QUERIES, COLUMNS = range(ROWS // 16), range((HEAD4 + 7) // 8) %}
+{% set QUERIES, COLUMNS = range(ROWS // 16), range(COL4S) %}
 
 // The own rows are queries. Side A of the other rows is the keys, and side B is the values.
 const SIDE_A = 0u;
@@ -27,17 +27,17 @@ fn other_vec4(side: u32, z: u32, row: u32, col4: u32) -> vec4<f32> {
 alias Quad = vec{{ [ROWS // 16, 4] | min }}<f32>;
 alias PerQuery = array<Quad, {{ QUADS | length }}>;
 
-// The eight lanes that share some queries combine their values here.
+// The lanes that share some queries combine their values here.
 var<workgroup> exchange: array<Quad, {{ QUADS | length }}u * LANES>;
 
 {% for name, operation in [("max", "max"), ("sum", "add")] %}
-fn {{ name }}_of_eight_lanes(values: PerQuery, lane: u32) -> PerQuery {
+fn {{ name }}_across(values: PerQuery, lane: u32) -> PerQuery {
 {% for quad in QUADS %}
     exchange[{{ quad }}u * LANES + lane] = values[{{ quad }}];
 {% endfor %}
     workgroupBarrier();
-    let at = lane / 8u * 8u;
-    return PerQuery({% for quad in QUADS %}{% for n in range(7) %}{{ operation }}(exchange[{{ quad }}u * LANES + at + {{ n }}u], {% endfor %}exchange[{{ quad }}u * LANES + at + 7u]{{ ")" * 7 }}, {% endfor %});
+    let at = lane / ACROSS * ACROSS;
+    return PerQuery({% for quad in QUADS %}{% for n in range(ACROSS - 1) %}{{ operation }}(exchange[{{ quad }}u * LANES + at + {{ n }}u], {% endfor %}exchange[{{ quad }}u * LANES + at + ACROSS - 1u]{{ ")" * (ACROSS - 1) }}, {% endfor %});
 }
 
 {% endfor %}
@@ -48,14 +48,14 @@ fn add(a: Quad, b: Quad) -> Quad {
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
-    let x = lane % 8u;
+    let x = lane % ACROSS;
     let first_query = group.y * ROWS;
     stage_resident_rows(z, first_query, lane);
     var row_max: PerQuery;
     var lane_sum: PerQuery; // over this lane's keys only
     var weighted = Sums();
 {% for i in QUERIES %}
-    let query_{{ i }} = first_query + lane / 8u + {{ 16 * i }}u;
+    let query_{{ i }} = first_query + lane / ACROSS + {{ 16 * i }}u;
     let visible_{{ i }} = visible_keys(z, query_{{ i }}, query_{{ i }});
     let resumed_{{ i }} = resume_stats(z, query_{{ i }});
     row_max[{{ i // 4 }}][{{ i % 4 }}] = resumed_{{ i }}.x;
@@ -63,15 +63,15 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
 
     let keys = visible_keys(z, first_query, first_query + ROWS - 1u);
-    for (var key = keys.start; key < keys.end; key += 32u) {
+    for (var key = keys.start; key < keys.end; key += OTHERS) {
         var scores = dot_products(SIDE_A, z, first_query, key, lane);
         var lane_max: PerQuery;
 {% for i in QUERIES %}
-        scores[{{ i }}] = select(vec4(FLOOR), capped(scores[{{ i }}]), in_span(visible_{{ i }}, key + x + vec4(0u, 8u, 16u, 24u)));
+        scores[{{ i }}] = select(vec4(FLOOR), capped(scores[{{ i }}]), in_span(visible_{{ i }}, others_of(key, lane)));
         lane_max[{{ i // 4 }}][{{ i % 4 }}] = max_of(scores[{{ i }}]);
 {% endfor %}
 
-        let of_keys = max_of_eight_lanes(lane_max, lane);
+        let of_keys = max_across(lane_max, lane);
         var decay: PerQuery;
 {% for quad in QUADS %}
         let new_max_{{ quad }} = max(row_max[{{ quad }}], of_keys[{{ quad }}]);
@@ -90,7 +90,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         add_weighted_rows(&weighted, weights, SIDE_B, z, key, lane);
     }
 
-    let row_sum = sum_of_eight_lanes(lane_sum, lane);
+    let row_sum = sum_across(lane_sum, lane);
     // Every lane must have read the earlier stats before one of them overwrites those.
     if piece.first == 0u {
         storageBarrier();
@@ -101,7 +101,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     let share_{{ i }} = shares(resumed_{{ i }}, row_max[{{ i // 4 }}][{{ i % 4 }}], row_sum[{{ i // 4 }}][{{ i % 4 }}]);
 {% for col in COLUMNS %}
-    store_result(z, query_{{ i }}, x + {{ 8 * col }}u, weighted[{{ col }}][{{ i }}], share_{{ i }});
+    store_result(z, query_{{ i }}, x + {{ ACROSS * col }}u, weighted[{{ col }}][{{ i }}], share_{{ i }});
 {% endfor %}
 {% endfor %}
 }

@@ -2,14 +2,14 @@
 
 {% include "attention_backward/common.wgsl" %}
 {% include "attention/tiles.wgsl" %}
-{% set OWN_ROWS, COLUMNS = range(ROWS // 16), range((HEAD4 + 7) // 8) %}
+{% set OWN_ROWS, COLUMNS = range(ROWS // 16), range(COL4S) %}
 
 const OWN_SIDES = 2u;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
-    let x = lane % 8u;
+    let x = lane % ACROSS;
     let first_row = group.y * ROWS;
     stage_resident_rows(z, first_row, lane);
     var sums_a = Sums();
@@ -17,7 +17,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // For each own row, the terms of the queries in its four pairs.
     var pair_terms: array<mat4x4<f32>, OWN>;
 {% for i in OWN_ROWS %}
-    let row_{{ i }} = first_row + lane / 8u + {{ 16 * i }}u;
+    let row_{{ i }} = first_row + lane / ACROSS + {{ 16 * i }}u;
     let met_{{ i }} = others_met(z, row_{{ i }}, row_{{ i }});
     if !KEYS {
         pair_terms[{{ i }}] = four_times(terms_of(z, row_{{ i }}));
@@ -25,10 +25,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
 
     let met = others_met(z, first_row, first_row + ROWS - 1u);
-    for (var other = met.start; other < met.end; other += 32u) {
+    for (var other = met.start; other < met.end; other += OTHERS) {
         let scores = dot_products(SIDE_A, z, first_row, other, lane);
         let d_p = dot_products(SIDE_B, z, first_row, other, lane);
-        let others = other + x + vec4(0u, 8u, 16u, 24u);
+        let others = others_of(other, lane);
         if KEYS {
             let of_others = mat4x4(terms_of(z, others.x), terms_of(z, others.y), terms_of(z, others.z), terms_of(z, others.w));
 {% for i in OWN_ROWS %}
@@ -49,6 +49,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
 
 {% for i in OWN_ROWS %}{% for col in COLUMNS %}
-    store_result(z, row_{{ i }}, x + {{ 8 * col }}u, sums_a[{{ col }}][{{ i }}], sums_b[{{ col }}][{{ i }}]);
+    store_result(z, row_{{ i }}, x + {{ ACROSS * col }}u, sums_a[{{ col }}][{{ i }}], sums_b[{{ col }}][{{ i }}]);
 {% endfor %}{% endfor %}
 }

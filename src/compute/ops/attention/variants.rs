@@ -19,6 +19,7 @@ pub fn all() -> Vec<Variant> {
             .tried(Tried::OnGpus),
         resident("attention", 64, 1),
         resident("attention", 32, 1),
+        lean("attention", Tile::Rows(32)),
         // With a wider head, llvmpipe takes up to a minute to compile it.
         by_rows("broadcast", 64, 4).needing([Need::ColsUpTo(64)]),
         by_rows("shuffled", 4, 2).needing([Need::OneSubgroup]),
@@ -31,7 +32,7 @@ pub fn all() -> Vec<Variant> {
     variants
 }
 
-/// The gradients have this variant and the next two as well, and `op` starts each name.
+/// The gradients have this variant and the next three as well, and `op` starts each name.
 pub fn tiled(op: &str, tile: Tile, rows: u32) -> Variant {
     Variant::new(format!("{op}-tiled-{rows}"), "tiled", 128, tile).with("RESIDENT", 0)
 }
@@ -45,6 +46,14 @@ pub fn resident(op: &str, rows: u32, sides: u64) -> Variant {
             bytes: own * (176 + 16 * sides) + others,
             per_col: 4 * sides * own,
         }])
+        .tried(Tried::OnGpus)
+}
+
+/// The tiled kernel with twice the lanes, for GPUs that give each lane about 128 registers.
+pub fn lean(op: &str, tile: Tile) -> Variant {
+    Variant::new(format!("{op}-lean-32"), "tiled", 256, tile)
+        .with("RESIDENT", 0)
+        .needing([Need::WorkgroupMemory { bytes: 28 * 1024, per_col: 0 }])
         .tried(Tried::OnGpus)
 }
 

@@ -6,7 +6,7 @@ mod reference;
 use std::sync::LazyLock;
 
 use super::attention::cases::{CAPPED, MASKED, PLAIN, USUAL, WIDE, WINDOWED};
-use super::attention::variants::{cooperative, resident, tiled};
+use super::attention::variants::{cooperative, lean, resident, tiled};
 use super::attention::{FusedAttention, Qkv, trial_head, trial_inputs};
 use crate::compute::graph::{
     Case, ColumnUse, Cost, Definition, Dim, Graph, Node, Op, Reduction, Step, TuningClass,
@@ -42,6 +42,7 @@ fn variants() -> Vec<Variant> {
         tiled(op, Tile::Rows(32), 32),
         tiled(op, Tile::FewerRowsPast { rows: 64, cols: 128 }, 64),
         resident(op, 32, 2),
+        lean(op, Tile::FewerRowsPast { rows: 32, cols: 128 }),
         shuffled.needing([Need::Software, Need::OneSubgroup]),
     ];
     variants.extend(cooperative(op, 2));

@@ -11,9 +11,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     });
     let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
     let (device, _queue) = pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor {
-        required_features: wgpu::Features::SUBGROUP
-            | wgpu::Features::SHADER_F16
-            | wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX,
+        required_features: adapter.features()
+            & (wgpu::Features::SUBGROUP
+                | wgpu::Features::SHADER_F16
+                | wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
         required_limits: adapter.limits(),
         // SAFETY: nothing is run.
         experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
@@ -38,5 +39,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         },
         cache: None,
     });
-    Ok(())
+    // Closing the device would wait for a card that is not there.
+    std::process::exit(0)
 }
