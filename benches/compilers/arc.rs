@@ -98,8 +98,7 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut u8)
     static HANDLES: AtomicU32 = AtomicU32::new(1);
     // SAFETY: `argument` is the structure that belongs to the request, and these offsets are those of its fields.
     unsafe {
-        let new_handle =
-            |at| argument.add(at).cast::<u32>().write(HANDLES.fetch_add(1, Ordering::Relaxed));
+        let new_handle = |at| argument.add(at).cast::<u32>().write(HANDLES.fetch_add(1, Ordering::Relaxed));
         let field = |at| argument.add(at).cast::<u64>();
         match (request as u16).to_be_bytes() {
             // GET_CAP

@@ -6,7 +6,7 @@
 enable wgpu_cooperative_matrix;
 {% set MATRIX, HEAD = "coop_mat" ~ SIZE ~ "x" ~ SIZE, (HEAD4 + SIZE - 1) // SIZE * SIZE * 4 %}
 {% set LOADS, OWN = range(HEAD * SIZE // 2 // LANES), range(HEAD // 4 // SIZE) %}
-{% set CELLS = [("queries", "f16", "SIZE * HEAD_LINE"), ("cached", "f16", "KEYS * HEAD_LINE"), ("factors", "f16", "SIZE * LINE"), ("products", "f32", "SIZE * SUMS_LINE")] %}
+{% set CELLS = [("staged", "f16", "SIZE * HEAD_LINE"), ("cached", "f16", "KEYS * HEAD_LINE"), ("factors", "f16", "SIZE * LINE"), ("products", "f32", "SIZE * SUMS_LINE")] %}
 {% include "attention_decode/common.wgsl" %}
 
 alias MatrixA = {{ MATRIX }}<f16, A>;
@@ -68,13 +68,16 @@ fn stage(fetched: Fetched, lane: u32) {
 }
 
 // The query is zero past the head, which cancels the padding of the keys.
-fn stage_query(z: u32, query: u32, row: u32, col4: u32) {
-    let loaded = load_q(row_start(piece.q, z, min(query, piece.rows - 1u)) + min(col4, HEAD4 - 1u));
+fn stage_query(z: u32, query: u32, row: u32, col4: u32, factor: f32) {
+    let loaded = rotated_q(query_start(z, query), min(col4, HEAD4 - 1u), piece.options.position) * factor;
+    if row < ROWS && col4 < HEAD4 {
+        keep_query(z, query, col4, loaded);
+    }
     let values = select(vec4(0.0), clamp(loaded, vec4(-65504.0), vec4(65504.0)), col4 < HEAD4);
     // A compiler may take a conversion to f16 and back for no change, so the bits are cut instead.
     let held = select(vec4(0.0), bitcast<vec4<f32>>(bitcast<vec4<u32>>(values) & vec4(0xffffe000u)), abs(values) >= vec4(0x1p-14));
-    put_queries(row * HEAD_LINE + 4u * col4, vec4<f16>(held));
-    put_queries((row + HALF) * HEAD_LINE + 4u * col4, vec4<f16>((values - held) * REST));
+    put_staged(row * HEAD_LINE + 4u * col4, vec4<f16>(held));
+    put_staged((row + HALF) * HEAD_LINE + 4u * col4, vec4<f16>((values - held) * REST));
 }
 
 @compute @workgroup_size(LANES)
@@ -95,8 +98,16 @@ fn main(
     let is_stored = row < ROWS && query < piece.rows && keys.x < keys.y;
     // Any subgroups beyond four repeat another's work.
     let block = subgroup % 4u * SIZE;
+    var squares = 0.0;
+    if NORMED {
+        for (var col4 = part; col4 < HEAD4; col4 += SIZE) {
+            squares += squares_of_q(query_start(z, query) + col4);
+        }
+        squares = max_and_sum_of_query(squares, lane).y;
+        workgroupBarrier();
+    }
 {% for j in OWN %}
-    stage_query(z, query, row, part + {{ j }}u * SIZE);
+    stage_query(z, query, row, part + {{ j }}u * SIZE, norm_factor(squares));
     var total_{{ j }} = vec4(0.0);
 {% endfor %}
     put_factors((row + HALF) * LINE + 4u * part, vec4(0.0h));
@@ -107,7 +118,7 @@ fn main(
     if resumes(z) {
         var stats = vec2(FLOOR, 0.0);
         if is_stored && part == 0u {
-            stats = load_stats(row_of_run(piece.stats, z, query)).xy;
+            stats = load_out(row_of_run(z, query) + HEAD4).xy;
         }
         row_max = max(max_and_sum_of_query(stats.x, lane).x, NO_SCORE);
         lane_sum = stats.y * exp2(LIFT);
@@ -115,7 +126,7 @@ fn main(
         let row_sum = max_and_sum_of_query(lane_sum, lane).y;
 {% for j in OWN %}
         if is_stored && part + {{ j }}u * SIZE < HEAD4 {
-            total_{{ j }} = load_out(row_of_run(piece.out, z, query) + part + {{ j }}u * SIZE) * row_sum;
+            total_{{ j }} = load_out(row_of_run(z, query) + part + {{ j }}u * SIZE) * row_sum;
         }
 {% endfor %}
     }
@@ -127,7 +138,7 @@ fn main(
         var dots = Sums();
 {% for k in range(0, HEAD, SIZE) %}
         dots = coopMultiplyAdd(
-            coopLoadT<MatrixA>(&queries[{{ k }}u / CELL], HEAD_LINE / CELL),
+            coopLoadT<MatrixA>(&staged[{{ k }}u / CELL], HEAD_LINE / CELL),
             coopLoad<MatrixB>(&cached[(block * HEAD_LINE + {{ k }}u) / CELL], HEAD_LINE / CELL),
             dots,
         );
@@ -170,11 +181,11 @@ fn main(
     workgroupBarrier();
     let row_sum = max_and_sum_of_query(lane_sum, lane).y;
     if is_stored && part == 0u {
-        store_stats(row_of_run(piece.stats, z, query), vec4(row_max, row_sum * exp2(-LIFT), 0.0, 0.0));
+        store_out(row_of_run(z, query) + HEAD4, vec4(row_max, row_sum * exp2(-LIFT), 0.0, 0.0));
     }
 {% for j in OWN %}
     if is_stored && part + {{ j }}u * SIZE < HEAD4 {
-        store_out(row_of_run(piece.out, z, query) + part + {{ j }}u * SIZE, total_{{ j }} / row_sum);
+        store_out(row_of_run(z, query) + part + {{ j }}u * SIZE, total_{{ j }} / row_sum);
     }
 {% endfor %}
 }

@@ -19,11 +19,31 @@ const TEAMS = LANES / PARTS;
 alias PerQuery = array<vec4<f32>, {{ QUADS | length }}>;
 alias Part = array<vec4<f32>, PART4>;
 
-var<workgroup> queries: array<vec4<f32>, ROWS * HEAD4>;
+var<workgroup> staged_queries: array<vec4<f32>, ROWS * HEAD4>;
+var<workgroup> squares: array<f32, select(1u, ROWS * HEAD4, NORMED)>;
 // The scores, as [quad, key]. At the end, each lane's part of one query's weighted values.
 var<workgroup> exchange: array<vec4<f32>, 2u * LANES>;
 // Each lane's largest score and sum for that query.
 var<workgroup> softmaxes: array<vec2<f32>, LANES>;
+
+fn stage_queries(z: u32, first_query: u32, lane: u32) {
+    if NORMED {
+        for (var at = lane; at < ROWS * HEAD4; at += LANES) {
+            squares[at] = squares_of_q(query_start(z, first_query + at / HEAD4) + at % HEAD4);
+        }
+        workgroupBarrier();
+    }
+    for (var at = lane; at < ROWS * HEAD4; at += LANES) {
+        let query = first_query + at / HEAD4;
+        var sum = 0.0;
+        for (var col4 = 0u; NORMED && col4 < HEAD4; col4++) {
+            sum += squares[at / HEAD4 * HEAD4 + col4];
+        }
+        let values = rotated_q(query_start(z, query), at % HEAD4, piece.options.position) * norm_factor(sum);
+        keep_query(z, query, at % HEAD4, values);
+        staged_queries[at] = values * (piece.options.scale * LOG2_E);
+    }
+}
 
 fn scores_of_key(start: u32) -> PerQuery {
     var dots = array<vec4<f32>, {{ 4 * QUADS | length }}>();
@@ -34,7 +54,7 @@ fn scores_of_key(start: u32) -> PerQuery {
 {% endif %}
     let k_{{ col4 }} = decode_wide_{{ K.dtype }}(wide_{{ load }}, {{ which }}u);
 {% for i in QUERIES %}
-    dots[{{ i }}] = fma(k_{{ col4 }}, queries[{{ i * HEAD4 + col4 }}], dots[{{ i }}]);
+    dots[{{ i }}] = fma(k_{{ col4 }}, staged_queries[{{ i * HEAD4 + col4 }}], dots[{{ i }}]);
 {% endfor %}
 {% endfor %}
     return PerQuery({% for quad in QUADS %}capped(vec4({% for i in range(4) %}sum_of(dots[{{ 4 * quad + i }}]), {% endfor %})), {% endfor %});
@@ -55,12 +75,12 @@ fn part_of_value(start: u32, part: u32) -> Part {
 
 // Merges the teams' results for one query, and those of an earlier piece. Each lane makes one vec4 of the output.
 fn finish(z: u32, query: u32, softmax: vec2<f32>, weighted: Part, lane: u32) {
-    let stats_at = row_of_run(piece.stats, z, query);
-    let out_at = row_of_run(piece.out, z, query) + min(lane, HEAD4 - 1u);
+    let stats_at = row_of_run(z, query) + HEAD4;
+    let out_at = row_of_run(z, query) + min(lane, HEAD4 - 1u);
     var merged = vec2(NO_SCORE, 0.0);
     var total = vec4(0.0);
     if resumes(z) {
-        merged = load_stats(stats_at).xy;
+        merged = load_out(stats_at).xy;
         total = load_out(out_at) * merged.y;
         storageBarrier();
     }
@@ -86,7 +106,7 @@ fn finish(z: u32, query: u32, softmax: vec2<f32>, weighted: Part, lane: u32) {
         }
         store_out(out_at, total / merged.y);
         if lane == 0u {
-            store_stats(stats_at, vec4(merged, 0.0, 0.0));
+            store_out(stats_at, vec4(merged, 0.0, 0.0));
         }
     }
 }
@@ -95,13 +115,10 @@ fn finish(z: u32, query: u32, softmax: vec2<f32>, weighted: Part, lane: u32) {
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let z = group.z;
     let keys = keys_of_run(z);
+    let first_query = group.y * ROWS;
+    stage_queries(z, first_query, lane);
     if keys.x == keys.y {
         return;
-    }
-    let first_query = group.y * ROWS;
-    for (var at = lane; at < ROWS * HEAD4; at += LANES) {
-        let query = min(first_query + at / HEAD4, piece.rows - 1u);
-        queries[at] = load_q(row_start(piece.q, z, query) + at % HEAD4) * (piece.options.scale * LOG2_E);
     }
 
     let k_start = matrix_start(piece.k, z);

@@ -1,17 +1,14 @@
 // by_head[batch, head, row, col] = rotate(by_token[batch, row, head * cols + col]), or with MERGE the reverse
 //
-// Rotary positions turn element i together with element i + rotated / 2, by the row's angle. Merging turns
-// them back, which makes each direction the other's gradient.
+// Merging turns the rotary positions back, which makes each direction the other's gradient.
 //
 // A lane always stores a whole vec4. With ALIGNED it loads whole vec4s too. Otherwise a head may start in the
 // middle of a vec4 of the tensor by token, and the lane collects its four values one by one.
 
 {% include "common/piece.wgsl" %}
-{% include "common/angles.wgsl" %}
+{% include "heads/rotary.wgsl" %}
 
 const MERGE = {{ MERGE | lower }};
-const ROTARY = {{ ROTARY | lower }};
-const ALIGNED = {{ ALIGNED | lower }};
 
 struct Options {
     first_head: u32,
@@ -21,22 +18,6 @@ struct Options {
     log2_base: f32,
 }
 
-fn is_rotated(col: u32) -> bool {
-    return ROTARY && col < piece.options.rotated;
-}
-
-// The column that a rotated column turns with.
-fn partner_of(col: u32) -> u32 {
-    let half = piece.options.rotated / 2u;
-    return select(col - half, col + half, col < half);
-}
-
-fn rotate(own: f32, partner: f32, row: u32, col: u32) -> f32 {
-    let pair = min(col, partner_of(col));
-    let turn = sin_cos(piece.options.first_position + row, pair, piece.options.rotated, piece.options.log2_base);
-    return own * turn.y + partner * turn.x * select(-1.0, 1.0, (col == pair) == MERGE);
-}
-
 // One result of the head that starts at element `start` of `x`.
 fn one_result(start: u32, row: u32, col: u32) -> f32 {
     let own = element_of(load_x((start + col) / 4u), start + col);
@@ -44,7 +25,7 @@ fn one_result(start: u32, row: u32, col: u32) -> f32 {
         return own;
     }
     let at = start + partner_of(col);
-    return rotate(own, element_of(load_x(at / 4u), at), row, col);
+    return rotate(own, element_of(load_x(at / 4u), at), piece.options.first_position + row, col, MERGE);
 }
 
 // Four results of the head that starts at vec4 `start4` of `x`.
@@ -53,7 +34,7 @@ fn four_results(start4: u32, row: u32, col4: u32) -> vec4<f32> {
     if is_rotated(4u * col4) {
         let partners = load_x(start4 + partner_of(4u * col4) / 4u);
 {% for i in range(4) %}
-        values[{{ i }}] = rotate(values[{{ i }}], partners[{{ i }}], row, 4u * col4 + {{ i }}u);
+        values[{{ i }}] = rotate(values[{{ i }}], partners[{{ i }}], piece.options.first_position + row, 4u * col4 + {{ i }}u, MERGE);
 {% endfor %}
     }
     return values;

@@ -24,7 +24,7 @@ impl Matrix {
     }
 }
 
-/// What a node's operands held before it ran, by their names.
+/// What a node's operands held before it ran, and its intermediate outputs, by their names.
 #[derive(Debug, Default)]
 pub struct Inputs {
     pub operands: Vec<(&'static str, Matrix)>,

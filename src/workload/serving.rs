@@ -47,7 +47,7 @@ impl Request {
             Block::Attention => {
                 let attention = attention_of(&model.layers[0]);
                 let [q, k, v, _] = attention.projections(model.hidden);
-                let projected = [q, k, v].map(|projection| input(projection.module, projection.outputs));
+                let projected = [q, k, v].map(|projection| (input(projection.module, projection.outputs), 0));
                 network.attend_to_cache(attention, self.cache_shape(), projected)
             }
             Block::Layer => {

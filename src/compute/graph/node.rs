@@ -100,23 +100,26 @@ impl Node {
 
     /// The box of an operand that the loops in `region` touch.
     pub fn spans(&self, operand: &Operand, tensor: &Tensor, region: &Region) -> Vec<Span> {
-        let span = |(&dim, length): (&Dim, u64)| match dim.axis() {
-            Some(axis) => dim.touched_by(region[axis], length),
-            None if dim == Dim::Whole => Span::new(0, length),
-            None => {
-                let heads = if dim == Dim::Heads { self.heads(region) } else { region[Loop::KvHead] };
+        let span = |(&dim, length): (&Dim, u64)| match dim {
+            Dim::Heads { first, group } => {
+                let heads = group.map_or(region[Loop::KvHead], |group| self.heads(region, group));
                 let width = self.space[Loop::Col].len();
-                Span::new(heads.start * width, heads.end * width)
+                Span::new(first + heads.start * width, first + heads.end * width)
             }
+            _ => dim.axis().map_or(Span::new(0, length), |axis| dim.touched_by(region[axis], length)),
         };
         operand.dims.iter().zip(operand.shape(tensor)).map(span).collect()
     }
 
-    /// The region's heads, from its first to its last.
-    pub fn heads(&self, region: &Region) -> Span {
-        let (kv_heads, group, size) =
-            (region[Loop::KvHead], region[Loop::Group], self.space[Loop::Group].len());
+    /// The region's query heads, from its first to its last. The loop `group` walks those of one KV head.
+    pub fn heads(&self, region: &Region, group: Loop) -> Span {
+        let (kv_heads, size, group) = (region[Loop::KvHead], self.space[group].len(), region[group]);
         Span::new(kv_heads.start * size + group.start, (kv_heads.end - 1) * size + group.end)
+    }
+
+    /// `Options.first_head` and `Options.group_size` in the shaders.
+    pub fn heads_uniform(&self, piece: &Region, group: Loop) -> [u32; 2] {
+        [self.heads(piece, group).start as u32, self.space[group].len() as u32]
     }
 
     /// The part of the depth that any of a patch's rows meets. It is never empty, because even rows that meet

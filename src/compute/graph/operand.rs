@@ -16,10 +16,8 @@ pub enum Dim {
     Divided(Loop, u64),
     /// No loop: every piece uses the whole dimension.
     Whole,
-    /// The heads side by side: `KvHead`, then `Group`, then `Col`.
-    Heads,
-    /// The KV heads side by side: `KvHead`, then `Col`.
-    KvHeads,
+    /// Heads side by side, from column `first` on: `KvHead`, then the loop over its group if it has one, then `Col`.
+    Heads { first: u64, group: Option<Loop> },
 }
 
 impl Dim {
@@ -38,7 +36,7 @@ impl Dim {
             Self::By(axis) | Self::Ring { axis, .. } | Self::Runs(axis, _) | Self::Divided(axis, _) => {
                 Some(axis)
             }
-            Self::Whole | Self::Heads | Self::KvHeads => None,
+            Self::Whole | Self::Heads { .. } => None,
         }
     }
 
@@ -52,7 +50,7 @@ impl Dim {
             }
             Self::Runs(_, run) => Span::new(span.start * run, span.end * run).up_to(length),
             Self::Divided(_, divisor) => Span::new(span.start / divisor, span.end.div_ceil(divisor)),
-            Self::By(_) | Self::Whole | Self::Heads | Self::KvHeads => span,
+            Self::By(_) | Self::Whole | Self::Heads { .. } => span,
         }
     }
 }
@@ -66,6 +64,8 @@ pub enum Access {
     Accumulate,
     /// The node reads what the output held, and overwrites it.
     Update,
+    /// The node computes its other outputs from this one, so their references may start from what it wrote here.
+    Intermediate,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +90,10 @@ impl Operand {
 
     pub fn updated(self) -> Self {
         Self { access: Access::Update, ..self }
+    }
+
+    pub fn intermediate(self) -> Self {
+        Self { access: Access::Intermediate, ..self }
     }
 
     /// Whether the operand's type would round its sum between pieces. Such a sum also goes through the

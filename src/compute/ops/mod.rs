@@ -3,6 +3,7 @@
 
 mod activation;
 pub mod append;
+pub mod append_combine;
 pub mod attention;
 pub mod attention_backward;
 pub mod attention_decode;
@@ -59,6 +60,7 @@ pub static ALL: &[&Definition] = &[
     &linear::DEFINITION,
     &append::DEFINITION,
     &attention_decode::DEFINITION,
+    &append_combine::DEFINITION,
     &combine::DEFINITION,
     &route::DEFINITION,
     &sort::DEFINITION,

@@ -91,9 +91,11 @@ impl Dispatch {
 fn view(graph: &Graph, layout: &Layout, node: &Node, operand: &Operand, piece: &Region) -> (usize, View) {
     let (shards, rank) = (layout.shards(operand.tensor), operand.dims.len());
     let spans = node.spans(operand, &graph[operand.tensor], piece);
-    // A head need not start on a vec4, so its kernel finds it from the start of the row.
-    let corner =
-        operand.dims.iter().zip(spans).map(|(&dim, span)| if dim.axis().is_some() { span.start } else { 0 });
+    // A head need not start on a vec4, so its kernel finds it from the first head.
+    let corner = operand.dims.iter().zip(spans).map(|(&dim, span)| match dim {
+        Dim::Heads { first, .. } => first,
+        _ => span.start,
+    });
     let (buffer, start) = layout.locate(operand.tensor, &corner.collect::<Vec<_>>());
     let stride = |dimension: usize| match operand.dims[dimension] {
         // Pieces are cut wherever such an index changes.

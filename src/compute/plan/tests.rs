@@ -139,7 +139,8 @@ proptest! {
                 let (first, last) = (corner(|span| span.start), corner(|span| span.end - 1));
                 prop_assert_eq!(first.shard, last.shard);
                 prop_assert!(operand.dtype.bytes_of(4 * last.offset_vec4s) < shards.bytes(last.shard));
-                prop_assert!(spans[spans.len() - 1].start % operand.dtype.load_len() == 0 || operand.dims.contains(&Dim::Heads));
+                let has_heads = matches!(operand.dims[..], [.., Dim::Heads { .. }]);
+                prop_assert!(spans[spans.len() - 1].start % operand.dtype.load_len() == 0 || has_heads);
             }
         }
     }

@@ -21,7 +21,17 @@ impl Checkpoint<'_> {
     /// Returns the name of the file's tensor that holds `weight`, and the weight's values in our layout.
     pub fn values_of(&self, weight: &Tensor) -> Result<(String, Vec<f32>), String> {
         let mut parts = weight.name.rsplit('.');
-        let [kind, module, layer] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let [kind, modules, layer] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let joined = modules.split('+').map(|module| self.of_module(weight, [layer, module, kind]));
+        let (names, values): (Vec<_>, Vec<_>) = joined.collect::<Result<_, _>>()?;
+        Ok((names.join(" and "), values.concat()))
+    }
+
+    fn of_module(
+        &self,
+        weight: &Tensor,
+        [layer, module, kind]: [&str; 3],
+    ) -> Result<(String, Vec<f32>), String> {
         let patterns = self.family.tensors.get(module).ok_or(format!("the family has no {module}"))?;
         let experts = if weight.shape.len() == 3 { weight.shape[0] } else { 1 };
         let is_stacked = weight.shape.len() == 3 && self.family.stacks_experts;

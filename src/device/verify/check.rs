@@ -194,7 +194,8 @@ impl Runner {
             return Ok(0.0);
         }
         let spans = |operand: &Operand| node.spans(operand, &graph[operand.tensor], region);
-        let mut inputs = self.read_operands(node, region, |operand| operand.access == Access::Read)?;
+        let is_input = |operand: &Operand| matches!(operand.access, Access::Read | Access::Intermediate);
+        let mut inputs = self.read_operands(node, region, is_input)?;
         inputs.operands.extend(before.operands);
         let variant = self.plan.schedules[position].kernel.variant;
         if variant.matrix_side().is_some() {

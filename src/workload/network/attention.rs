@@ -3,7 +3,7 @@
 use super::modules::{Input, Linear};
 use super::{CacheShape, Network, Tokens};
 use crate::compute::ops::UNIT_NOISE;
-use crate::compute::ops::append::CacheRows;
+use crate::compute::ops::append::{CacheRows, NewTokens};
 use crate::compute::ops::attention::{Attended, FusedAttention, Qkv};
 use crate::compute::ops::matmul::{Factors, Matmul};
 use crate::compute::tensor::{Lifetime, Role, Span, TensorId};
@@ -25,7 +25,7 @@ impl Network<'_> {
     ) -> TensorId {
         let [q, k, v, out] = own.projections(self.model.hidden);
         let merged = if let Some(cache) = self.step.cache {
-            let projected = [q, k, v].map(|projection| self.linear(Linear::of(projection), x));
+            let projected = self.side_by_side([q, k, v], x);
             self.attend_to_cache(own, cache, projected)
         } else {
             let [q, k, v] = [q, k, v].map(|projection| self.by_head(own, projection, x));
@@ -75,13 +75,13 @@ impl Network<'_> {
         self.graph.matmul("attended", masked, Factors::of(probabilities, inputs.v))
     }
 
-    /// Adds the tokens' keys and values to the layer's cache, and attends to that. The queries, keys, values and
-    /// the result are all `[sequences, tokens, width]`.
+    /// Adds the tokens' keys and values to the layer's cache, and attends to that. `projected` is as in
+    /// [`NewTokens`], and the result is `[sequences, tokens, width]`.
     pub fn attend_to_cache(
         &mut self,
         own: &SelfAttention,
         shape: CacheShape,
-        projected: [TensorId; 3],
+        projected: [(TensorId, u64); 3],
     ) -> TensorId {
         let Tokens { sequences, positions } = self.tokens;
         // The first token of a chunk still sees its whole window when the last one has been stored.
@@ -100,19 +100,26 @@ impl Network<'_> {
                 ["q_norm.weight", "k_norm.weight"].map(|name| self.vector(name, &[1, own.key_len], 1)),
             )
         });
-        let q = self.graph.append(CacheRows { tensors, sequences, positions }, projected, own.rotary(), norm);
-
+        let (attention, cache) = (fused(own), CacheRows { tensors, sequences, positions });
+        let tokens =
+            NewTokens { cache, projected, group: own.heads / own.kv_heads, rotary: own.rotary(), norm };
         let visible = Span::new(positions.start.saturating_sub(before), positions.end);
-        let (attention, cache) = (fused(own), CacheRows { tensors, sequences, positions: visible });
-        let attended = match positions.len() {
-            1 => self.graph.attention_decode(attention, q, cache),
-            _ => self.graph.attention_on_cache(attention, q, cache),
-        };
+        if positions.len() == 1 {
+            let (runs, sinks) =
+                (self.graph.attention_decode(attention, tokens, visible.len()), self.sinks(own));
+            return self.graph.append_combine(attention, tokens, runs, sinks);
+        }
+        let q = self.graph.append(tokens);
+        let attended = self.graph.attention_on_cache(attention, q, CacheRows { positions: visible, ..cache });
         self.combine(own, attended)
     }
 
+    fn sinks(&mut self, own: &SelfAttention) -> Option<TensorId> {
+        own.has_sinks.then(|| self.vector("attention.sinks", &[1, own.heads], 1))
+    }
+
     fn combine(&mut self, own: &SelfAttention, attended: Attended) -> TensorId {
-        let sinks = own.has_sinks.then(|| self.vector("attention.sinks", &[1, own.heads], 1));
+        let sinks = self.sinks(own);
         self.graph.combine(attended, sinks)
     }
 }

@@ -54,12 +54,16 @@ impl Network<'_> {
         })
     }
 
-    /// A module's matrix or table.
-    pub(super) fn matrix(&mut self, module: &str, shape: &[u64], fan_in: u64) -> TensorId {
+    fn dtype_of(&self, module: &str, shape: &[u64]) -> Dtype {
         let place = [self.layer.unwrap_or(0), self.model.depth()];
         let stored =
             self.step.storage.as_ref().map(|storage| storage.dtype_of(self.model, place, module, shape));
-        self.weight(&format!("{module}.weight"), shape, fan_in, stored.unwrap_or(self.step.dtype))
+        stored.unwrap_or(self.step.dtype)
+    }
+
+    /// A module's matrix or table.
+    pub(super) fn matrix(&mut self, module: &str, shape: &[u64], fan_in: u64) -> TensorId {
+        self.weight(&format!("{module}.weight"), shape, fan_in, self.dtype_of(module, shape))
     }
 
     /// Biases and the like. Beside matrices that have types of their own they are f32, as in llama.cpp.
@@ -81,6 +85,29 @@ impl Network<'_> {
         let bias = has_bias
             .then(|| self.vector(&format!("{module}.bias"), &[&stacked[..], &[1, cols]].concat(), depth));
         (weight, bias)
+    }
+
+    /// Several modules on one input, in serving. Neighbours whose weights have one type become one module, named
+    /// like `q+k+v`. Gives each module's result as a tensor and its first column there.
+    pub(super) fn side_by_side<const N: usize>(
+        &mut self,
+        modules: [Projection; N],
+        input: Input,
+    ) -> [(TensorId, u64); N] {
+        let typed = modules.map(|own| (own, self.dtype_of(own.module, &[own.outputs, own.inputs])));
+        let mut results = Vec::new();
+        for joined in typed.chunk_by(|(a, of_a), (b, of_b)| of_a == of_b && a.has_bias == b.has_bias) {
+            let (Projection { inputs: depth, has_bias, .. }, dtype) = joined[0];
+            let name = Vec::from_iter(joined.iter().map(|(own, _)| own.module)).join("+");
+            let cols_before =
+                |count| joined[..count].iter().map(|(own, _)| own.outputs).fold(0, u64::saturating_add);
+            let cols = cols_before(joined.len());
+            let weight = self.weight(&format!("{name}.weight"), &[cols, depth], depth, dtype);
+            let bias = has_bias.then(|| self.vector(&format!("{name}.bias"), &[1, cols], depth));
+            let out = self.graph.linear(&self.named(&name), Terms { bias, ..input.terms(weight) });
+            results.extend((0..joined.len()).map(|number| (out, cols_before(number))));
+        }
+        std::array::from_fn(|number| results[number])
     }
 
     /// `gate(x) * up(x)`, in inference.

@@ -1,32 +1,35 @@
-use super::Append;
+use super::Turning;
+use crate::compute::graph::Node;
 use crate::compute::ops::heads::reference::rotate;
 use crate::compute::ops::norm::reference::{normalise, normalised};
 use crate::compute::reference::{Expected, Inputs};
 use crate::compute::tensor::Dtype;
 
-/// The queries, keys and values of one head, for the tokens from `first_row` on.
-pub fn append(op: &Append, first_row: u64, cache_dtype: Dtype, inputs: &Inputs) -> [Vec<Expected>; 3] {
-    let exact = |row: &[f32]| row.iter().map(|&value| Expected::exact(value.into())).collect::<Vec<_>>();
-    let [queries, keys] = [("q", "q_weight"), ("k", "k_weight")].map(|(name, weight)| {
-        let finish = |(position, row): (u64, &[f32])| {
-            let normed = op.norm.map_or(exact(row), |norm| {
-                let gains = inputs.values(weight).iter().map(|&gain| f64::from(gain + norm.weight_offset));
-                normalise(norm, row)
-                    .0
-                    .into_iter()
-                    .zip(gains)
-                    .map(|(x, gain)| normalised(x).times(gain))
-                    .collect()
-            });
-            rotate(op.rotary, position, 1.0, &normed)
-        };
-        (op.first_position + first_row..).zip(inputs[name].rows()).flat_map(finish).collect()
+pub fn exact(values: &[f32]) -> Vec<Expected> {
+    values.iter().map(|&value| Expected::exact(value.into())).collect()
+}
+
+/// One head of the operand `name`, normed and rotated for the token of this number.
+pub fn turned(turning: Turning, token: u64, name: &str, head: &[f32], inputs: &Inputs) -> Vec<Expected> {
+    let normed = turning.norm.map_or(exact(head), |norm| {
+        let gains = inputs.values(&format!("{name}_weight")).iter().map(|&gain| gain + norm.weight_offset);
+        normalise(norm, head)
+            .0
+            .into_iter()
+            .zip(gains)
+            .map(|(x, gain)| normalised(x).times(gain.into()))
+            .collect()
     });
-    [queries, quantised(keys, cache_dtype), quantised(exact(inputs.values("v")), cache_dtype)]
+    rotate(turning.rotary, turning.first_position + token, 1.0, &normed)
+}
+
+/// What the cache gets of these keys, and of the values.
+pub fn cached(keys: Vec<Expected>, node: &Node, inputs: &Inputs) -> [Vec<Expected>; 2] {
+    [keys, exact(inputs.values("v"))].map(|values| quantised(values, node.operands[1].dtype))
 }
 
 /// Allows for a block format's rounding, which is half a step. The largest magnitude in a block sets the step.
-fn quantised(mut values: Vec<Expected>, dtype: Dtype) -> Vec<Expected> {
+pub fn quantised(mut values: Vec<Expected>, dtype: Dtype) -> Vec<Expected> {
     let Some(format) = dtype.encoding().format else { return values };
     let most_steps = f64::from((1 << (format.quant_bits - 1)) - 1);
     for block in values.chunks_mut(format.block_len) {

@@ -38,8 +38,6 @@ pub struct Attended {
     pub out: TensorId,
     /// Each query's largest score in base 2, and the sum of its softmax's numerators.
     pub stats: TensorId,
-    /// In decoding, the number of runs of keys. Each has a row of its own, where a chunk would have its tokens.
-    pub runs: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -135,7 +133,7 @@ impl Graph {
         let dtype = if inputs[1].dtype.is_quantised() { Dtype::F32 } else { inputs[1].dtype };
         let operands = outputs.into_iter().chain(inputs).collect();
         self.push(&DEFINITION, attention, Reduction::Banded(attention.mask.keys()), operands).dtype = dtype;
-        Attended { out, stats, runs: None }
+        Attended { out, stats }
     }
 }
 
@@ -173,6 +171,6 @@ impl Op for FusedAttention {
     }
 
     fn reference(&self, _: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
-        reference::attention(*self, region, inputs).into()
+        reference::attention(*self, region, &inputs["q"], inputs).into()
     }
 }

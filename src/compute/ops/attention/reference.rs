@@ -1,7 +1,7 @@
 use std::f64::consts::LOG2_E;
 
 use super::FusedAttention;
-use crate::compute::reference::{Expected, Inputs, Total, max_and_sum};
+use crate::compute::reference::{Expected, Inputs, Matrix, Total, max_and_sum};
 use crate::compute::tensor::{Loop, Region, Span};
 
 /// `NO_SCORE` in shaders/attention/common.wgsl.
@@ -19,11 +19,16 @@ pub fn least_weight_error(options: FusedAttention) -> f64 {
 }
 
 /// The output, and for each query its largest score in base 2 and the sum of its softmax's numerators.
-pub fn attention(options: FusedAttention, region: &Region, inputs: &Inputs) -> [Vec<Expected>; 2] {
+pub fn attention(
+    options: FusedAttention,
+    region: &Region,
+    q: &Matrix,
+    inputs: &Inputs,
+) -> [Vec<Expected>; 2] {
     let (k, v, keys, scale) = (&inputs["k"], &inputs["v"], region[Loop::Depth], f64::from(options.scale));
     let unpadded = inputs.get("key_lengths").map_or(keys, |lengths| keys.up_to(lengths.at(0, 0) as u64));
     let (mut out, mut stats) = (Vec::new(), Vec::new());
-    for (number, query) in (region[Loop::Row].start..).zip(inputs["q"].rows()) {
+    for (number, query) in (region[Loop::Row].start..).zip(q.rows()) {
         let visible = options.mask.keys().reach(Span::single(number), unpadded);
         let visible = (visible.start - keys.start) as usize..(visible.end - keys.start) as usize;
         let products: Vec<Total> = visible.clone().map(|key| Total::dot(query, k.row(key))).collect();

@@ -42,6 +42,13 @@ pub struct Rotary {
 }
 
 impl Rotary {
+    /// What shaders/heads/rotary.wgsl needs.
+    pub(super) fn specialise(rotary: Option<Self>, node: &Node, shader: Shader) -> Shader {
+        let half = rotary.map_or(0, |rotary| rotary.width / 2);
+        let is_aligned = node.space[Loop::Col].len().is_multiple_of(4) && half.is_multiple_of(4);
+        shader.with("ROTARY", half > 0).with("ALIGNED", is_aligned)
+    }
+
     /// `Options.rotated` and `Options.log2_base` in the shaders.
     pub(super) fn uniform(rotary: Option<Self>) -> [u32; 2] {
         let Self { width, base } = rotary.unwrap_or(Self { width: 0, base: 1.0 });
@@ -56,7 +63,8 @@ pub struct Heads {
     rotary: Option<Rotary>,
 }
 
-pub(super) const BY_TOKEN: [Dim; 3] = [Dim::BATCH, Dim::ROW, Dim::Heads];
+pub(super) const BY_TOKEN: [Dim; 3] =
+    [Dim::BATCH, Dim::ROW, Dim::Heads { first: 0, group: Some(Loop::Group) }];
 
 impl Graph {
     /// Turns `[batch, seq, width]` into `[batch, kv_heads, group, seq, head]`.
@@ -93,13 +101,11 @@ impl Op for Heads {
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
-        let half_rotated = self.rotary.map_or(0, |rotary| rotary.width / 2);
-        let is_aligned = node.space[Loop::Col].len().is_multiple_of(4) && half_rotated.is_multiple_of(4);
-        shader.with("MERGE", self.merge).with("ROTARY", half_rotated > 0).with("ALIGNED", is_aligned)
+        Rotary::specialise(self.rotary, node, shader).with("MERGE", self.merge)
     }
 
     fn uniform(&self, node: &Node, piece: &Region, _: Step) -> Vec<u32> {
-        let (first_head, group_size) = (node.heads(piece).start as u32, node.space[Loop::Group].len() as u32);
+        let [first_head, group_size] = node.heads_uniform(piece, Loop::Group);
         let [rotated, log2_base] = Rotary::uniform(self.rotary);
         vec![first_head, group_size, piece[Loop::Row].start as u32, rotated, log2_base]
     }

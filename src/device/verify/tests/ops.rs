@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::sessions;
 use crate::base::status::Status;
 use crate::compute::graph::Graph;
-use crate::compute::ops::append::CacheRows;
+use crate::compute::ops::append::{CacheRows, NewTokens};
 use crate::compute::ops::matmul::{Factors, Matmul};
 use crate::compute::ops::norm::Norm;
 use crate::compute::ops::{self, MAX_LLVMPIPE_COLS};
@@ -30,6 +30,7 @@ macro_rules! a_test_for_each {
 
 a_test_for_each![
     append,
+    append_combine,
     attention,
     attention_backward,
     attention_decode,
@@ -128,7 +129,8 @@ fn a_node_that_writes_part_of_a_tensor_leaves_the_rest_alone() {
         for (positions, value) in [(Span::new(5, 11), 2.0), (Span::single(11), 3.0), (Span::new(39, 42), 4.0)]
         {
             let x = graph.input("x", &[1, positions.len(), 8], Contents::Constant(value));
-            graph.append(CacheRows { tensors, sequences: Span::single(0), positions }, [x; 3], None, None);
+            let cache = CacheRows { tensors, sequences: Span::single(0), positions };
+            graph.append(NewTokens { cache, projected: [(x, 0); 3], group: 1, rotary: None, norm: None });
         }
         let runner = load_with(&session, graph, &[], shard_bytes).unwrap();
         runner.train_once().unwrap();

@@ -1,0 +1,63 @@
+// The end of a new token's attention, for one query head in each workgroup: the token's key and value go into the
+// cache, and are merged with the runs of earlier keys. The lanes form lines as long as the head, which share out the runs.
+
+{% set HEADS = ["k"] %}
+{% include "common/piece.wgsl" %}
+{% include "common/cap.wgsl" %}
+{% include "append/heads.wgsl" %}
+{% include "append/cache.wgsl" %}
+{% include "combine/merge.wgsl" %}
+
+const NOTHING = Merged(vec4(0.0), FLOOR, 0.0);
+
+var<workgroup> of_lanes: array<Merged, LANES>;
+// The parts of the key's dot product with the query, and of its sum of squares.
+var<workgroup> products: array<vec2<f32>, LANES>;
+
+fn run_at(z: u32, run: u32, col4: u32) -> Merged {
+    let start = row_start(piece.runs, z, min(run, piece.options.runs - 1u));
+    let loaded = merged_of(load_runs(start + col4), load_runs(start + piece.cols / 4u));
+    let counts = select(0.0, 1.0, run < piece.options.runs);
+    return Merged(loaded.total * counts, loaded.row_max, loaded.sum * counts);
+}
+
+@compute @workgroup_size(LANES)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let z = group.z;
+    let head4 = max(piece.cols / 4u, 1u);
+    let lines = LANES / head4;
+    let col4 = lane % head4;
+    let k_start = kv_start(piece.k, group);
+    let key = rotated_k(k_start, col4, piece.options.first_position);
+    let value = load_v(kv_start(piece.v, group) + col4);
+    let product = vec2(dot(key, load_queries(matrix_start(piece.queries, z) + col4)), squares_of_k(k_start + col4));
+
+    var merged = NOTHING;
+    // Four at a time, so that their loads are in flight together.
+    for (var run = lane / head4; run < piece.options.runs; run += 4u * lines) {
+{% for n in range(4) %}
+        let run_{{ n }} = run_at(z, run + {{ n }}u * lines, col4);
+{% endfor %}
+        merged = merge(merged, merge(merge(run_0, run_1), merge(run_2, run_3)));
+    }
+    of_lanes[lane] = merged;
+    products[lane] = product;
+    workgroupBarrier();
+
+    if lane < head4 {
+        for (var line = 1u; line < min(lines, piece.options.runs); line++) {
+            merged = merge(merged, of_lanes[line * head4 + lane]);
+        }
+        var sums = vec2(0.0);
+        for (var other = 0u; other < head4; other += 4u) {
+{% for n in range(4) %}
+            sums += select(vec2(0.0), products[other + {{ n }}u], other + {{ n }}u < head4);
+{% endfor %}
+        }
+        let factor = norm_factor(sums.y);
+        let score = capped(vec4(sums.x * factor * piece.options.scale * LOG2_E)).x;
+        store_merged(z, 0u, head_of(z), lane, merge(merged, Merged(value, score, 1.0)));
+        store_in_cache(group, lane, key * factor, value);
+    }
+    finish_cache(group, lane);
+}
