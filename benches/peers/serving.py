@@ -8,145 +8,30 @@ import argparse
 import csv
 import json
 import os
-import re
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-import gguf  # type: ignore[import-not-found, unused-ignore]
-import numpy as np
+import host_time
+from llama_cpp import (
+    CONTEXT,
+    LLAMA_CPP,
+    MIXES,
+    MODELS,
+    ON_VULKAN,
+    TARGET,
+    Failure,
+    choose_adapter,
+    model_file,
+    only_row,
+    output_of,
+)
 
-TARGET = Path(__file__).resolve().parents[2] / "target"
-LLAMA_CPP = TARGET / "peers/llama.cpp/bin"
-CACHE = TARGET / "peers/gguf"
-CONTEXT = 8192
-MIXES = ["Q4_K_M", "Q8_0", "F16"]
-
-
-class Failure(Exception):
-    """Why there is no measurement."""
-
-
-@dataclass(frozen=True)
-class Llama:
-    """The sizes of a Llama whose output matrix is its embedding."""
-
-    hidden: int
-    layers: int
-    heads: int
-    kv_heads: int
-    ffn: int
-    vocab: int
-    rope_base: float
-
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        hidden, kv = self.hidden, self.hidden // self.heads * self.kv_heads
-        layer = {
-            "attn_norm": (hidden,),
-            "attn_q": (hidden, hidden),
-            "attn_k": (kv, hidden),
-            "attn_v": (kv, hidden),
-            "attn_output": (hidden, hidden),
-            "ffn_norm": (hidden,),
-            "ffn_gate": (self.ffn, hidden),
-            "ffn_up": (self.ffn, hidden),
-            "ffn_down": (hidden, self.ffn),
-        }
-        layers = {f"blk.{i}.{name}": layer[name] for i in range(self.layers) for name in layer}
-        return {"token_embd": (self.vocab, hidden), **layers, "output_norm": (hidden,)}
-
-
-MODELS = {
-    # Its rows are multiples of 256, as the K formats need. SmolLM2's Q4_K_M is mostly Q5_0.
-    "bench-slice": Llama(768, 2, 12, 4, 2048, 4096, 10_000.0),
-    "smollm2-135m": Llama(576, 30, 9, 3, 1536, 49152, 100_000.0),
-}
-
-
-def output_of(*command: object) -> str:
-    words = [str(word) for word in command]
-    try:
-        done = subprocess.run(words, capture_output=True, errors="replace", check=False)
-    except OSError as error:
-        raise Failure(f"{words[0]} did not start: {error.strerror}") from error
-    if done.returncode:
-        raise Failure(f"{' '.join(words)} ended with {done.returncode}:\n{done.stderr[-2000:]}")
-    return done.stdout
-
-
-def only_row(program: Path, *arguments: object) -> dict[str, Any]:
-    text = output_of(program, *arguments)
-    try:
-        [row] = json.loads(text)
-        return dict(row)
-    except (TypeError, ValueError) as error:
-        raise Failure(f"{program.name} did not print one row of JSON:\n{text[-2000:]}") from error
-
-
-def write_f16(name: str, path: Path) -> None:
-    model = MODELS[name]
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_name(name)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-    writer.add_block_count(model.layers)
-    writer.add_context_length(CONTEXT)
-    writer.add_embedding_length(model.hidden)
-    writer.add_feed_forward_length(model.ffn)
-    writer.add_head_count(model.heads)
-    writer.add_head_count_kv(model.kv_heads)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_rope_dimension_count(model.hidden // model.heads)
-    writer.add_rope_freq_base(model.rope_base)
-    writer.add_vocab_size(model.vocab)
-    writer.add_tokenizer_model("none")
-    generator = np.random.default_rng(1)
-    for tensor, shape in model.shapes().items():
-        if len(shape) == 1:
-            writer.add_tensor(f"{tensor}.weight", np.ones(shape, np.float32))
-        else:
-            values = generator.normal(0.0, shape[1] ** -0.5, shape)
-            writer.add_tensor(f"{tensor}.weight", values.astype(np.float16))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def model_file(name: str, mix: str) -> Path:
-    path = CACHE / f"{name}-{mix.lower()}.gguf"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        # An interrupted run must not leave half a file under the final name.
-        partial = path.with_suffix(".partial")
-        if mix == "F16":
-            write_f16(name, partial)
-        else:
-            output_of(LLAMA_CPP / "llama-quantize", model_file(name, "F16"), partial, mix, 1)
-        partial.replace(path)
-    return path
-
-
-def choose_adapter() -> str:
-    """Sets the environment so that both programs use one device, and returns its name."""
-    # llama.cpp skips a software device unless it is asked for by index.
-    os.environ["GGML_VK_VISIBLE_DEVICES"] = "0"
-    # Mesa's GL driver has the same name as lavapipe.
-    os.environ["WGPU_BACKEND"] = "vulkan"
-    # Lavapipe 26 keeps its buffers in a file there.
-    os.environ.setdefault("XDG_RUNTIME_DIR", "/tmp")
-    devices = output_of(LLAMA_CPP / "llama-bench", "--list-devices")
-    found = re.search(r"Vulkan0: (.+) \(\d+ MiB", devices)
-    if not found:
-        raise Failure("llama.cpp finds no Vulkan device; check VK_DRIVER_FILES")
-    if "llvmpipe" in found[1]:
-        # Lavapipe emulates cooperative matrices, and llama.cpp is faster without them.
-        os.environ.update(GGML_VK_DISABLE_COOPMAT="1", GGML_VK_DISABLE_COOPMAT2="1")
-    return found[1]
+BATCH = 8
+STEPS = ["decode", "batch", "prefill"]
 
 
 @dataclass(frozen=True)
@@ -162,7 +47,8 @@ class Race:
         return self.prompt + (0 if step == "prefill" else (self.generate + 1) // 2)
 
     def ours(self, path: Path, step: str) -> float:
-        flags = ["--pass", step, "--seq", self.seq(step)]
+        flags = ["--pass", step.replace("batch", "decode"), "--seq", self.seq(step)]
+        flags += ["--batch", BATCH] if step == "batch" else []
         flags += ["--chunk", self.prompt] if step == "prefill" else []
         # The race takes its own rounds, in turn with llama.cpp.
         flags += ["--rounds", 1, "--adapter", self.adapter, "--format", "json"]
@@ -172,13 +58,19 @@ class Race:
         return float(row["tokens_per_s"])
 
     def theirs(self, path: Path, step: str) -> float:
+        flags = ["-m", path, *ON_VULKAN, "-fa", int(self.flash)]
+        if step == "batch":
+            # The first of its two runs compiles the shaders.
+            flags += ["-npp", self.prompt, "-ntg", self.generate, "-npl", f"{BATCH},{BATCH}"]
+            flags += ["-c", BATCH * (self.prompt + self.generate), "--output-format", "jsonl"]
+            lines = output_of(LLAMA_CPP / "llama-batched-bench", *flags).strip().splitlines()
+            return float(json.loads(lines[-1])["speed_tg"])
         if step == "prefill":
-            flags = ["-p", self.prompt, "-n", 0, "-b", self.prompt, "-ub", self.prompt]
+            flags += ["-p", self.prompt, "-n", 0, "-b", self.prompt, "-ub", self.prompt]
         else:
-            flags = ["-p", 0, "-n", self.generate, "-d", self.prompt]
-        flags += ["-dev", "Vulkan0", "-ngl", 99, "-fa", int(self.flash), "-t", 1]
+            flags += ["-p", 0, "-n", self.generate, "-d", self.prompt]
         # Its own warm-up compiles the shaders before the one timed repetition.
-        row = only_row(LLAMA_CPP / "llama-bench", "-m", path, *flags, "-r", 1, "-o", "json")
+        row = only_row(LLAMA_CPP / "llama-bench", *flags, "-r", 1, "-o", "json")
         return float(row["avg_ts"])
 
     def medians(self, path: Path, step: str, rounds: int) -> list[float]:
@@ -215,11 +107,13 @@ def parse_arguments() -> argparse.Namespace:
     built = TARGET / "release/vramceil"
     add("--vramceil", type=Path, default=built, help="[default: target/release/vramceil]")
     add("--rounds", type=positive, default=5, help=default)
-    add("--models", type=some_of(list(MODELS)), default=",".join(MODELS), help=default)
+    add("--models", type=some_of(list(MODELS)), default=",".join([*MODELS][:3]), help=default)
+    add("--steps", type=some_of(STEPS), default=",".join(STEPS), help=f"a batch is {BATCH} {default}")
     add("--mixes", type=some_of(MIXES), default="Q4_K_M,Q8_0", help=f"or F16 {default}")
     add("--prompt", type=positive, default=32, help=f"tokens to prefill, as one chunk {default}")
     add("--generate", type=positive, default=4, help=f"tokens to decode after them {default}")
     add("--flash", action="store_true", help="turn on llama.cpp's flash attention")
+    add("--host", action="store_true", help="compare the CPU time and dispatches of a token instead")
     arguments = parser.parse_args()
     if arguments.prompt + arguments.generate > CONTEXT:
         parser.error(f"--prompt and --generate may add up to {CONTEXT} at most")
@@ -233,16 +127,19 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    vramceil = arguments.vramceil.absolute()
     try:
         adapter = choose_adapter()
+        if arguments.host:
+            host_time.compare(vramceil, arguments.rounds)
+            return 0
     except Failure as reason:
         sys.exit(str(reason))
-    vramceil = arguments.vramceil.absolute()
     race = Race(vramceil, adapter, arguments.prompt, arguments.generate, arguments.flash)
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["adapter", "model", "mix", "pass", "seq", "vramceil", "llama_cpp", "ratio"])
     status = 0
-    for name, mix, step in product(arguments.models, arguments.mixes, ["decode", "prefill"]):
+    for name, mix, step in product(arguments.models, arguments.mixes, arguments.steps):
         try:
             medians = race.medians(model_file(name, mix), step, arguments.rounds)
         except Failure as reason:

@@ -1,29 +1,27 @@
 // Matrix times vector for weights in a block format, by integer dot products of four bytes at a time.
 //
 // The workgroup takes SPAN chunks of the depth at once. It first issues all its loads of weights, and while those are in
-// flight it rounds the inputs to 16 bits, with a scale for each 16 of them. It keeps their high and low bytes apart, so
-// a word of levels takes two dot products. SHARES neighbouring lanes read neighbouring chunks of the same OWN rows.
+// flight it rounds the inputs, with a scale for each 16 of them. SHARES neighbouring lanes read neighbouring chunks of
+// the same OWN rows.
 // A wide tile takes several rounds of such rows, which all use the same inputs.
 
 {% set B, SIDES = operand("b"), ["b", "up"] if operand("up") else ["b"] %}
-{% set TURNS = range((2 * SHARES * STEPS * ROWS + LANES - 1) // LANES) %}
+{% set TURNS = range((2 * SHARES * STEPS + LANES - 1) // LANES) %}
 {% include "linear/few.wgsl" %}
+{% include "linear/rounded.wgsl" %}
 
 const ROUND_COLS = LANES / SHARES * OWN;
 const SPAN = SHARES * {{ STEPS }}u;
 // The halves of chunks that the inputs of a span have.
-const HALVES = 2u * SPAN * TOKENS;
-// The most that an input is rounded to. Scales are powers of two, so the largest of 16 is at least half of this.
-// src/compute/ops/linear/reference.rs has the same number.
-const TOP = 32512.0;
+const HALVES = 2u * SPAN;
 
-// Each is [token, half, chunk]. A scale comes with the sum of its rounded inputs.
+// Each is [half, chunk]. A scale comes with the sum of its rounded inputs.
 var<workgroup> high_bytes: array<vec4<u32>, HALVES>;
 var<workgroup> low_bytes: array<vec4<u32>, HALVES>;
 var<workgroup> scales: array<vec2<f32>, HALVES>;
 
-// Each lane's sums, as a line of SHARES for each [token, side, col], and then each lane's squares in lines of that length.
-const OUTPUTS = TOKENS * SIDES * COLS;
+// Each lane's sums, as a line of SHARES for each [side, col], and then each lane's squares in lines of that length.
+const OUTPUTS = SIDES * COLS;
 const LINES = OUTPUTS + select(0u, LANES / SHARES, NORMED);
 var<workgroup> partial: array<f32, LINES * (SHARES + 1u)>;
 // The sum of each quarter of a line.
@@ -32,27 +30,11 @@ var<workgroup> quarters: array<f32, 4u * LINES>;
 // As [side, row, step].
 alias Weights = array<Chunk, SIDES * OWN * {{ STEPS }}u>;
 
-fn dot16(a: vec4<u32>, b: vec4<u32>, start: i32) -> i32 {
-    return start + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
-}
-
-fn wide_dot(levels: vec4<u32>, high: vec4<u32>, low: vec4<u32>) -> f32 {
-    return f32(dot16(levels, low, dot16(levels, high, 0) * 256));
-}
-
-// Rounds four values, and gives the words of their high and low bytes, the low ones plus 128. Adding 1.5 * 2^23 leaves the whole
-// number in the float's low bits, and adding 128 more makes the high byte the nearest multiple of 256.
-fn bytes_of_rounded(values: vec4<f32>, inverse_scale: f32) -> vec2<u32> {
-    let bits = bitcast<vec4<u32>>(fma(values, vec4(inverse_scale), vec4(12582912.0 + 128.0)));
-    let pairs = (bits.xy & vec2(0xffffu)) | (bits.zw << vec2(16u));
-    return (vec2(pairs.x >> 8u, pairs.x) & vec2(0x00ff00ffu)) | (vec2(pairs.y, pairs.y << 8u) & vec2(0xff00ff00u));
-}
-
 // The 16 inputs that have this number in the span from chunk `first` on. Past the depth they repeat the last ones.
-fn fetch_inputs(first_row: u32, first: u32, number: u32, squares: ptr<function, f32>) -> mat4x4<f32> {
-    let half = 2u * first + number % (2u * SPAN);
+fn fetch_inputs(row: u32, first: u32, number: u32, squares: ptr<function, f32>) -> mat4x4<f32> {
+    let half = 2u * first + number % HALVES;
     let k4 = 4u * min(half, piece.depth / 16u - 1u);
-    let start = row_start(piece.a, 0u, min(first_row + number / (2u * SPAN), piece.rows - 1u)) + k4;
+    let start = row_start(piece.a, 0u, row) + k4;
 {% for i in range(4) %}
     let x_{{ i }} = load_a(start + {{ i }}u);
 {% endfor %}
@@ -62,29 +44,13 @@ fn fetch_inputs(first_row: u32, first: u32, number: u32, squares: ptr<function, 
 
 // Past the depth the scale is zero.
 fn stage_inputs(x: mat4x4<f32>, first: u32, number: u32) {
-    let largest = max(max_of(max(max(abs(x[0]), abs(x[1])), max(abs(x[2]), abs(x[3])))), 1e-30);
-    let scale_bits = bitcast<u32>(largest * (2.0 / TOP)) & 0x7f800000u;
-{% for i in range(4) %}
-    let bytes_{{ i }} = bytes_of_rounded(x[{{ i }}], bitcast<f32>(0x7f000000u - scale_bits));
-{% endfor %}
-    let high = vec4(bytes_0.x, bytes_1.x, bytes_2.x, bytes_3.x);
-    let low = vec4(bytes_0.y, bytes_1.y, bytes_2.y, bytes_3.y) ^ vec4(0x80808080u);
     let chunk = number / 2u % SPAN;
-    let scale = select(0.0, bitcast<f32>(scale_bits), first + chunk < piece.depth / 32u);
-    let slot = (number / (2u * SPAN) * 2u + number % 2u) * SPAN + chunk;
-    high_bytes[slot] = high;
-    low_bytes[slot] = low;
-    scales[slot] = scale * vec2(1.0, wide_dot(vec4(0x01010101u), high, low));
-}
-
-fn levels_of(chunk: Chunk, half: u32) -> vec4<u32> {
-    return vec4({% for i in range(4) %}levels_{{ B.dtype }}(chunk, 4u * half + {{ i }}u), {% endfor %});
-}
-
-// Adds the products of half a chunk of weights with the inputs in `slot`.
-fn add_half(sum: f32, levels: vec4<u32>, factors: vec2<f32>, slot: u32) -> f32 {
-    let scale = scales[slot];
-    return fma(factors.x * scale.x, wide_dot(levels, high_bytes[slot], low_bytes[slot]), fma(factors.y, scale.y, sum));
+    let scale = scale_for(largest_of(x));
+    let bytes = rounded(x, scale);
+    let slot = number % 2u * SPAN + chunk;
+    high_bytes[slot] = bytes.high;
+    low_bytes[slot] = bytes.low;
+    scales[slot] = select(0.0, scale, first + chunk < piece.depth / 32u) * vec2(1.0, sum_of_rounded(bytes));
 }
 
 // Loads the lane's chunks of the span from `first` on, for the OWN outputs from `col` on.
@@ -100,17 +66,16 @@ fn fetch_weights(starts: array<u32, SIDES>, col: u32, first: u32, share: u32) ->
 
 // Adds the products of those chunks to the lane's places in `partial`.
 fn add_products(weights: Weights, col: u32, first: u32, share: u32) {
-    var sums = array<f32, TOKENS * SIDES * OWN>();
+    var sums = array<f32, SIDES * OWN>();
 {% for step in range(STEPS) %}{% for half in range(2) %}{% for own in range(SIDES | length * OWN) %}
     {
-        let levels = levels_of(weights[{{ own * STEPS + step }}], {{ half }}u);
-        let factors = factors_{{ B.dtype }}(weights[{{ own * STEPS + step }}], {{ half }}u);
-{% for row in range(ROWS) %}{% set sum = "sums[" ~ (row * SIDES | length * OWN + own) ~ "]" %}
-        {{ sum }} = add_half({{ sum }}, levels, factors, {{ 2 * row + half }}u * SPAN + {{ step }}u * SHARES + share);
-{% endfor %}
+        let chunk = weights[{{ own * STEPS + step }}];
+        let slot = {{ half }}u * SPAN + {{ step }}u * SHARES + share;
+        let whole = wide_dot(levels_of(chunk, {{ half }}u), high_bytes[slot], low_bytes[slot]);
+        sums[{{ own }}] = add_product(sums[{{ own }}], whole, factors_{{ B.dtype }}(chunk, {{ half }}u), scales[slot]);
     }
 {% endfor %}{% endfor %}{% endfor %}
-{% for number in range(ROWS * SIDES | length * OWN) %}
+{% for number in range(SIDES | length * OWN) %}
     add_partial({{ number // OWN }}u * COLS + col + {{ number % OWN }}u, share, first, sums[{{ number }}]);
 {% endfor %}
 }
@@ -136,15 +101,13 @@ fn store_lines(group: vec3<u32>, lane: u32) {
         quarters[at] = partial[start]{% for i in range(1, SHARES // 4) %} + partial[start + {{ i }}u]{% endfor %};
     }
     workgroupBarrier();
-    if lane < TOKENS * COLS / 4u {
-        let token = lane / (COLS / 4u);
-        let line = token * SIDES * COLS + 4u * lane % COLS;
+    if lane < COLS / 4u {
         var squares = 0.0;
         for (var more = OUTPUTS; more < LINES; more++) {
             squares += line_total(more);
         }
-        let totals = Totals({% for side in SIDES %}four_totals(line + {{ loop.index0 }}u * COLS), {% endfor %});
-        store_totals(group, group.y * TOKENS + token, (group.x * COLS + 4u * lane % COLS) / 4u, totals, squares);
+        let totals = Totals({% for side in SIDES %}four_totals(4u * lane + {{ loop.index0 }}u * COLS), {% endfor %});
+        store_totals(group, group.y, group.x * COLS / 4u + lane, totals, squares);
     }
 }
 
@@ -161,7 +124,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var squares = 0.0;
     for (var first = 0u; first < piece.depth / 32u; first += SPAN) {
 {% for turn in TURNS %}
-        let inputs_{{ turn }} = fetch_inputs(group.y * TOKENS, first, lane + {{ turn }}u * LANES, &squares);
+        let inputs_{{ turn }} = fetch_inputs(group.y, first, lane + {{ turn }}u * LANES, &squares);
 {% endfor %}
         var weights = fetch_weights(starts, group.x * COLS + first_col, first, share);
         workgroupBarrier();

@@ -17,6 +17,11 @@ const NORMED = {{ (operand("gain") is not none) | lower }};
 // Four outputs' sums, for each side.
 alias Totals = array<vec4<f32>, SIDES>;
 
+// The part of a split reduction that the workgroup has. One token's is never split.
+fn layer_of(group: vec3<u32>) -> u32 {
+    return select(group.z, 0u, TOKENS == 1u);
+}
+
 fn gained(x: vec4<f32>, k4: u32) -> vec4<f32> {
 {% if operand("gain") %}
     return x * (load_gain(piece.gain.start + k4) + piece.options.gain_offset);
@@ -37,6 +42,6 @@ fn store_totals(group: vec3<u32>, row: u32, col4: u32, totals: Totals, squares: 
         store_sum_out(0u, row, col4, activate(totals[0] * factor) * (totals[1] * factor), true);
     }
 {% else %}
-    store_result(0u, row, col4, totals[0] * factor, bias_of(group, col4));
+    store_result(layer_of(group), row, col4, totals[0] * factor, bias_of(group, col4));
 {% endif %}
 }

@@ -3,10 +3,12 @@
 // SHARES neighbouring lanes read neighbouring parts of the same OWN rows of the weights, so their loads coalesce.
 // Each lane issues all of its loads of weights before it dequantises any, and uses each input for OWN outputs.
 //
-// PREFETCH is for CPUs, whose own prefetcher cannot follow so many short rows at once. While a lane works, it also
-// walks through the rows that it will have in the next workgroup, in the order in which they lie in memory.
+// PREFETCH is for CPUs, whose own prefetcher cannot follow so many rows at once. While a workgroup works, it also
+// touches each cache line of the next one's rows, in the order in which they lie in memory. It takes 32 values of each
+// row in a step, because rows whose length is a power of two evict each other's lines between steps.
 
 {% set B, SIDES, COL4S = operand("b"), ["b", "up"] if operand("up") else ["b"], range(OWN // 4) %}
+{% set STEPS = 32 // B.load_len if PREFETCH else 1 %}
 {% include "linear/few.wgsl" %}
 
 const LOAD4S = {{ B.load_len // 4 }}u;
@@ -27,6 +29,17 @@ fn load_four_{{ side }}(at: vec4<u32>) -> FourLoads {
     return array(load_wide_{{ side }}(at.x), load_wide_{{ side }}(at.y), load_wide_{{ side }}(at.z), load_wide_{{ side }}(at.w));
 }
 
+{% if PREFETCH %}
+// Touches the lines that the next workgroup will read in its step that starts at `load`.
+fn prefetch_{{ side }}(group: vec3<u32>, load: u32) -> u32 {
+{% set LINES = (COLS * B.pack_vec4s + 255) // 256 if B.bits else COLS * STEPS // 4 %}
+    let first = weights_of(piece.{{ side }}, group, (group.x + 1u) * COLS).x;
+    let at = {{ "pack_of_" ~ side if B.bits else "" }}(first) + load / {{ STEPS }}u * {{ 4 * LINES }}u;
+    let last = arrayLength(&{{ side }}) - 1u;
+    return {% for line in range(LINES) %}u32({{ side }}[min(at + {{ 4 * line }}u, last)].x) ^ {% endfor %}0u;
+}
+
+{% endif %}
 {% endfor %}
 fn decode(load: Wide_{{ B.dtype }}, which: u32) -> vec4<f32> {
     return decode_wide_{{ B.dtype }}(load, which);
@@ -37,11 +50,11 @@ fn block_of(loads: FourLoads, which: u32) -> mat4x4<f32> {
     return transpose(mat4x4(decode(loads[0], which), decode(loads[1], which), decode(loads[2], which), decode(loads[3], which)));
 }
 
-// With RAGGED the depth ends within a load. The input is zero past it, which cancels the padding of the weights.
-fn input_at(start: u32, k4: u32, squares: ptr<function, f32>) -> vec4<f32> {
+// With RAGGED the depth ends within 32 values. The input is zero past it, which cancels the padding of the weights.
+fn input_at(start: u32, k4: u32, depth: u32, squares: ptr<function, f32>) -> vec4<f32> {
 {% if RAGGED %}
-    let at = min(k4, vec4s(piece.depth) - 1u);
-    let x = select(vec4(0.0), load_a(start + at), before(4u * k4, piece.depth));
+    let at = min(k4, vec4s(depth) - 1u);
+    let x = select(vec4(0.0), load_a(start + at), before(4u * k4, depth));
 {% else %}
     let at = k4;
     let x = load_a(start + at);
@@ -116,36 +129,34 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% for j in COL4S %}
     let {{ side }}_{{ j }} = weights_of(piece.{{ side }}, group, first_col + {{ 4 * j }}u);
 {% endfor %}
-{% if PREFETCH %}
-    let next_{{ side }} = weights_of(piece.{{ side }}, group, first_col + COLS).x;
-    let last_{{ side }} = weights_of(piece.{{ side }}, group, piece.cols).x;
-{% endif %}
     var sums_{{ side }} = array<vec4<f32>, SUMS>();
 {% endfor %}
 {% for row in range(ROWS) %}
-    let input_{{ row }} = row_start(piece.a, 0u, min(first_row + {{ row }}u, piece.rows - 1u));
+    let input_{{ row }} = row_start(piece.a, layer_of(group), min(first_row + {{ row }}u, piece.rows - 1u));
 {% endfor %}
     var squares = 0.0;
 {% if PREFETCH %}
-    var prefetched = 0.0;
+    var prefetched = 0u;
 {% endif %}
 
-    for (var load = lane % SHARES; load * LOAD4S < vec4s(piece.depth); load += SHARES) {
+    let depth = depth_at(layer_of(group));
+    let loads = (vec4s(depth) + LOAD4S - 1u) / LOAD4S;
+    for (var load = lane % SHARES; load < loads; load += {{ STEPS }}u * SHARES) {
 {% for side in SIDES %}
 {% if PREFETCH %}
-        prefetched += decode(load_wide_{{ side }}(min(next_{{ side }} + OWN * load, last_{{ side }})), 0u).x;
+        prefetched ^= prefetch_{{ side }}(group, load);
 {% endif %}
-{% for j in COL4S %}
-        let loads_{{ side }}_{{ j }} = load_four_{{ side }}({{ side }}_{{ j }} + load);
+{% for j in COL4S %}{% for step in range(STEPS) %}
+        let loads_{{ side }}_{{ j }}_{{ step }} = load_four_{{ side }}({{ side }}_{{ j }} + {{ "min(load + " ~ step ~ "u, loads - 1u)" if step else "load" }});
+{% endfor %}{% endfor %}
 {% endfor %}
-{% endfor %}
-{% for which in range(B.load_len // 4) %}
+{% for which in range(STEPS * B.load_len // 4) %}
         {
 {% for row in range(ROWS) %}
-            let x_{{ row }} = input_at(input_{{ row }}, load * LOAD4S + {{ which }}u, &squares);
+            let x_{{ row }} = input_at(input_{{ row }}, load * LOAD4S + {{ which }}u, depth, &squares);
 {% endfor %}
 {% for side in SIDES %}{% for j in COL4S %}
-            let block_{{ side }}_{{ j }} = block_of(loads_{{ side }}_{{ j }}, {{ which }}u);
+            let block_{{ side }}_{{ j }} = block_of(loads_{{ side }}_{{ j }}_{{ 4 * which // B.load_len }}, {{ which }}u % LOAD4S);
 {% for row in range(ROWS) %}{% set sum = "sums_" ~ side ~ "[" ~ (row * COL4S | length + j) ~ "]" %}
             {{ sum }} = accumulate({{ sum }}, x_{{ row }}, block_{{ side }}_{{ j }});
 {% endfor %}
@@ -156,7 +167,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% if PREFETCH %}
     // WGSL has no prefetch, and a compiler drops a load that nothing uses. `first` is never more than 1.
     if piece.first > 1u {
-        sums_b[0].x = prefetched;
+        sums_b[0].x = f32(prefetched);
     }
 {% endif %}
 

@@ -86,6 +86,19 @@ mod tests {
     }
 
     #[test]
+    fn a_layer_decodes_in_six_nodes_or_in_seven_if_its_values_have_another_type() {
+        let nodes = |weights| {
+            Workload { weights: Some(weights), ..decoding("llama-3.1-8b", 4096) }
+                .request()
+                .graph()
+                .nodes
+                .len()
+        };
+        // The others are the embedding and the logits.
+        assert_eq!([Weights::Q8_0, Weights::Q4KM].map(nodes), [2 + 32 * 6, 2 + 16 * 6 + 16 * 7]);
+    }
+
+    #[test]
     fn only_the_cache_grows_with_the_context() {
         let [short, long] = [8192, 81_920].map(|seq| decoding("llama-3.1-8b", seq));
         assert_eq!(cache_bytes(&short), 8192 * 32 * 2 * 8 * 128 * 2);

@@ -34,21 +34,8 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The folder of the layer's manifest.
 static LAYER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let manifest = json!({
-        "file_format_version": "1.0.0",
-        "layer": {
-            "name": "VK_LAYER_VRAMCEIL_virtual_card",
-            "type": "GLOBAL",
-            "library_path": *LIBRARY,
-            "api_version": "1.3.0",
-            "implementation_version": "1",
-            "description": "A card of a chosen size, for tests",
-            "functions": {
-                "vkGetInstanceProcAddr": "virtual_card_instance_lookup",
-                "vkGetDeviceProcAddr": "virtual_card_device_lookup",
-            },
-        },
-    });
+    let mut manifest: Value = serde_json::from_str(include_str!("../virtual_card/layer.json")).unwrap();
+    manifest["layer"]["library_path"] = json!(*LIBRARY);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("layer");
     std::fs::create_dir_all(&folder).unwrap();
     let draft = tempfile::NamedTempFile::new_in(&folder).unwrap();

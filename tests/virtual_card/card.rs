@@ -8,7 +8,7 @@
 //! | `VIRTUAL_CARD_VENDOR` | if set, the PCI vendor id that it reports, in hexadecimal |
 //! | `VIRTUAL_CARD_BINDING` | if set, a shader fails only if it has this binding |
 //!
-//! `pace.rs` has the variables that give it a speed.
+//! `pace.rs` has the variables that give it a speed, and `tally.rs` one that records its submits.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -17,8 +17,8 @@ use std::time::Duration;
 use ash::vk;
 use serde::Deserialize;
 
-use crate::clock;
 use crate::pace::{Pace, Work};
+use crate::{clock, tally};
 
 pub const SLOWDOWN: u32 = 8;
 const FAULTY_LANES: u32 = 256;
@@ -142,9 +142,12 @@ impl Card {
     /// Queues command buffers at the card's pace. Returns false if it has none.
     pub fn queue(&mut self, commands: &[u64], timeline_value: u64) -> bool {
         let slowdown = if self.is_slow(commands) { SLOWDOWN } else { 1 };
+        let work = Vec::from_iter(
+            commands.iter().filter_map(|commands| self.work_of_commands.get(commands)).copied(),
+        );
+        tally::add(&work);
         let Some(pace) = &mut self.pace else { return false };
-        let work = commands.iter().filter_map(|commands| self.work_of_commands.get(commands));
-        let cost: Duration = work.map(|&work| pace.cost(work)).sum();
+        let cost: Duration = work.into_iter().map(|work| pace.cost(work)).sum();
         pace.submit(clock::now(), cost * slowdown, timeline_value);
         true
     }

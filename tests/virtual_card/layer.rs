@@ -5,6 +5,7 @@
 mod card;
 mod clock;
 mod pace;
+mod tally;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::transmute;
@@ -83,6 +84,7 @@ unsafe fn hook(name: *const c_char) -> vk::PFN_vkVoidFunction {
         b"vkCmdDispatch" => dispatch as _,
         b"vkWaitSemaphores" | b"vkWaitSemaphoresKHR" => wait_semaphores as _,
         b"vkQueueSubmit" => queue_submit as _,
+        b"vkGetFenceStatus" if tally::is_kept() => wait_for_fence as _,
         _ => return None,
     };
     Some(unsafe { transmute::<*const (), unsafe extern "system" fn()>(function) })
@@ -272,7 +274,8 @@ unsafe extern "system" fn dispatch(commands: vk::CommandBuffer, x: u32, y: u32, 
     let mut card = card();
     let work = card.work_of_commands.entry(commands.as_raw()).or_default();
     work.dispatches += 1;
-    work.workgroups += u64::from(x) * u64::from(y) * u64::from(z);
+    let grid = u64::from(x) * u64::from(y) * u64::from(z);
+    (work.workgroups, work.largest_grid) = (work.workgroups + grid, work.largest_grid.max(grid));
     unsafe { device().cmd_dispatch(commands, x, y, z) }
 }
 
@@ -287,6 +290,11 @@ unsafe extern "system" fn wait_semaphores(
     let end = card().pace.as_mut().and_then(|pace| pace.end_of(unsafe { *info.p_values }));
     end.into_iter().for_each(clock::wait_until);
     result
+}
+
+/// A program that polls a fence would be charged for its waiting.
+unsafe extern "system" fn wait_for_fence(handle: vk::Device, fence: vk::Fence) -> vk::Result {
+    unsafe { (device().fp_v1_0().wait_for_fences)(handle, 1, &fence, vk::TRUE, u64::MAX) }
 }
 
 /// The value to which a submit brings the queue's timeline. wgpu chains no other structure to a submit.

@@ -24,6 +24,7 @@ const IDLE: Duration = Duration::from_millis(100);
 pub struct Work {
     pub dispatches: u64,
     pub workgroups: u64,
+    pub largest_grid: u64,
 }
 
 pub struct Pace {

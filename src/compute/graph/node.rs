@@ -91,7 +91,7 @@ impl Node {
 
     /// With less of a split reduction than this, a workgroup would spend too much of its time storing partial sums.
     pub fn min_split_depth(&self) -> u64 {
-        self.space[Loop::Row].len().saturating_mul(8).clamp(256, 1024)
+        self.space[Loop::Row].len().saturating_mul(8).min(self.op.split_depth_to_fill(self)).clamp(256, 1024)
     }
 
     pub fn uses_carry(&self) -> bool {

@@ -40,6 +40,11 @@ pub trait Op: Debug {
         None
     }
 
+    /// The deepest parts of a split reduction that still fill a card, if the op would rather fill it than store less.
+    fn split_depth_to_fill(&self, _: &Node) -> u64 {
+        u64::MAX
+    }
+
     /// Appends the nodes that compute the inputs' gradients from the gradient of the first output.
     fn gradient(&self, node: &Node, _d_out: TensorId, backward: &mut Backward) {
         backward.unsupported(node);
@@ -165,6 +170,8 @@ pub struct TuningClass {
     pub name: String,
     /// Classes of one group are so alike that a variant far behind in one cannot win another.
     pub group: String,
+    /// On a GPU, a tile with more columns would give too few workgroups.
+    pub widest_tile: Option<u64>,
     pub trial: Box<BuildTrial>,
 }
 
@@ -175,7 +182,7 @@ impl TuningClass {
     /// A class in a group of its own.
     pub fn new(name: impl Into<String>, trial: impl Fn(&mut Graph, u64) + 'static) -> Self {
         let name = name.into();
-        Self { group: name.clone(), name, trial: Box::new(trial) }
+        Self { group: name.clone(), name, widest_tile: None, trial: Box::new(trial) }
     }
 }
 

@@ -105,6 +105,7 @@ pub fn describe_dtype(dtype: Dtype) -> Value {
         dtype => dtype.to_string(),
         load_len => dtype.load_len(),
         bits => format.map_or(0, |format| format.quant_bits),
+        scale_len => format.map_or(0, |format| format.scale_len),
         header_bytes => format.map_or(0, |format| format.header_bytes()),
         pack_vec4s => format.map_or(0, |format| format.pack_bytes() / 16),
     }

@@ -21,6 +21,8 @@ pub const PACK_LEN: usize = PACK_CHUNKS * CHUNK_LEN;
 pub struct BlockFormat {
     /// The values in one of ggml's blocks, which is one chunk or eight.
     pub block_len: usize,
+    /// The values that share a scale, which is a chunk or half of one.
+    pub scale_len: usize,
     pub quant_bits: usize,
     /// Where the header lies in one of ggml's blocks.
     pub header: Range<usize>,
@@ -32,6 +34,7 @@ pub struct BlockFormat {
 
 pub const Q8_0: BlockFormat = BlockFormat {
     block_len: 32,
+    scale_len: 32,
     quant_bits: 8,
     header: 0..2,
     quant: |block, i| block[2 + i],
@@ -40,6 +43,7 @@ pub const Q8_0: BlockFormat = BlockFormat {
 
 pub const Q4_0: BlockFormat = BlockFormat {
     block_len: 32,
+    scale_len: 32,
     quant_bits: 4,
     header: 0..2,
     quant: |block, i| nibble(&block[2..], 16, i),
@@ -48,6 +52,7 @@ pub const Q4_0: BlockFormat = BlockFormat {
 
 pub const Q5_0: BlockFormat = BlockFormat {
     block_len: 32,
+    scale_len: 32,
     quant_bits: 5,
     header: 0..2,
     quant: |block, i| nibble(&block[6..], 16, i) | (block[2 + i / 8] >> (i % 8) & 1) << 4,
@@ -56,6 +61,7 @@ pub const Q5_0: BlockFormat = BlockFormat {
 
 pub const Q5_1: BlockFormat = BlockFormat {
     block_len: 32,
+    scale_len: 32,
     quant_bits: 5,
     header: 0..4,
     quant: |block, i| (Q5_0.quant)(&block[2..], i),
@@ -64,6 +70,7 @@ pub const Q5_1: BlockFormat = BlockFormat {
 
 pub const MXFP4: BlockFormat = BlockFormat {
     block_len: 32,
+    scale_len: 32,
     quant_bits: 4,
     header: 0..1,
     quant: |block, i| nibble(&block[1..], 16, i),
@@ -75,6 +82,7 @@ pub const MXFP4: BlockFormat = BlockFormat {
 
 pub const Q4_K: BlockFormat = BlockFormat {
     block_len: 256,
+    scale_len: 32,
     quant_bits: 4,
     header: 0..16,
     quant: |block, i| nibble(&block[16..], 32, i),
@@ -97,6 +105,7 @@ pub const Q5_K: BlockFormat = BlockFormat {
 
 pub const Q6_K: BlockFormat = BlockFormat {
     block_len: 256,
+    scale_len: 16,
     quant_bits: 6,
     header: 192..210,
     quant: |block, i| {
@@ -109,6 +118,7 @@ pub const Q6_K: BlockFormat = BlockFormat {
 
 pub const IQ4_XS: BlockFormat = BlockFormat {
     block_len: 256,
+    scale_len: 32,
     quant_bits: 4,
     header: 0..8,
     quant: |block, i| nibble(&block[8..], 16, i),

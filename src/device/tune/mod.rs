@@ -51,7 +51,7 @@ impl Policy {
     pub fn variants_named(names: &[String], nodes: &[Node], adapter: &Adapter) -> Result<Vec<String>, Error> {
         let usable: IndexSet<&str> = nodes
             .iter()
-            .filter(|node| adapter.stores(node.dtype))
+            .filter(|node| adapter.stores(node.operands[0].dtype))
             .flat_map(|node| node.variants_on(adapter))
             .map(|variant| variant.name.as_str())
             .collect();

@@ -106,7 +106,7 @@ fn class(node: &Node) -> TuningClass {
         }
     };
     let group = format!("attention_backward {head}");
-    TuningClass { name: format!("{} {head}", node.name()), group, trial: Box::new(trial) }
+    TuningClass { name: format!("{} {head}", node.name()), group, widest_tile: None, trial: Box::new(trial) }
 }
 
 impl Op for AttentionBackward {

@@ -23,6 +23,8 @@ use crate::compute::tensor::{Dtype, Loop, Region, TensorId};
 
 /// The room for partial sums. It fits where a chunk's activations have been, and fills the largest card in decoding.
 const PARTIAL_SUMS: u64 = 1 << 22;
+/// About as many as the largest cards have multiprocessors.
+const FEWEST_WORKGROUPS: u64 = 128;
 
 pub static DEFINITION: Definition = Definition {
     folder: "linear",
@@ -129,7 +131,7 @@ impl Op for Linear {
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
-        let is_ragged = !node.space[Loop::Depth].len().is_multiple_of(node.operands[2].dtype.load_len());
+        let is_ragged = !node.space[Loop::Depth].len().is_multiple_of(32);
         self.as_matmul().specialise(node, shader).with("RAGGED", is_ragged)
     }
 
@@ -145,6 +147,12 @@ impl Op for Linear {
 
     fn adder(&self) -> Option<&'static Variant> {
         self.as_matmul().adder()
+    }
+
+    fn split_depth_to_fill(&self, node: &Node) -> u64 {
+        let [rows, cols, depth] = node.space.inner_lengths();
+        let largest_tiles = rows.div_ceil(128).saturating_mul(cols.div_ceil(128));
+        depth / FEWEST_WORKGROUPS.div_ceil(largest_tiles)
     }
 
     fn reference(&self, node: &Node, region: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {

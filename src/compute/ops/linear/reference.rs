@@ -5,18 +5,19 @@ use crate::compute::ops::norm::reference::normalise;
 use crate::compute::reference::{Expected, Inputs, Matrix};
 use crate::compute::tensor::{Loop, Region};
 
-/// shaders/linear/dot.wgsl rounds each run of this many inputs, so that the largest becomes at least half of `TOP`.
-const RUN: usize = 16;
+/// shaders/linear/rounded.wgsl rounds a run of inputs so that the largest becomes at least half of this.
 const TOP: f64 = 32_512.0;
 
 /// The region has one expert, which writes only the rows that chose it.
 pub fn linear(op: Linear, node: &Node, region: &Region, inputs: &Inputs) -> Vec<Expected> {
     let (matmul, cols) = (op.as_matmul(), region[Loop::Col].len() as usize);
     let x = normed(op, inputs);
+    let run =
+        if op.routing.map_or(node.space[Loop::Row].len(), |routing| routing.block) == 1 { 16 } else { 32 };
     let product = |weights: &Matrix| {
         let mut sums = sums(matmul, node, [&x, weights], inputs.factor_dtype);
         for (at, sum) in sums.iter_mut().enumerate().filter(|_| inputs.is_rounded_in_runs) {
-            sum.tolerance += rounding(x.row(at / cols), weights.row(at % cols));
+            sum.tolerance += rounding(x.row(at / cols), weights.row(at % cols), run);
         }
         sums
     };
@@ -41,11 +42,11 @@ fn normed(op: Linear, inputs: &Inputs) -> Matrix {
     Matrix { cols: x.cols, values: x.rows().flat_map(row).collect() }
 }
 
-/// The most that rounding the inputs can move their dot product with `weights`.
-fn rounding(x: &[f32], weights: &[f32]) -> f64 {
+/// The most that rounding the inputs in runs of this length can move their dot product with `weights`.
+fn rounding(x: &[f32], weights: &[f32], run: usize) -> f64 {
     let of_run = |(x, weights): (&[f32], &[f32])| {
         let half_step = f64::from(x.iter().fold(0.0, |largest, x| x.abs().max(largest))) / TOP;
         half_step * weights.iter().map(|&weight| f64::from(weight.abs())).sum::<f64>()
     };
-    x.chunks(RUN).zip(weights.chunks(RUN)).map(of_run).sum()
+    x.chunks(run).zip(weights.chunks(run)).map(of_run).sum()
 }

@@ -1,14 +1,16 @@
 //! The linear modules that are tuned apart: by their types, and by how many tokens share each weight.
 
-use super::Terms;
 use super::variants::{FEW_ROWS, SHORT_CHUNK};
+use super::{FEWEST_WORKGROUPS, Terms};
 use crate::compute::graph::{Graph, Node, Routing, TuningClass};
-use crate::compute::ops::{trial_rows, trial_widening};
+use crate::compute::ops::{TRIAL_SHORTFALL, trial_rows, trial_widening};
 use crate::compute::tensor::Contents;
 
 /// The depths at which a module is tried for one token. A shallow row of weights has too few chunks for a large team
 /// of lanes. Each stands for all that are up to a third deeper.
 const DEPTHS: [u64; 3] = [768, 2048, 4096];
+/// The width of the keys or the values in most large models.
+const NARROW_COLS: u64 = 1024;
 /// The kernels that read the weights for several tokens at once take this many.
 const HANDFUL: u64 = 4;
 /// In decoding, how a kernel starts and ends counts as much as its loop. So past this size, a trial does not grow wider
@@ -19,6 +21,8 @@ const WIDEST_SIZE: u64 = 16;
 enum Tokens {
     /// One token, and the depth of the trial.
     One(u64),
+    /// One token in a module like the values of a large model, whose columns are too few for wide tiles.
+    OneNarrow,
     /// Up to this many.
     Few(u64),
     /// Each expert has whole blocks of this many.
@@ -28,8 +32,10 @@ enum Tokens {
 }
 
 pub fn class(node: &Node) -> TuningClass {
-    let ([rows, _, depth], block) = (node.space.inner_lengths(), node.routing().map(|routing| routing.block));
+    let ([rows, cols, depth], block) =
+        (node.space.inner_lengths(), node.routing().map(|routing| routing.block));
     let tokens = match block.unwrap_or(rows) {
+        1 if block.is_none() && cols < 2 * NARROW_COLS && depth >= DEPTHS[2] => Tokens::OneNarrow,
         1 => Tokens::One(DEPTHS.into_iter().find(|&tried| depth <= tried + tried / 3).unwrap_or(DEPTHS[2])),
         rows if block.is_some() => Tokens::InBlocks(rows),
         rows if rows <= FEW_ROWS => Tokens::Few(rows.next_power_of_two().max(HANDFUL)),
@@ -40,7 +46,10 @@ pub fn class(node: &Node) -> TuningClass {
     let trial = move |graph: &mut Graph, size: u64| {
         let (width, modules) = (trial_rows(size.min(WIDEST_SIZE)), size.div_ceil(WIDEST_SIZE));
         let ([rows, cols, depth], modules) = match tokens {
-            Tokens::One(depth) => ([1, width, depth], modules),
+            Tokens::One(depth) => {
+                ([1, width.max(if depth == DEPTHS[2] { 2 * NARROW_COLS } else { 0 }), depth], modules)
+            }
+            Tokens::OneNarrow => ([1, NARROW_COLS - TRIAL_SHORTFALL, DEPTHS[2]], size),
             Tokens::Few(most) => ([most, width, 2048], modules),
             Tokens::InBlocks(block) => ([block * size, 1024, 768], 1),
             Tokens::ShortChunk => ([SHORT_CHUNK / 2, width, 2048], modules),
@@ -66,5 +75,11 @@ pub fn class(node: &Node) -> TuningClass {
         }
     };
     let group = format!("linear {tokens:?} {}", weight_dtype.is_quantised());
-    TuningClass { name: format!("{group} {x_dtype} {weight_dtype}"), group, trial: Box::new(trial) }
+    let widest_tile = matches!(tokens, Tokens::OneNarrow).then_some(NARROW_COLS / FEWEST_WORKGROUPS);
+    TuningClass {
+        name: format!("{group} {x_dtype} {weight_dtype}"),
+        group,
+        widest_tile,
+        trial: Box::new(trial),
+    }
 }

@@ -19,6 +19,7 @@ pub fn all() -> Vec<Variant> {
         cooperative(16, 128).needing([Need::Dtype(Dtype::F16), Need::SubgroupsUpTo(32)]),
         cooperative(16, 256).needing([Need::Dtype(Dtype::F16)]),
         packed([32, 128], [1, 4], 64).needing([Need::RowsUpTo(SHORT_CHUNK)]),
+        for_any_subgroups(packed([32, 128], [1, 4], 64)).needing([Need::RowsUpTo(SHORT_CHUNK)]),
         packed([64, 128], [1, 4], 64),
         packed([128, 128], [2, 2], 32),
         shuffled(4, 32, 32),
@@ -26,22 +27,26 @@ pub fn all() -> Vec<Variant> {
         shuffled(8, 128, 64),
     ];
     let for_few_rows = [
-        vector(128, 32, 1, 4),
+        vector(64, 32, 1, 4),
         vector(64, 64, 1, 4).tried(Tried::OnGpus),
         vector(64, 32, 1, 8).tried(Tried::OnGpus),
         vector(128, 128, 1, 4).tried(Tried::OnGpus),
         vector(128, 16, 4, 4),
-        in_two_rounds(dot(256, 32, 1, 1, 4)),
-        dot(256, 32, 1, 2, 2),
-        dot(128, 16, 1, 2, 2),
-        dot(128, 32, 4, 4, 1),
+        in_two_rounds(dot(256, 32, 1, 4)),
+        dot(256, 32, 2, 2),
+        dot(128, 16, 2, 2),
+        narrow(dot(256, 32, 1, 4)),
+        batch(4, 16),
+        batch(8, 8),
         packed([16, 128], [1, 4], 64).needing([Need::RowsPast(1), Need::RowsUpTo(FEW_ROWS)]),
+        for_any_subgroups(packed([16, 128], [1, 4], 64))
+            .needing([Need::RowsPast(1), Need::RowsUpTo(FEW_ROWS)]),
         packed([16, 32], [1, 4], 64).needing([Need::RowsPast(1)]),
         vector(8, 1, 1, 4).needing([Need::Software]),
         prefetching(vector(8, 1, 1, 4)).needing([Need::Software]),
         vector(8, 1, 1, 8).needing([Need::Software]),
-        vector(8, 8, 1, 16).needing([Need::Software]),
         vector(8, 1, 4, 8).needing([Need::Software]),
+        prefetching(vector(8, 1, 4, 4)).needing([Need::Software]),
     ];
     let all = for_many_rows
         .map(|variant| variant.needing([Need::RowsPast(FEW_ROWS)]))
@@ -54,7 +59,7 @@ pub fn all() -> Vec<Variant> {
 fn in_teams(template: &'static str, lanes: u32, shares: u32, rows: u32, own: u32) -> Variant {
     let (name, cols) = (format!("linear-{template}-{rows}x{own}-{shares}"), lanes / shares * own);
     let variant = Variant::new(name, template, lanes, Tile::Block { rows, cols });
-    Variant { llvmpipe_depth: MAX_DEPTH, ..variant }
+    Variant { llvmpipe_depth: MAX_DEPTH, splits_depth: rows > 1 && shares > 1, ..variant }
         .with("SHARES", shares)
         .with("OWN", own)
         .needing([if rows == 1 { Need::RowsUpTo(1) } else { Need::RowsPast(1) }])
@@ -65,10 +70,24 @@ fn vector(lanes: u32, shares: u32, rows: u32, own: u32) -> Variant {
 }
 
 /// A lane loads `steps` chunks of each of its rows at once.
-fn dot(lanes: u32, shares: u32, rows: u32, own: u32, steps: u32) -> Variant {
-    let memory = (rows > 1).then_some(Need::WorkgroupMemory { bytes: 20 * 1024, per_col: 0 });
-    let variant = in_teams("dot", lanes, shares, rows, own).with("STEPS", steps);
-    variant.needing([Need::Blocks]).needing(memory).tried(Tried::OnGpus)
+fn dot(lanes: u32, shares: u32, own: u32, steps: u32) -> Variant {
+    in_teams("dot", lanes, shares, 1, own).with("STEPS", steps).needing([Need::Blocks]).tried(Tried::OnGpus)
+}
+
+fn batch(rows: u32, shares: u32) -> Variant {
+    let variant = Variant { template: "batch", ..in_teams("dot", 128, shares, rows, 4) };
+    variant.needing([Need::Blocks]).tried(Tried::OnGpus)
+}
+
+fn narrow(variant: Variant) -> Variant {
+    Variant { name: format!("{}-narrow", variant.name), ..variant }
+}
+
+/// A packed kernel's short tile, for a Radeon: its subgroups have 64 lanes, and its compiler does better without the packing.
+fn for_any_subgroups(mut variant: Variant) -> Variant {
+    variant.needs.retain(|need| !matches!(need, Need::SubgroupsUpTo(_)));
+    variant.constants.retain(|&(name, _)| name != "PACKED");
+    Variant { name: variant.name.replace("packed", "short"), lanes: 256, ..variant }.with("PACKED", 0)
 }
 
 fn in_two_rounds(variant: Variant) -> Variant {
@@ -76,7 +95,6 @@ fn in_two_rounds(variant: Variant) -> Variant {
     Variant { tile: Tile::Block { rows, cols: 2 * cols }, ..variant }
 }
 
-/// With four outputs a lane, each prefetch moves on by 64 bytes of f16 or f32, which is a CPU's cache line.
 fn prefetching(variant: Variant) -> Variant {
     Variant { name: format!("{}-prefetch", variant.name), ..variant }.with("PREFETCH", 1)
 }

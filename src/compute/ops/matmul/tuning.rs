@@ -69,5 +69,10 @@ pub fn class(node: &Node) -> TuningClass {
         }
     };
     let group = format!("matmul {proportions:?}");
-    TuningClass { name: format!("{group} {transposed_a} {transposed_b}"), group, trial: Box::new(trial) }
+    TuningClass {
+        name: format!("{group} {transposed_a} {transposed_b}"),
+        group,
+        widest_tile: None,
+        trial: Box::new(trial),
+    }
 }
