@@ -61,8 +61,10 @@ def shapes(op_folder: str) -> list[tuple[str, str]]:
         case "linear":
             return [(op_folder, "layer --pass prefill")]
         case "attention_decode" | "append_combine":
-            grouped = "attention --pass decode --heads 4 --kv-heads 1"
-            return [(op_folder, f"{grouped} --hidden {4 * head}") for head in (64, 128, 256)]
+            return [
+                (op_folder, f"attention --pass decode --heads 4 --kv-heads 1 --hidden {4 * head}")
+                for head in (64, 128, 256)
+            ]
         case "append" | "combine" | "route" | "sort" | "blend":
             return [(op_folder, served)]
         case "heads":

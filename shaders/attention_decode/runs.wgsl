@@ -6,7 +6,8 @@
 
 {% set K = operand("k") %}
 {% set PART4 = 1 if K.load_len == 4 else 2 %}
-{% set QUERIES, QUADS, OWN = range(ROWS), range((ROWS + 3) // 4), range(PART4) %}
+{% set KEY_LOADS, AHEAD = (4 * HEAD4 + K.load_len - 1) // K.load_len, 1 if K.bits else AHEAD %}
+{% set QUERIES, QUADS, OWN, VALUES = range(ROWS), range((ROWS + 3) // 4), range(PART4), range(AT_ONCE) %}
 {% include "attention_decode/common.wgsl" %}
 
 const LOAD4S = {{ K.load_len // 4 }}u;
@@ -45,13 +46,14 @@ fn stage_queries(z: u32, first_query: u32, lane: u32) {
     }
 }
 
+// AHEAD loads are issued before any is used. That takes registers, but compilers otherwise keep only three in flight.
 fn scores_of_key(start: u32) -> PerQuery {
     var dots = array<vec4<f32>, {{ 4 * QUADS | length }}>();
 {% for col4 in range(HEAD4) %}
 {% set load, which = col4 // (K.load_len // 4), col4 % (K.load_len // 4) %}
-{% if which == 0 %}
-    let wide_{{ load }} = load_wide_k(start / LOAD4S + {{ load }}u);
-{% endif %}
+{% for ahead in range(load, [load + AHEAD, KEY_LOADS] | min) if which == 0 and load % AHEAD == 0 %}
+    let wide_{{ ahead }} = load_wide_k(start / LOAD4S + {{ ahead }}u);
+{% endfor %}
     let k_{{ col4 }} = decode_wide_{{ K.dtype }}(wide_{{ load }}, {{ which }}u);
 {% for i in QUERIES %}
     dots[{{ i }}] = fma(k_{{ col4 }}, staged_queries[{{ i * HEAD4 + col4 }}], dots[{{ i }}]);
@@ -137,23 +139,26 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
         workgroupBarrier();
 
-        // Four values at a time, so that their loads are in flight together.
-        for (var key = team; key < count; key += 4u * TEAMS) {
-{% for n in range(4) %}
+        // Several values at a time, so that their loads are in flight together.
+        for (var key = team; key < count; key += {{ AT_ONCE }}u * TEAMS) {
+{% for n in VALUES %}
             let value_{{ n }} = part_of_value(v_start + (first + min(key + {{ n }}u * TEAMS, count - 1u)) * piece.v.row_stride, part);
 {% endfor %}
 {% for quad in QUADS %}
-            let scores_{{ quad }} = mat4x4({% for n in range(4) %}staged_scores(key + {{ n }}u * TEAMS, {{ quad }}u), {% endfor %});
-            let max_{{ quad }} = max(row_max[{{ quad }}], max(max(scores_{{ quad }}[0], scores_{{ quad }}[1]), max(scores_{{ quad }}[2], scores_{{ quad }}[3])));
+            let scores_{{ quad }} = array({% for n in VALUES %}staged_scores(key + {{ n }}u * TEAMS, {{ quad }}u), {% endfor %});
+            let max_{{ quad }} = {% for n in VALUES %}max(scores_{{ quad }}[{{ n }}], {% endfor %}row_max[{{ quad }}]{{ ")" * AT_ONCE }};
             let decay_{{ quad }} = exp2(row_max[{{ quad }}] - max_{{ quad }});
-            let weights_{{ quad }} = transpose(mat4x4({% for n in range(4) %}exp2(scores_{{ quad }}[{{ n }}] - max_{{ quad }}), {% endfor %}));
+            let weights_{{ quad }} = array({% for n in VALUES %}exp2(scores_{{ quad }}[{{ n }}] - max_{{ quad }}), {% endfor %});
             row_max[{{ quad }}] = max_{{ quad }};
 {% endfor %}
 {% for i in QUERIES %}
-{% set quad, weights = i // 4, "weights_" ~ (i // 4) ~ "[" ~ (i % 4) ~ "]" %}
-            row_sum[{{ quad }}][{{ i % 4 }}] = fma(row_sum[{{ quad }}][{{ i % 4 }}], decay_{{ quad }}[{{ i % 4 }}], sum_of({{ weights }}));
+{% set quad, at = i // 4, i % 4 %}
+            row_sum[{{ quad }}][{{ at }}] = row_sum[{{ quad }}][{{ at }}] * decay_{{ quad }}[{{ at }}]{% for n in VALUES %} + weights_{{ quad }}[{{ n }}][{{ at }}]{% endfor %};
 {% for j in OWN %}
-            weighted[{{ i }}][{{ j }}] = accumulate(weighted[{{ i }}][{{ j }}] * decay_{{ quad }}[{{ i % 4 }}], {{ weights }}, mat4x4({% for n in range(4) %}value_{{ n }}[{{ j }}], {% endfor %}));
+            weighted[{{ i }}][{{ j }}] *= decay_{{ quad }}[{{ at }}];
+{% for n in VALUES %}
+            weighted[{{ i }}][{{ j }}] = fma(vec4(weights_{{ quad }}[{{ n }}][{{ at }}]), value_{{ n }}[{{ j }}], weighted[{{ i }}][{{ j }}]);
+{% endfor %}
 {% endfor %}
 {% endfor %}
         }

@@ -32,6 +32,7 @@ pub static DEFINITION: Definition = Definition {
         vec![
             variant(128),
             variant(64),
+            lean(),
             packed(16),
             packed(8),
             variant(16).needing([Need::Software, Need::ColsUpTo(64)]),
@@ -46,10 +47,21 @@ pub static DEFINITION: Definition = Definition {
     ],
 };
 
-/// With more than eight queries, a lane's sums would not fit in registers.
+/// With more than eight queries, a lane's sums would not fit in registers. The variant of 64 lanes gives up occupancy
+/// to load its keys ahead.
 fn variant(lanes: u32) -> Variant {
     let variant = Variant::new(format!("attention-decode-{lanes}"), "runs", lanes, Tile::RowsUpTo(8));
     Variant { llvmpipe_depth: 16_384, ..variant }
+        .with("AT_ONCE", 4)
+        .with("AHEAD", if lanes == 64 { 8 } else { 1 })
+}
+
+/// For GPUs that give each lane about 128 registers. A larger group of queries reads the keys twice.
+fn lean() -> Variant {
+    Variant::new("attention-decode-lean-128", "runs", 128, Tile::RowsUpTo(4))
+        .with("AT_ONCE", 2)
+        .with("AHEAD", 8)
+        .tried(Tried::OnGpus)
 }
 
 /// With a head wider than 128, its workgroup memory would pass the 48 KiB that NVIDIA's driver gives.
@@ -128,12 +140,13 @@ impl Graph {
 
 fn class(node: &Node) -> TuningClass {
     let (head, cache_dtype) = (trial_head(node), node.operands[2].dtype);
-    TuningClass::new(format!("attention_decode {head} {cache_dtype}"), move |graph, size| {
+    let group = if node.space[Loop::Row].len() > 4 { 8 } else { 4 };
+    TuningClass::new(format!("attention_decode {head} {group} {cache_dtype}"), move |graph, size| {
         let keys = 256 * size;
         let cache =
             graph.noisy_cache(cache_dtype, [1, 8, keys, head], Span::single(0), Span::single(keys - 1));
         graph.dtype = Dtype::F32;
-        let token = graph.noisy_tokens(cache, 4, head, false);
+        let token = graph.noisy_tokens(cache, group, head, false);
         graph.attention_decode(FusedAttention::TRIAL, token, keys - TRIAL_SHORTFALL);
     })
 }
