@@ -39,7 +39,10 @@ impl Runner {
             let (node, schedule) = (&graph.nodes[position], &self.plan.schedules[position]);
             let run = |times| self.run_pieces(position, (0..times).flat_map(|_| schedule.pieces.iter()));
             let sample = |times| Ok(Sample::of(run(times)?, times));
-            let ns = timing::rough(run(1)?, TIMING_CAP, sample)?.step_ns().median;
+            // A first run that is too long to repeat becomes the result, so it must not be a stall.
+            let first = run(1)?;
+            let first = if first < TIMING_CAP { first } else { first.min(run(1)?) };
+            let ns = timing::rough(first, TIMING_CAP, sample)?.step_ns().median;
             let moved_bytes = |operand: &Operand| {
                 graph[operand.tensor].bytes() as f64
                     * if operand.access == Access::Update { 2.0 } else { 1.0 }

@@ -9,7 +9,7 @@ use crate::compute::tensor::{Lookup, TensorId};
 use crate::model::{Dense, Experts, Ffn};
 
 /// From this many rows for each expert on, it pays to sort the rows, so that they share the reads of its weights.
-const ROWS_TO_SORT: u64 = 8;
+const ROWS_TO_SORT: u64 = 2;
 
 impl Network<'_> {
     /// Takes `[.., hidden]` to `[.., ffn]` and back, and adds `residual`.

@@ -13,8 +13,8 @@ use crate::compute::kernels::{Shader, Tile};
 use crate::compute::reference::{Expected, Inputs};
 use crate::compute::tensor::{Contents, Lookup, Loop, Region, TensorId};
 
-/// The rows of the smallest tile for GPUs.
-pub const BLOCK: u64 = 64;
+/// The rows of the smallest tile for several tokens, and those of the smallest for many.
+const BLOCKS: [u64; 2] = [4, 64];
 /// Each lane walks all of a group's choices, and this many are within llvmpipe's limit on loops.
 const GROUP_CHOICES: u64 = 16_384;
 
@@ -41,6 +41,7 @@ struct Sort {
     experts: u64,
     active: u64,
     all_choices: u64,
+    block: u64,
     /// The choices in each group but the last, and the rows that each group has room for.
     choices: u64,
     rows: u64,
@@ -64,22 +65,19 @@ impl Graph {
     pub fn room_to_sort(&mut self, chosen: TensorId, experts: u64) -> Sorted {
         let (all_choices, active) = (self[chosen].rows(), self[chosen].shape[1]);
         let choices = all_choices.min(GROUP_CHOICES);
+        // Most experts' rows then fit in one block, so that their weights are read once.
+        let block = (3 * choices).div_ceil(2 * experts).next_power_of_two().clamp(BLOCKS[0], BLOCKS[1]);
         let op = Sort {
+            block,
             experts,
             active,
             all_choices,
             choices,
-            rows: (choices + experts * (BLOCK - 1)) / BLOCK * BLOCK,
+            rows: (choices + experts * (block - 1)) / block * block,
         };
         let rows = all_choices.div_ceil(choices).saturating_mul(op.rows);
         let [experts, tokens, places] = [rows, rows, all_choices].map(|count| self.expert_ids(&[count]));
-        Sorted {
-            experts,
-            tokens,
-            places,
-            routing: Routing { block: BLOCK, useful_rows: all_choices, active },
-            op,
-        }
+        Sorted { experts, tokens, places, routing: Routing { block, useful_rows: all_choices, active }, op }
     }
 
     pub fn sort(&mut self, chosen: TensorId, Sorted { experts, tokens, places, op, .. }: Sorted) {
@@ -101,7 +99,7 @@ impl Op for Sort {
     }
 
     fn specialise(&self, _: &Node, shader: Shader) -> Shader {
-        shader.with("BLOCK", BLOCK).with("MAX_EXPERTS", MAX_EXPERTS)
+        shader.with("BLOCK", self.block).with("MAX_EXPERTS", MAX_EXPERTS)
     }
 
     fn uniform(&self, _: &Node, _: &Region, _: Step) -> Vec<u32> {
@@ -121,7 +119,7 @@ impl Op for Sort {
                     places[number] = first_group * self.rows + tokens.len() as u64;
                     tokens.push((first_group * self.choices + number as u64) / self.active);
                 }
-                tokens.resize(tokens.len().next_multiple_of(BLOCK as usize), 0);
+                tokens.resize(tokens.len().next_multiple_of(self.block as usize), 0);
                 experts.resize(tokens.len(), expert);
             }
             tokens.resize((group + 1) * self.rows as usize, 0);
