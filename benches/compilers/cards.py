@@ -73,7 +73,14 @@ class Card:
         manifest = next(mesa.glob(f"usr/share/vulkan/icd.d/{self.driver}_icd*.json"))
         settings = {"VK_DRIVER_FILES": str(manifest), "VK_LOADER_LAYERS_DISABLE": "~all~"}
         compiler = subprocess.run(
-            [loader, "--preload", self.stand_in, "--library-path", folders, examples / "compile_wgsl"],
+            [
+                loader,
+                "--preload",
+                self.stand_in,
+                "--library-path",
+                folders,
+                examples / "compile_wgsl",
+            ],
             check=False,
             input=kernel.source,
             env=settings | self.model | self.report | {"MESA_SHADER_CACHE_DISABLE": "true"},

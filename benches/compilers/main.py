@@ -45,9 +45,19 @@ def counted(count: Callable[[Kernel], Row], takes_all: bool, variants: list[Kern
     return rows
 
 
+def on_record(card: str) -> list[Row]:
+    return list(csv.DictReader((COUNTS / f"{card}.csv").read_text().splitlines()))
+
+
+def record(card: str, rows: list[Row]) -> None:
+    with (COUNTS / f"{card}.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[-1]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(sorted(rows, key=lambda row: label(row, "op kernel dtype head")))
+
+
 def against_record(rows: list[Row], is_whole: bool) -> Iterator[str]:
-    lines = (COUNTS / f"{RADEON}.csv").read_text().splitlines()
-    recorded = {label(row): row for row in csv.DictReader(lines)}
+    recorded = {label(row): row for row in on_record(RADEON)}
     for row in rows:
         if before := recorded.pop(label(row), None):
             yield from (f"{label(row)}: {loss}" for loss in radeon.losses(row, before))
@@ -76,8 +86,9 @@ def check(name: str, chosen: list[Kernel], options: argparse.Namespace) -> Itera
         print(*map(str.ljust, line, widths), sep="  ")
 
     if options.update:
-        with (COUNTS / f"{name}.csv").open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(lines)
+        record(
+            name, [row for row in on_record(name) if options.pattern not in row["kernel"]] + rows
+        )
     if name == RADEON:
         yield from against_record(rows, is_whole=not options.pattern)
     for job, of_job in zip(jobs, results, strict=True):
@@ -90,12 +101,10 @@ def main() -> None:
     add = parser.add_argument
     add("pattern", nargs="?", default="", help="count only the kernels whose names contain this")
     add("--card", choices=CARDS, action="append", help="count only for this card; may be repeated")
-    add("--update", action="store_true", help="count every kernel, and rewrite counts/")
+    add("--update", action="store_true", help="put these kernels' counts on record in counts/")
     for folder in ("--radv", "--mesa", "--build"):
         add(folder, type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.update and options.pattern:
-        parser.error("--update counts every kernel, so leave the pattern out")
     chosen = [k for k in kernels(options.build / "vramceil") if options.pattern in k.name]
     if not chosen:
         parser.error(f"no kernel for GPUs has {options.pattern!r} in its name")

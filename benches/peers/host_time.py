@@ -16,7 +16,9 @@ TOKENS = 40
 
 
 def use_virtual_card() -> None:
-    output_of("env", "-C", TARGET.parent, "cargo", "build", "--release", "--example", "virtual_card")
+    output_of(
+        "env", "-C", TARGET.parent, "cargo", "build", "--release", "--example", "virtual_card"
+    )
     libraries = [str(TARGET / "release/examples"), os.environ.get("LD_LIBRARY_PATH", "")]
     os.environ.update(
         LD_LIBRARY_PATH=":".join(filter(None, libraries)),

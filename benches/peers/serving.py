@@ -63,6 +63,8 @@ class Race:
             # The first of its two runs compiles the shaders.
             flags += ["-npp", self.prompt, "-ntg", self.generate, "-npl", f"{BATCH},{BATCH}"]
             flags += ["-c", BATCH * (self.prompt + self.generate), "--output-format", "jsonl"]
+            # The sequences get copies of one prompt, which saves reading eight.
+            flags += ["-pps"]
             lines = output_of(LLAMA_CPP / "llama-batched-bench", *flags).strip().splitlines()
             return float(json.loads(lines[-1])["speed_tg"])
         if step == "prefill":
@@ -108,12 +110,19 @@ def parse_arguments() -> argparse.Namespace:
     add("--vramceil", type=Path, default=built, help="[default: target/release/vramceil]")
     add("--rounds", type=positive, default=5, help=default)
     add("--models", type=some_of(list(MODELS)), default=",".join([*MODELS][:3]), help=default)
-    add("--steps", type=some_of(STEPS), default=",".join(STEPS), help=f"a batch is {BATCH} {default}")
+    add(
+        "--steps",
+        type=some_of(STEPS),
+        default=",".join(STEPS),
+        help=f"a batch is {BATCH} {default}",
+    )
     add("--mixes", type=some_of(MIXES), default="Q4_K_M,Q8_0", help=f"or F16 {default}")
     add("--prompt", type=positive, default=32, help=f"tokens to prefill, as one chunk {default}")
     add("--generate", type=positive, default=4, help=f"tokens to decode after them {default}")
     add("--flash", action="store_true", help="turn on llama.cpp's flash attention")
-    add("--host", action="store_true", help="compare the CPU time and dispatches of a token instead")
+    add(
+        "--host", action="store_true", help="compare the CPU time and dispatches of a token instead"
+    )
     arguments = parser.parse_args()
     if arguments.prompt + arguments.generate > CONTEXT:
         parser.error(f"--prompt and --generate may add up to {CONTEXT} at most")

@@ -34,7 +34,7 @@ fn rotated_{{ name }}(start: u32, col4: u32, position: u32) -> vec4<f32> {
     let partners_{{ i }} = weighted_{{ name }}(start, at_{{ i }} / 4u);
 {% endif %}
     let partner_{{ i }} = {{ "partners_0[" ~ i ~ "]" if ALIGNED else "element_of(partners_" ~ i ~ ", at_" ~ i ~ ")" }};
-    values[{{ i }}] = select(values[{{ i }}], rotate(values[{{ i }}], partner_{{ i }}, position, col_{{ i }}, false), is_rotated(col_{{ i }}));
+    values[{{ i }}] = select(values[{{ i }}], rotate(values[{{ i }}], partner_{{ i }}, position, col_{{ i }}, false), is_rotated(col_{{ 0 if ALIGNED else i }}));
 {% endfor %}
 {% endif %}
     return values;

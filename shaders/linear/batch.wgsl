@@ -1,10 +1,9 @@
 // A few tokens times weights in a block format, by integer dot products. Each weight is read and unpacked once for them all.
 //
 // The workgroup takes SPAN chunks of the depth at once, which for all its tokens makes one chunk of inputs for each
-// lane to round. SHARES neighbouring lanes read neighbouring chunks of the same OWN rows.
+// lane to round. SHARES neighbouring lanes read neighbouring chunks of the same four rows.
 
 {% set B, SIDES = operand("b"), ["b"] %}
-{% set STEPS = range(LANES // ROWS // SHARES) %}
 {% include "linear/few.wgsl" %}
 {% include "linear/rounded.wgsl" %}
 
@@ -19,7 +18,10 @@ var<workgroup> scales: array<vec4<f32>, LANES>;
 
 // A lane has four outputs of each token.
 alias Sums = array<vec4<f32>, TOKENS>;
-alias Weights = array<Chunk, OWN>;
+
+fn weights_at(rows: vec4<u32>, chunk: u32) -> array<Chunk, 4> {
+    return array(load_wide_b(rows.x + chunk), load_wide_b(rows.y + chunk), load_wide_b(rows.z + chunk), load_wide_b(rows.w + chunk));
+}
 
 fn half_at(at: u32) -> mat4x4<f32> {
     return mat4x4(load_a(at), load_a(at + 1u), load_a(at + 2u), load_a(at + 3u));
@@ -77,24 +79,27 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endif %}
     let chunks = depth_at(group.z) / 32u;
     let inputs = row_start(piece.a, group.z, min(group.y * TOKENS + lane / SPAN, piece.rows - 1u));
-{% for j in range(OWN) %}
-    let col_{{ j }} = min(group.x * COLS + lane / SHARES * OWN + {{ j }}u, piece.cols - 1u);
-    let row_{{ j }} = row_start(piece.b, layer_of_b(group), col_{{ j }}) / 8u;
-{% endfor %}
+    let share = lane % SHARES;
+    let cols = min(four_from(group.x * COLS + lane / SHARES * 4u), vec4(piece.cols - 1u));
+    let rows = (matrix_start(piece.b, layer_of_b(group)) + cols * piece.b.row_stride) / 8u;
     var sums = Sums();
     for (var first = 0u; first < chunks; first += SPAN) {
         let at = inputs + 8u * min(first + lane % SPAN, chunks - 1u);
         let halves = array(half_at(at), half_at(at + 4u));
-{% for step in STEPS %}
-        let chunk_{{ step }} = min(first + {{ step }}u * SHARES + lane % SHARES, chunks - 1u);
-        let weights_{{ step }} = Weights({% for j in range(OWN) %}load_wide_b(row_{{ j }} + chunk_{{ step }}), {% endfor %});
-{% endfor %}
+        var weights = weights_at(rows, min(first + share, chunks - 1u));
         workgroupBarrier();
         stage_inputs(halves[0], halves[1], first + lane % SPAN < chunks, lane);
         workgroupBarrier();
-{% for step in STEPS %}{% for token in range(ROWS) %}{% for j in range(OWN) %}
-        sums[{{ token }}][{{ j }}] = add_chunk(sums[{{ token }}][{{ j }}], weights_{{ step }}[{{ j }}], {{ token }}u * SPAN + {{ step }}u * SHARES + lane % SHARES);
-{% endfor %}{% endfor %}{% endfor %}
+        // Unrolled, this loop would keep all of its addresses in registers on Intel's GPUs.
+        for (var step = 0u;; step += SHARES) {
+{% for token in range(ROWS) %}{% for j in range(4) %}
+            sums[{{ token }}][{{ j }}] = add_chunk(sums[{{ token }}][{{ j }}], weights[{{ j }}], {{ token }}u * SPAN + step + share);
+{% endfor %}{% endfor %}
+            if step + SHARES >= min(SPAN, chunks - first) {
+                break;
+            }
+            weights = weights_at(rows, min(first + step + SHARES + share, chunks - 1u));
+        }
     }
     store_sums(group, lane, sums);
 }
