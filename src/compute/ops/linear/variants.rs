@@ -47,6 +47,7 @@ pub fn all() -> Vec<Variant> {
         vector(8, 1, 1, 8).needing([Need::Software]),
         vector(8, 1, 4, 8).needing([Need::Software]),
         prefetching(vector(8, 1, 4, 4)).needing([Need::Software]),
+        prefetching(vector(8, 1, 8, 4)).needing([Need::Software]),
     ];
     let all = for_many_rows
         .map(|variant| variant.needing([Need::RowsPast(FEW_ROWS)]))
