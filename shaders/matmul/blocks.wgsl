@@ -31,8 +31,15 @@ fn block_of_a(starts: Starts, row4: u32, k4: u32) -> mat4x4<f32> {
 }
 
 // Four values of k, each with four columns. It is zero past the depth, which cancels the padding of `a`.
-fn block_of_b(starts: Starts, k4: u32, col4: u32) -> mat4x4<f32> {
-{% if TRANSPOSED_B %}
+// It is number `step` of the STEPS that start at `first`. With WIDE those steps share their loads.
+fn block_of_b(starts: Starts, first: u32, step: u32, col4: u32) -> mat4x4<f32> {
+    let k4 = first + step;
+{% if WIDE is defined %}{% set B = operand("b") %}
+    const LOAD4S = {{ B.load_len // 4 }}u;
+    let at = block_at(piece.b, starts.b, vec2(piece.cols, piece.depth), col4, first + step / LOAD4S * LOAD4S) / LOAD4S;
+    let which = select(first, 0u, STEPS >= LOAD4S) % LOAD4S + step % LOAD4S;
+    let block = transpose(mat4x4({% for i in range(4) %}decode_wide_{{ B.dtype }}(load_wide_b(at[{{ i }}]), which), {% endfor %}));
+{% elif TRANSPOSED_B %}
     let at = block_at(piece.b, starts.b, vec2(piece.cols, piece.depth), col4, k4);
     let block = transpose(mat4x4(load_b(at.x), load_b(at.y), load_b(at.z), load_b(at.w)));
 {% else %}

@@ -26,7 +26,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // Sums that spill are loaded and stored once in each round, so a round takes STEPS vec4s of depth.
     for (var k4 = 0u; k4 < vec4s(piece.depth); k4 += STEPS) {
 {% for step in range(STEPS) %}{% for col in range(COL4S) %}
-        let b_{{ step }}_{{ col }} = block_of_b(starts, k4 + {{ step }}u, col4_{{ col }});
+        let b_{{ step }}_{{ col }} = block_of_b(starts, k4, {{ step }}u, col4_{{ col }});
 {% endfor %}{% endfor %}
         fetch_a(starts, first_row, k4, lane);
 {% for row in range(ROWS) %}{% for step in range(STEPS) %}

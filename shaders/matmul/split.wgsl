@@ -16,7 +16,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var sum_{{ row }} = vec4(0.0);
 {% endfor %}
     for (var k4 = share; k4 < vec4s(piece.depth); k4 += 16u) {
-        let b_block = block_of_b(starts, k4, 8u * group.x + x);
+        let b_block = block_of_b(starts, k4, 0u, 8u * group.x + x);
 {% for row4 in range(ROWS // 4) %}
         let a_block_{{ row4 }} = block_of_a(starts, {{ ROWS // 4 }}u * group.y + {{ row4 }}u, k4);
 {% for i in range(4) %}

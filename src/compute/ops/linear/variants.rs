@@ -23,7 +23,7 @@ pub fn all() -> Vec<Variant> {
         packed([64, 128], [1, 4], 64),
         packed([128, 128], [2, 2], 32),
         shuffled(4, 32, 32),
-        shuffled(8, 32, 64),
+        shuffled(8, 32, 64).with("STEPS", 4),
         shuffled(8, 128, 64),
     ];
     let for_few_rows = [
