@@ -34,8 +34,9 @@ enum Tokens {
 pub fn class(node: &Node) -> TuningClass {
     let ([rows, cols, depth], block) =
         (node.space.inner_lengths(), node.routing().map(|routing| routing.block));
+    let is_narrow = (NARROW_COLS / 4..=NARROW_COLS * 3 / 2).contains(&cols) && depth >= DEPTHS[2];
     let tokens = match block.unwrap_or(rows) {
-        1 if block.is_none() && cols < 2 * NARROW_COLS && depth >= DEPTHS[2] => Tokens::OneNarrow,
+        1 if block.is_none() && is_narrow => Tokens::OneNarrow,
         1 => Tokens::One(DEPTHS.into_iter().find(|&tried| depth <= tried + tried / 3).unwrap_or(DEPTHS[2])),
         rows if block.is_some() => Tokens::InBlocks(rows),
         rows if rows <= FEW_ROWS => Tokens::Few(rows.next_power_of_two().max(HANDFUL)),
@@ -46,9 +47,7 @@ pub fn class(node: &Node) -> TuningClass {
     let trial = move |graph: &mut Graph, size: u64| {
         let (width, modules) = (trial_rows(size.min(WIDEST_SIZE)), size.div_ceil(WIDEST_SIZE));
         let ([rows, cols, depth], modules) = match tokens {
-            Tokens::One(depth) => {
-                ([1, width.max(if depth == DEPTHS[2] { 2 * NARROW_COLS } else { 0 }), depth], modules)
-            }
+            Tokens::One(depth) => ([1, width, depth], modules),
             Tokens::OneNarrow => ([1, NARROW_COLS - TRIAL_SHORTFALL, DEPTHS[2]], size),
             Tokens::Few(most) => ([most, width, 2048], modules),
             Tokens::InBlocks(block) => ([block * size, 1024, 768], 1),
