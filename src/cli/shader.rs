@@ -6,7 +6,7 @@ use super::setup::named;
 use super::{Answer, print};
 use crate::Error;
 use crate::compute::graph::Node;
-use crate::compute::kernels::{Dialect, Variant};
+use crate::compute::kernels::{Dialect, Need, Variant};
 use crate::compute::ops;
 use crate::compute::plan::Kernel;
 use crate::compute::tensor::{Dtype, Loop};
@@ -105,7 +105,14 @@ fn mismatch(variant: &Variant, node: Option<&Node>, workload: Option<&str>) -> E
     let [rows, cols, _] = node.space.inner_lengths();
     if !variant.suits_rows(rows) {
         let fix = "change --pass, --batch or --chunk; `vramceil shader` lists each kernel's limit";
-        return Error::input(format_args!("{name} is not made for steps of {rows} tokens"), fix);
+        let tokens = if rows == 1 { "one token".into() } else { format!("{rows} tokens") };
+        return Error::input(format_args!("{name} is not made for steps of {tokens}"), fix);
+    }
+    if variant.needs.contains(&Need::Blocks) {
+        return Error::input(
+            format_args!("{name} takes only weights in a block format"),
+            "try --weights q4_k_m",
+        );
     }
     match Dtype::all().find(|&dtype| variant.computes(dtype, cols)) {
         Some(dtype) => Error::input(

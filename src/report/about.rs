@@ -51,6 +51,7 @@ pub fn about(shape: &Shape) -> String {
         Pass::Train => ("Trains", "on"),
         Pass::Decode if shape.family.is_some() => ("Generates text with", "for"),
         Pass::Decode => ("Decodes with", "for"),
+        Pass::Prefill if shape.batch.is_some_and(|batch| batch > 1) => ("Reads a prompt with", "for one of"),
         Pass::Prefill => ("Reads a prompt with", "for"),
         Pass::Infer => ("Runs", "on"),
     };
@@ -63,7 +64,10 @@ pub fn about(shape: &Shape) -> String {
         (None, Some(seq)) => format!("{seq}-token sequences"),
         (None, None) => "sequences".into(),
         (Some(batch), None) => words::counted(batch, "sequence"),
-        (Some(batch), Some(seq)) => format!("{} of {seq} tokens", words::counted(batch, "sequence")),
+        (Some(batch), Some(seq)) => {
+            let tokens = if seq == "1" { "token" } else { "tokens" };
+            format!("{} of {seq} {tokens}", words::counted(batch, "sequence"))
+        }
     };
     let dimensions = dimensions(shape).join(", ");
     let dimensions = if dimensions.is_empty() { dimensions } else { format!(" ({dimensions})") };

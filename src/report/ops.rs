@@ -36,7 +36,10 @@ pub fn ops(rows: &[OpRow]) -> Sheet {
         figures: vec![2, 3, 4, 5],
         rows: rows.iter().map(cells).collect(),
         notes: vec![
-            "A shape is matrices x rows x columns x depth, without the ends that are 1.".into(),
+            "A shape is matrices x rows x columns x depth, without the matrices or the depth if that is 1."
+                .into(),
+            "A speed counts all that the op computes, such as the rows that fill up an expert's block."
+                .into(),
             format!("Each op was timed alone, and together they take {}.", format_ns(step_ns)),
         ],
         ..Sheet::default()

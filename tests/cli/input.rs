@@ -17,6 +17,8 @@ fn bad_input_exits_with_2_names_the_fix_and_writes_nothing() {
         ("bench gelu --activation swiglu", "`ffn`"),
         ("bench gelu --adapter no-such-card", "0: "),
         ("bench gelu --kernel matmul-plain", "try one of stream-"),
+        ("bench gelu --kernel stream-128x8,rows-32", "join several names with +"),
+        ("bench gelu --kernel linear-dot-8x4-8", "weights in a block format"),
         ("bench ./no/such/model", "bert-base"),
         ("bench gpt2 --seq 2000", "try --seq 1024"),
         ("bench ffn --checkpoint", "--pass train"),

@@ -34,6 +34,7 @@ fn a_kernel_that_cannot_be_printed_names_the_fix() {
         ("attention-broadcast-64x4 llama-3-8b", "rows of 128 values"),
         ("attention-backward-tiled-32 attention", "--pass"),
         ("rows-32 layer --op softmax", "try one of norm"),
+        ("linear-dot-8x4-8 layer --pass decode --batch 8", "try --weights q4_k_m"),
         ("rows-32 --hidden 64", "name one after the kernel"),
     ] {
         let stderr = unwrapped(&run(&mut vramceil(&format!("shader {words}")), 2).stderr);

@@ -78,7 +78,7 @@ mod tests {
         for batch in [1, 2, 4, 5, 8, 9, 16, 17, 32, 64, 65, 128, 129, 256, 512] {
             let graph = Workload { pass: Pass::Decode, batch, seq: 64, ..model.clone() }.request().graph();
             let layout = Layout::new(&graph, PlanLimits::LARGEST).unwrap();
-            for node in graph.nodes.iter().filter(|node| node.name() == "linear") {
+            for node in graph.nodes.iter().filter(|node| node.definition.folder == "linear") {
                 for variant in Class::of(node).candidates(&card, &BTreeSet::new()) {
                     let choice = Choice { variant, work_per_second: 1e14 };
                     let alone = Graph { nodes: vec![node.clone()], ..graph.clone() };

@@ -21,6 +21,8 @@ use crate::base::status::{Fault, Status};
 use crate::base::units::{GIB, MIB};
 use crate::compute::adapter::Adapter;
 use crate::compute::graph::{Graph, Node};
+use crate::compute::kernels::Need;
+use crate::compute::ops;
 use crate::compute::plan::{Choice, Plan, PlanLimits};
 use crate::device::exec::{Runner, Sample, Session, timing};
 use crate::device::verify::Coverage;
@@ -59,8 +61,17 @@ impl Policy {
             return Ok(names.into());
         };
         let listed = Vec::from_iter(usable.iter().copied()).join(", ");
+        let needs =
+            ops::variants().find(|(_, variant)| variant.name == *name).map(|(_, variant)| &variant.needs);
+        let reason = match needs.filter(|needs| !needs.is_empty()) {
+            Some(needs) => {
+                format!("; it needs {}", Vec::from_iter(needs.iter().map(Need::to_string)).join(", "))
+            }
+            None if name.contains(',') => "; join several names with +".into(),
+            None => String::new(),
+        };
         Err(Error::input(
-            format_args!("--kernel {name:?} is not a kernel of this workload on {}", adapter.label()),
+            format_args!("--kernel {name:?} is not a kernel of this workload on {}{reason}", adapter.label()),
             if usable.is_empty() { "leave --kernel out".into() } else { format!("try one of {listed}") },
         ))
     }

@@ -39,6 +39,7 @@ struct Linear {
     activation: Option<Function>,
     routing: Option<Routing>,
     norm: Option<Norm>,
+    has_up: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -103,7 +104,8 @@ impl Graph {
         operands.extend(terms.experts.map(|(ids, _)| self.operand("experts", ids, &[Dim::ROW, Dim::Whole])));
         let routing = terms.experts.map(|(_, routing)| routing);
         let reduction = routing.map_or(Reduction::Dense, Reduction::Routed);
-        let op = Linear { activation: terms.activation, routing, norm: terms.norm.map(|(norm, _)| norm) };
+        let (norm, has_up) = (terms.norm.map(|(norm, _)| norm), terms.up.is_some());
+        let op = Linear { activation: terms.activation, routing, norm, has_up };
         self.push(&DEFINITION, op, reduction, operands).dtype = dtype;
         if routing.is_none() && self[out].rows() > 1 {
             self.allow_split(PARTIAL_SUMS);
@@ -120,13 +122,13 @@ impl Linear {
 
 impl Op for Linear {
     fn form(&self) -> Option<&'static str> {
-        self.routing.map(|_| "linear_experts")
+        self.routing.map(|_| "linear_experts").or(self.has_up.then_some("linear_gate_up"))
     }
 
     fn cost(&self, node: &Node) -> Cost {
         let [rows, cols, depth] = node.space.inner_lengths().map(u128::from);
         let rows = self.routing.map_or(rows, |routing| routing.useful_rows.into());
-        let per_step = if node.find("up").is_some() { 4 } else { 2 };
+        let per_step = if self.has_up { 4 } else { 2 };
         Cost::Flops { per_step, useful: rows.saturating_mul(u128::from(per_step) * cols * depth) }
     }
 
@@ -141,8 +143,8 @@ impl Op for Linear {
         [scale.to_bits(), first_expert].into_iter().chain(norm).collect()
     }
 
-    fn needs_whole_depth(&self, node: &Node) -> bool {
-        self.norm.is_some() || node.find("up").is_some()
+    fn needs_whole_depth(&self, _: &Node) -> bool {
+        self.norm.is_some() || self.has_up
     }
 
     fn adder(&self) -> Option<&'static Variant> {
