@@ -72,6 +72,9 @@ def check(name: str, chosen: list[Kernel], options: argparse.Namespace) -> Itera
     card, mesa = CARDS[name], options.radv if name == RADEON else options.mesa
     count = partial(card.compile, mesa=mesa, examples=options.build.resolve() / "examples")
     takes_all = name == RADEON or options.update or bool(options.pattern)
+    # Those that spill take longest to compile, so they come last.
+    spilling = {label(row) for row in on_record(name) if row["spilled"] != "0"}
+    chosen = sorted(chosen, key=lambda kernel: label(kernel.labels) in spilling)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         offered = zip(chosen, pool.map(card.is_offered, chosen), strict=True)
         jobs = by_job([kernel for kernel, is_offered in offered if is_offered])
