@@ -80,6 +80,10 @@ def check(name: str, chosen: list[Kernel], options: argparse.Namespace) -> Itera
         jobs = by_job([kernel for kernel, is_offered in offered if is_offered])
         results = list(pool.map(partial(counted, count, takes_all), jobs.values()))
     rows = [row for of_job in results for row in of_job]
+    if options.update:
+        record(
+            name, [row for row in on_record(name) if options.pattern not in row["kernel"]] + rows
+        )
     if not rows:
         return
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
@@ -88,10 +92,6 @@ def check(name: str, chosen: list[Kernel], options: argparse.Namespace) -> Itera
     for line in lines:
         print(*map(str.ljust, line, widths), sep="  ")
 
-    if options.update:
-        record(
-            name, [row for row in on_record(name) if options.pattern not in row["kernel"]] + rows
-        )
     if name == RADEON:
         yield from against_record(rows, is_whole=not options.pattern)
     for job, of_job in zip(jobs, results, strict=True):

@@ -28,7 +28,9 @@ def check(peer: str, folder: Path, expected: Tensors) -> None:
             raise Dropout(f"{peer}'s {name} is off by {error:.1e} of its largest value")
 
 
-def enter(case: Case, selector: str, folder: Path, stack: ExitStack) -> list[Contender]:
+def enter(
+    case: Case, selector: str, races_burn: bool, folder: Path, stack: ExitStack
+) -> list[Contender]:
     """Ours, and then each peer that computes the case correctly."""
     step = [case.block, "train" if case.train else "infer"]
     shape = [str(case.batch), str(case.seq)]
@@ -41,7 +43,7 @@ def enter(case: Case, selector: str, folder: Path, stack: ExitStack) -> list[Con
     (folder / "shapes.json").write_text(json.dumps({n: v.shape for n, v in inputs.items()}))
     adapter, expected = ours.adapter.rpartition(" on ")[0], case.results(inputs)
     burn = TARGET / "peers/burn/release/examples/burn-peer"
-    commands = {"burn": [str(burn), adapter, *step, str(folder)]}
+    commands = {"burn": [str(burn), adapter, *step, str(folder)]} if races_burn else {}
     # ncnn cannot train.
     if not case.train:
         script = str(HERE / "ncnn_peer.py")
@@ -85,15 +87,17 @@ def main() -> int:
     parser.add_argument("--case", action="append", choices=names, help="[default: all]")
     parser.add_argument("--adapter", default="", help="as for vramceil [default: the best]")
     parser.add_argument("--rounds", type=int, default=9, help="[default: 9]")
+    parser.add_argument("--no-burn", action="store_true", help="race only ncnn, which cannot train")
     arguments = parser.parse_args()
     if arguments.rounds < 2:
         parser.error("a spread needs --rounds 2 or more")
 
     status, cases = 0, [case for case in CASES if case.name in (arguments.case or names)]
+    cases = [case for case in cases if not (case.train and arguments.no_burn)]
     for case in cases:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             try:
-                field = enter(case, arguments.adapter, Path(folder), stack)
+                field = enter(case, arguments.adapter, not arguments.no_burn, Path(folder), stack)
                 if case == cases[0]:
                     print(field[0].adapter)
                 if len(field) == 1:

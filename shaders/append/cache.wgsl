@@ -17,9 +17,7 @@ struct Options {
     weight_offset: f32,
 }
 
-fn head_of(z: u32) -> u32 {
-    return piece.options.first_head + dot(outer_index(z), vec3(0u, piece.options.group_size, 1u));
-}
+{% include "heads/number.wgsl" %}
 
 // Where the workgroup's KV head starts in `k` or `v`.
 fn kv_start(view: View, group: vec3<u32>) -> u32 {

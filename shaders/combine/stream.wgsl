@@ -3,6 +3,7 @@
 
 {% include "common/piece.wgsl" %}
 {% include "combine/merge.wgsl" %}
+{% include "heads/number.wgsl" %}
 
 struct Options {
     first_head: u32,
@@ -11,7 +12,7 @@ struct Options {
 
 @compute @workgroup_size(32, LANES / 32u)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let head = piece.options.first_head + dot(outer_index(id.z), vec3(0u, piece.options.group_size, 1u));
+    let head = head_of(id.z);
     if id.y < piece.rows && id.x < vec4s(piece.cols) {
         let merged = merged_of(load_x(row_start(piece.x, id.z, id.y) + id.x), load_stats(row_start(piece.stats, id.z, id.y)));
         store_merged(id.z, id.y, head, id.x, merged);

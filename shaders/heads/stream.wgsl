@@ -7,6 +7,7 @@
 
 {% include "common/piece.wgsl" %}
 {% include "heads/rotary.wgsl" %}
+{% include "heads/number.wgsl" %}
 
 const MERGE = {{ MERGE | lower }};
 
@@ -62,7 +63,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if row >= piece.rows || col4 >= vec4s(piece.cols) {
         return;
     }
-    let head = piece.options.first_head + dot(outer_index(id.z), vec3(0u, piece.options.group_size, 1u));
+    let head = head_of(id.z);
     let head_start = head * piece.cols;
     let x_row = row_start(piece.x, id.z, row);
     let out_at = row_start(piece.out, id.z, row) + col4;

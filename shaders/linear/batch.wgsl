@@ -19,10 +19,6 @@ var<workgroup> scales: array<vec4<f32>, LANES>;
 // A lane has four outputs of each token.
 alias Sums = array<vec4<f32>, TOKENS>;
 
-fn weights_at(rows: vec4<u32>, chunk: u32) -> array<Chunk, 4> {
-    return array(load_wide_b(rows.x + chunk), load_wide_b(rows.y + chunk), load_wide_b(rows.z + chunk), load_wide_b(rows.w + chunk));
-}
-
 fn half_at(at: u32) -> mat4x4<f32> {
     return mat4x4(load_a(at), load_a(at + 1u), load_a(at + 2u), load_a(at + 3u));
 }
@@ -72,21 +68,18 @@ fn store_sums(group: vec3<u32>, lane: u32, sums: Sums) {
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-{% if ROUTED %}
-    if layer_of_b(group) >= piece.outer.y {
+    if is_idle(group) {
         return;
     }
-{% endif %}
     let chunks = depth_at(group.z) / 32u;
     let inputs = row_start(piece.a, group.z, min(group.y * TOKENS + lane / SPAN, piece.rows - 1u));
     let share = lane % SHARES;
-    let cols = min(four_from(group.x * COLS + lane / SHARES * 4u), vec4(piece.cols - 1u));
-    let rows = (matrix_start(piece.b, layer_of_b(group)) + cols * piece.b.row_stride) / 8u;
+    let rows = weights_of(piece.b, group, group.x * COLS + lane / SHARES * 4u);
     var sums = Sums();
     for (var first = 0u; first < chunks; first += SPAN) {
         let at = inputs + 8u * min(first + lane % SPAN, chunks - 1u);
         let halves = array(half_at(at), half_at(at + 4u));
-        var weights = weights_at(rows, min(first + share, chunks - 1u));
+        var weights = load_four_b(rows + min(first + share, chunks - 1u));
         workgroupBarrier();
         stage_inputs(halves[0], halves[1], first + lane % SPAN < chunks, lane);
         workgroupBarrier();
@@ -98,7 +91,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             if step + SHARES >= min(SPAN, chunks - first) {
                 break;
             }
-            weights = weights_at(rows, min(first + step + SHARES + share, chunks - 1u));
+            weights = load_four_b(rows + min(first + step + SHARES + share, chunks - 1u));
         }
     }
     store_sums(group, lane, sums);

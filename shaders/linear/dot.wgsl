@@ -113,11 +113,9 @@ fn store_lines(group: vec3<u32>, lane: u32) {
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-{% if ROUTED %}
-    if layer_of_b(group) >= piece.outer.y {
+    if is_idle(group) {
         return;
     }
-{% endif %}
     let share = lane % SHARES;
     let first_col = lane / SHARES * OWN;
     let starts = array({% for side in SIDES %}matrix_start(piece.{{ side }}, layer_of_b(group)), {% endfor %});

@@ -12,11 +12,27 @@ const COLS = {{ COLS }}u;
 const SHARES = {{ SHARES }}u;
 const OWN = {{ OWN }}u;
 const SIDES = {{ SIDES | length }}u;
+const LOAD4S = {{ B.load_len // 4 }}u;
 const NORMED = {{ (operand("gain") is not none) | lower }};
 
 // Four outputs' sums, for each side.
 alias Totals = array<vec4<f32>, SIDES>;
 
+// One wide load from each of four rows of the weights.
+alias FourLoads = array<Wide_{{ B.dtype }}, 4>;
+
+// Where the weights of four outputs start, counted in wide loads.
+fn weights_of(view: View, group: vec3<u32>, first_col: u32) -> vec4<u32> {
+    let cols = min(four_from(first_col), vec4(piece.cols - 1u));
+    return (matrix_start(view, layer_of_b(group)) + cols * view.row_stride) / LOAD4S;
+}
+
+{% for side in SIDES %}
+fn load_four_{{ side }}(at: vec4<u32>) -> FourLoads {
+    return array(load_wide_{{ side }}(at.x), load_wide_{{ side }}(at.y), load_wide_{{ side }}(at.z), load_wide_{{ side }}(at.w));
+}
+
+{% endfor %}
 // The part of a split reduction that the workgroup has. One token's is never split.
 fn layer_of(group: vec3<u32>) -> u32 {
     return select(group.z, 0u, TOKENS == 1u);

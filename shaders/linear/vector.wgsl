@@ -11,25 +11,11 @@
 {% set STEPS = 32 // B.load_len if PREFETCH else 1 %}
 {% include "linear/few.wgsl" %}
 
-const LOAD4S = {{ B.load_len // 4 }}u;
 // A lane's sums, as [row, col4].
 const SUMS = TOKENS * OWN / 4u;
 
-// One wide load from each of four rows of the weights.
-alias FourLoads = array<Wide_{{ B.dtype }}, 4>;
-
-// Where the weights of four outputs start, counted in wide loads.
-fn weights_of(view: View, group: vec3<u32>, first_col: u32) -> vec4<u32> {
-    let cols = min(four_from(first_col), vec4(piece.cols - 1u));
-    return (matrix_start(view, layer_of_b(group)) + cols * view.row_stride) / LOAD4S;
-}
-
-{% for side in SIDES %}
-fn load_four_{{ side }}(at: vec4<u32>) -> FourLoads {
-    return array(load_wide_{{ side }}(at.x), load_wide_{{ side }}(at.y), load_wide_{{ side }}(at.z), load_wide_{{ side }}(at.w));
-}
-
 {% if PREFETCH %}
+{% for side in SIDES %}
 // Touches the lines that the next workgroup will read in its step that starts at `load`.
 fn prefetch_{{ side }}(group: vec3<u32>, load: u32) -> u32 {
 {% set LINES = (COLS * B.pack_vec4s + 255) // 256 if B.bits else COLS * STEPS // 4 %}
@@ -39,8 +25,8 @@ fn prefetch_{{ side }}(group: vec3<u32>, load: u32) -> u32 {
     return {% for line in range(LINES) %}u32({{ side }}[min(at + {{ 4 * line }}u, last)].x) ^ {% endfor %}0u;
 }
 
-{% endif %}
 {% endfor %}
+{% endif %}
 fn decode(load: Wide_{{ B.dtype }}, which: u32) -> vec4<f32> {
     return decode_wide_{{ B.dtype }}(load, which);
 }
@@ -118,11 +104,9 @@ fn store_team(group: vec3<u32>, lane: u32, first_row: u32, first_col: u32) {
 {% endif %}
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-{% if ROUTED %}
-    if layer_of_b(group) >= piece.outer.y {
+    if is_idle(group) {
         return;
     }
-{% endif %}
     let first_row = group.y * TOKENS;
     let first_col = group.x * COLS + lane / SHARES * OWN;
 {% for side in SIDES %}

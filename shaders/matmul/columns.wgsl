@@ -9,11 +9,9 @@ const STEPS = {{ STEPS }}u;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-{% if ROUTED %}
-    if layer_of_b(group) >= piece.outer.y {
+    if is_idle(group) {
         return;
     }
-{% endif %}
     let first_row = group.y * ROWS;
     let starts = starts_of(group);
 {% for col in range(COL4S) %}

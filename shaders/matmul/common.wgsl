@@ -21,14 +21,18 @@ struct Options {
 {% endif %}
 }
 
-// Which of the piece's matrices of `b` a workgroup takes. With ROUTED that is the expert of its rows. If the
-// expert is in another piece, this is past the last matrix, and the workgroup must do nothing.
+// Which of the piece's matrices of `b` a workgroup takes. With ROUTED that is the expert of its rows.
 fn layer_of_b(group: vec3<u32>) -> u32 {
 {% if ROUTED %}
     return u32(abs(load_experts(row_start(piece.experts, 0u, group.y * {{ ROWS }}u)).x)) - piece.options.first_expert;
 {% else %}
     return group.z;
 {% endif %}
+}
+
+// Whether the workgroup's expert is in another piece, so that it must do nothing.
+fn is_idle(group: vec3<u32>) -> bool {
+    return {{ "layer_of_b(group) >= piece.outer.y" if ROUTED else "false" }};
 }
 
 fn bias_of(group: vec3<u32>, col4: u32) -> vec4<f32> {

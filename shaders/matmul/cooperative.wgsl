@@ -92,7 +92,7 @@ fn main(
     loop {
 {% if ROUTED %}
         // naga refuses a cooperative operation after any `return`, even a uniform one.
-        if layer_of_b(group) >= piece.outer.y {
+        if is_idle(group) {
             break;
         }
 {% endif %}

@@ -65,11 +65,9 @@ fn add_product(sums: mat4x4<f32>, a: mat4x4<f32>, b: mat4x4<f32>) -> mat4x4<f32>
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let group = tile_of(id);
-{% if ROUTED %}
-    if layer_of_b(group) >= piece.outer.y {
+    if is_idle(group) {
         return;
     }
-{% endif %}
     let x = lane % 16u;
     let y = lane / 16u;
 {% for i in OWN_ROWS %}{% for j in OWN_COLS %}

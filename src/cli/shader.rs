@@ -46,12 +46,11 @@ pub fn source(
             format_args!("try one of {}", Vec::from_iter(names).join(", ")),
         ));
     };
-    let names: Vec<_> = node.operands.iter().map(|operand| operand.name).collect();
+    let names = Vec::from_iter(node.operands.iter().map(|own| format!("{} in {}", own.name, own.dtype)));
     print(&format!(
-        "// {name}, for the op {} on {} in {}.\n// It takes at most {} bytes of workgroup memory.\n\n{}",
+        "// {name}, for the op {} on {}.\n// It takes at most {} bytes of workgroup memory.\n\n{}",
         node.name(),
         names.join(", "),
-        node.dtype,
         variant.workgroup_bytes(node.space[Loop::Col].len()),
         Kernel::new(variant, node).shader.wgsl(Dialect::GPU),
     ))?;

@@ -68,6 +68,10 @@ impl Expected {
         Self { value, tolerance: 0.0 }
     }
 
+    pub fn all_exact(values: &[f32]) -> Vec<Self> {
+        values.iter().map(|&value| Self::exact(value.into())).collect()
+    }
+
     pub fn times(self, factor: f64) -> Self {
         Self { value: self.value * factor, tolerance: self.tolerance * factor.abs() }
     }

@@ -26,7 +26,7 @@ pub struct Node {
 impl Node {
     /// What `--per-op` calls it.
     pub fn name(&self) -> &'static str {
-        self.op.form().unwrap_or(self.definition.folder)
+        self.op.form(self).unwrap_or(self.definition.folder)
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Operand> {
@@ -55,6 +55,11 @@ impl Node {
         if let Reduction::Routed(routing) = self.reduction { Some(routing) } else { None }
     }
 
+    /// How many rows are multiplied by the same weights.
+    pub fn rows_per_weight(&self) -> u64 {
+        self.routing().map_or(self.space[Loop::Row].len(), |routing| routing.block)
+    }
+
     /// How many matrices of the output `region` has. All experts write into one.
     pub fn matrices(&self, region: &Region) -> u64 {
         if self.routing().is_some() { 1 } else { region.outer_len() }
@@ -62,7 +67,7 @@ impl Node {
 
     /// The variants that can compute the node, on some adapter.
     pub fn variants(&self) -> impl Iterator<Item = &'static Variant> {
-        let (dtype, [rows, cols, _]) = (self.dtype, self.space.inner_lengths());
+        let (dtype, cols) = (self.dtype, self.space[Loop::Col].len());
         let block = self.routing().map(|routing| routing.block);
         let has_blocks = self.inputs().any(|input| input.dtype.is_quantised());
         self.definition.variants.iter().filter(move |variant| {
@@ -70,7 +75,7 @@ impl Node {
             let keeps_to_blocks =
                 block.is_none_or(|block| block % variant.tile.size(variant.lanes, cols)[0] == 0);
             variant.computes(dtype, cols)
-                && variant.suits_rows(block.unwrap_or(rows))
+                && variant.suits_rows(self.rows_per_weight())
                 && keeps_to_blocks
                 && (has_blocks || !variant.needs.contains(&Need::Blocks))
         })

@@ -12,7 +12,7 @@ use crate::compute::tensor::{Band, Lookup, Region, TensorId};
 /// An op with its options. Its operands are in its [`Node`].
 pub trait Op: Debug {
     /// If the op has several forms, what `--per-op` calls this one in place of the op's folder.
-    fn form(&self) -> Option<&'static str> {
+    fn form(&self, _: &Node) -> Option<&'static str> {
         None
     }
 

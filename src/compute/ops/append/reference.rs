@@ -5,13 +5,9 @@ use crate::compute::ops::norm::reference::{normalise, normalised};
 use crate::compute::reference::{Expected, Inputs};
 use crate::compute::tensor::Dtype;
 
-pub fn exact(values: &[f32]) -> Vec<Expected> {
-    values.iter().map(|&value| Expected::exact(value.into())).collect()
-}
-
 /// One head of the operand `name`, normed and rotated for the token of this number.
 pub fn turned(turning: Turning, token: u64, name: &str, head: &[f32], inputs: &Inputs) -> Vec<Expected> {
-    let normed = turning.norm.map_or(exact(head), |norm| {
+    let normed = turning.norm.map_or(Expected::all_exact(head), |norm| {
         let gains = inputs.values(&format!("{name}_weight")).iter().map(|&gain| gain + norm.weight_offset);
         normalise(norm, head)
             .0
@@ -25,7 +21,7 @@ pub fn turned(turning: Turning, token: u64, name: &str, head: &[f32], inputs: &I
 
 /// What the cache gets of these keys, and of the values.
 pub fn cached(keys: Vec<Expected>, node: &Node, inputs: &Inputs) -> [Vec<Expected>; 2] {
-    [keys, exact(inputs.values("v"))].map(|values| quantised(values, node.operands[1].dtype))
+    [keys, Expected::all_exact(inputs.values("v"))].map(|values| quantised(values, node.operands[1].dtype))
 }
 
 /// Allows for a block format's rounding, which is half a step. The largest magnitude in a block sets the step.

@@ -2,7 +2,7 @@ use std::f64::consts::LOG2_E;
 
 use super::AppendCombine;
 use crate::compute::graph::Node;
-use crate::compute::ops::append::reference::{cached, exact, quantised, turned};
+use crate::compute::ops::append::reference::{cached, quantised, turned};
 use crate::compute::ops::attention::reference::{capped, least_weight_error};
 use crate::compute::ops::combine::reference::{Part, merged};
 use crate::compute::reference::{Expected, Inputs};
@@ -38,7 +38,8 @@ pub fn append_combine(
 /// The query's dot product with the key as it was before the cache rounded it. Far along a sequence the angles are so
 /// uncertain that what the cache holds says more of that key than `key` does.
 fn product(key: &[Expected], cache: Dtype, inputs: &Inputs) -> Expected {
-    let stored = exact(inputs.values("keys")).into_iter().map(|stored| stored.as_factor(cache, 1.0));
+    let stored =
+        Expected::all_exact(inputs.values("keys")).into_iter().map(|stored| stored.as_factor(cache, 1.0));
     let closer =
         |(&own, stored): (&Expected, Expected)| if own.tolerance <= stored.tolerance { own } else { stored };
     let term = |(key, &query): (Expected, &f32)| {

@@ -110,7 +110,7 @@ fn class(node: &Node) -> TuningClass {
 }
 
 impl Op for AttentionBackward {
-    fn form(&self) -> Option<&'static str> {
+    fn form(&self, _: &Node) -> Option<&'static str> {
         Some(if self.of_keys { "attention_d_kv" } else { "attention_d_q" })
     }
 

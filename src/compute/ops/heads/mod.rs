@@ -96,7 +96,7 @@ impl Graph {
 }
 
 impl Op for Heads {
-    fn form(&self) -> Option<&'static str> {
+    fn form(&self, _: &Node) -> Option<&'static str> {
         Some(if self.merge { "merge_heads" } else { "split_heads" })
     }
 

@@ -23,9 +23,7 @@ pub fn rotate(rotary: Option<Rotary>, position: u64, direction: f64, head: &[Exp
 
 /// The rows of one head. The operands' dimensions say where they lie among the other heads.
 pub fn heads(&Heads { merge, rotary }: &Heads, first_position: u64, x: &Matrix) -> Vec<Expected> {
-    let row = |(position, row): (u64, &[f32])| {
-        let exact: Vec<_> = row.iter().map(|&value| Expected::exact(value.into())).collect();
-        rotate(rotary, position, if merge { -1.0 } else { 1.0 }, &exact)
-    };
+    let direction = if merge { -1.0 } else { 1.0 };
+    let row = |(position, row)| rotate(rotary, position, direction, &Expected::all_exact(row));
     (first_position..).zip(x.rows()).flat_map(row).collect()
 }

@@ -39,7 +39,6 @@ struct Linear {
     activation: Option<Function>,
     routing: Option<Routing>,
     norm: Option<Norm>,
-    has_up: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -104,14 +103,17 @@ impl Graph {
         operands.extend(terms.experts.map(|(ids, _)| self.operand("experts", ids, &[Dim::ROW, Dim::Whole])));
         let routing = terms.experts.map(|(_, routing)| routing);
         let reduction = routing.map_or(Reduction::Dense, Reduction::Routed);
-        let (norm, has_up) = (terms.norm.map(|(norm, _)| norm), terms.up.is_some());
-        let op = Linear { activation: terms.activation, routing, norm, has_up };
+        let op = Linear { activation: terms.activation, routing, norm: terms.norm.map(|(norm, _)| norm) };
         self.push(&DEFINITION, op, reduction, operands).dtype = dtype;
         if routing.is_none() && self[out].rows() > 1 {
             self.allow_split(PARTIAL_SUMS);
         }
         out
     }
+}
+
+fn has_up(node: &Node) -> bool {
+    node.find("up").is_some()
 }
 
 impl Linear {
@@ -121,14 +123,14 @@ impl Linear {
 }
 
 impl Op for Linear {
-    fn form(&self) -> Option<&'static str> {
-        self.routing.map(|_| "linear_experts").or(self.has_up.then_some("linear_gate_up"))
+    fn form(&self, node: &Node) -> Option<&'static str> {
+        self.routing.map(|_| "linear_experts").or(has_up(node).then_some("linear_gate_up"))
     }
 
     fn cost(&self, node: &Node) -> Cost {
         let [rows, cols, depth] = node.space.inner_lengths().map(u128::from);
         let rows = self.routing.map_or(rows, |routing| routing.useful_rows.into());
-        let per_step = if self.has_up { 4 } else { 2 };
+        let per_step = if has_up(node) { 4 } else { 2 };
         Cost::Flops { per_step, useful: rows.saturating_mul(u128::from(per_step) * cols * depth) }
     }
 
@@ -143,8 +145,8 @@ impl Op for Linear {
         [scale.to_bits(), first_expert].into_iter().chain(norm).collect()
     }
 
-    fn needs_whole_depth(&self, _: &Node) -> bool {
-        self.norm.is_some() || self.has_up
+    fn needs_whole_depth(&self, node: &Node) -> bool {
+        self.norm.is_some() || has_up(node)
     }
 
     fn adder(&self) -> Option<&'static Variant> {

@@ -12,8 +12,7 @@ const TOP: f64 = 32_512.0;
 pub fn linear(op: Linear, node: &Node, region: &Region, inputs: &Inputs) -> Vec<Expected> {
     let (matmul, cols) = (op.as_matmul(), region[Loop::Col].len() as usize);
     let x = normed(op, inputs);
-    let run =
-        if op.routing.map_or(node.space[Loop::Row].len(), |routing| routing.block) == 1 { 16 } else { 32 };
+    let run = if node.rows_per_weight() == 1 { 16 } else { 32 };
     let product = |weights: &Matrix| {
         let mut sums = sums(matmul, node, [&x, weights], inputs.factor_dtype);
         for (at, sum) in sums.iter_mut().enumerate().filter(|_| inputs.is_rounded_in_runs) {

@@ -1,7 +1,7 @@
 //! The linear modules that are tuned apart: by their types, and by how many tokens share each weight.
 
 use super::variants::{FEW_ROWS, SHORT_CHUNK};
-use super::{FEWEST_WORKGROUPS, Terms};
+use super::{FEWEST_WORKGROUPS, Terms, has_up};
 use crate::compute::graph::{Graph, Node, Routing, TuningClass};
 use crate::compute::ops::{TRIAL_SHORTFALL, trial_rows, trial_widening};
 use crate::compute::tensor::Contents;
@@ -32,18 +32,19 @@ enum Tokens {
 }
 
 pub fn class(node: &Node) -> TuningClass {
-    let ([rows, cols, depth], block) =
-        (node.space.inner_lengths(), node.routing().map(|routing| routing.block));
+    let ([_, cols, depth], is_routed) = (node.space.inner_lengths(), node.routing().is_some());
     let is_narrow = (NARROW_COLS / 4..=NARROW_COLS * 3 / 2).contains(&cols) && depth >= DEPTHS[2];
-    let tokens = match block.unwrap_or(rows) {
-        1 if block.is_none() && is_narrow => Tokens::OneNarrow,
+    let tokens = match node.rows_per_weight() {
+        1 if !is_routed && is_narrow => Tokens::OneNarrow,
         1 => Tokens::One(DEPTHS.into_iter().find(|&tried| depth <= tried + tried / 3).unwrap_or(DEPTHS[2])),
-        rows if block.is_some() => Tokens::InBlocks(rows),
+        rows if is_routed => Tokens::InBlocks(rows),
         rows if rows <= FEW_ROWS => Tokens::Few(rows.next_power_of_two().max(HANDFUL)),
         rows if rows <= SHORT_CHUNK => Tokens::ShortChunk,
         _ => Tokens::Many,
     };
     let [x_dtype, weight_dtype] = [1, 2].map(|at| node.operands[at].dtype);
+    // A second matrix doubles the rows that a lane reads at once, which favours other kernels.
+    let has_up = has_up(node);
     let trial = move |graph: &mut Graph, size: u64| {
         let (width, modules) = (trial_rows(size.min(WIDEST_SIZE)), size.div_ceil(WIDEST_SIZE));
         let ([rows, cols, depth], modules) = match tokens {
@@ -68,15 +69,19 @@ pub fn class(node: &Node) -> TuningClass {
         };
         let x = graph.noise("x", &[rows, depth]);
         for _ in 0..modules {
-            let weight = graph.weight("weight", &[1, cols, depth][usize::from(experts.is_none())..], depth);
-            graph.stored_as(weight_dtype, weight);
-            graph.linear("output", Terms { experts, ..Terms::of(x, weight) });
+            let mut weight = || {
+                let weight =
+                    graph.weight("weight", &[1, cols, depth][usize::from(experts.is_none())..], depth);
+                graph.stored_as(weight_dtype, weight)
+            };
+            let terms = Terms { experts, up: has_up.then(&mut weight), ..Terms::of(x, weight()) };
+            graph.linear("output", terms);
         }
     };
     let group = format!("linear {tokens:?} {}", weight_dtype.is_quantised());
     let widest_tile = matches!(tokens, Tokens::OneNarrow).then_some(NARROW_COLS / FEWEST_WORKGROUPS);
     TuningClass {
-        name: format!("{group} {x_dtype} {weight_dtype}"),
+        name: format!("{group} {x_dtype} {weight_dtype} {has_up}"),
         group,
         widest_tile,
         trial: Box::new(trial),

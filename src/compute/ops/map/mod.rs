@@ -89,7 +89,7 @@ fn class(_: &Node) -> TuningClass {
 }
 
 impl Op for Map {
-    fn form(&self) -> Option<&'static str> {
+    fn form(&self, _: &Node) -> Option<&'static str> {
         Some(match self {
             Self::Update(Update::Sgd { .. }) => "sgd",
             Self::Update(Update::AdamW(_)) => "adamw",

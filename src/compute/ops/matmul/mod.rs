@@ -89,7 +89,7 @@ impl Graph {
 }
 
 impl Op for Matmul {
-    fn form(&self) -> Option<&'static str> {
+    fn form(&self, _: &Node) -> Option<&'static str> {
         match (self.transposed_a, self.transposed_b) {
             (true, _) => Some("matmul_at_b"),
             (false, true) => Some("matmul_a_bt"),
