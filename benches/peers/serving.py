@@ -22,6 +22,7 @@ from llama_cpp import (
     MIXES,
     MODELS,
     ON_VULKAN,
+    PURE,
     TARGET,
     Failure,
     choose_adapter,
@@ -109,14 +110,16 @@ def parse_arguments() -> argparse.Namespace:
     built = TARGET / "release/vramceil"
     add("--vramceil", type=Path, default=built, help="[default: target/release/vramceil]")
     add("--rounds", type=positive, default=5, help=default)
-    add("--models", type=some_of(list(MODELS)), default=",".join([*MODELS][:3]), help=default)
+    usual = "bench-slice,smollm2-135m,llama-8b-layer"
+    add("--models", type=some_of(MODELS), default=usual, help=f"from models/ {default}")
     add(
         "--steps",
         type=some_of(STEPS),
         default=",".join(STEPS),
         help=f"a batch is {BATCH} {default}",
     )
-    add("--mixes", type=some_of(MIXES), default="Q4_K_M,Q8_0", help=f"or F16 {default}")
+    others = f"or F16, or one block format alone, such as iq2_xs {default}"
+    add("--mixes", type=some_of(MIXES + PURE), default="Q4_K_M,Q8_0", help=others)
     add("--prompt", type=positive, default=32, help=f"tokens to prefill, as one chunk {default}")
     add("--generate", type=positive, default=4, help=f"tokens to decode after them {default}")
     add("--flash", action="store_true", help="turn on llama.cpp's flash attention")

@@ -20,6 +20,8 @@ fn words_of(words: FourWords) -> vec4<u32> {
 {% if HAS_BLOCKS %}
 {% include "dtype/blocks.wgsl" %}
 
+{% include "dtype/levels.wgsl" %}
+
 {% endif %}
 {% for codec in CODECS %}
 {% include codec %}

@@ -8,6 +8,9 @@
 {% if operand.bits %}
 {% set binding = loop.index %}
 {% include "common/quantised.wgsl" %}
+{% elif name == "lattice" %}
+{% set binding = loop.index %}
+{% include "common/lattice.wgsl" %}
 {% elif WIDE is defined and name in WIDE %}
 @group(0) @binding({{ loop.index }}) var<storage, read> {{ name }}: array<Wide_{{ dtype }}>;
 

@@ -1,4 +1,4 @@
-{% set HEADERS = 16 * operand.bits %}
+{% set HEADERS, FIRST, SECOND = 16 * operand.bits, operand.planes[0], operand.planes[1] %}
 {% if operand.access == "read" %}
 // The packs of `{{ name }}`. Its wide loads count in chunks.
 @group(0) @binding({{ binding }}) var<storage, read> {{ name }}: array<FourWords>;
@@ -23,30 +23,44 @@ fn chunk_of_{{ name }}(chunk: u32, low: vec4<u32>, last_quants: vec4<u32>) -> Ch
     let pack = pack_of_{{ name }}(chunk);
     let number = chunk % 64u;
     var more = last_quants;
-{% for bit in range(operand.bits % 4) %}
-    more[{{ bit }}] = word_of_{{ name }}(pack + 64u, {{ operand.bits % 4 }}u * number + {{ bit }}u);
+{% for word in range(SECOND) %}
+    more[{{ word }}] = word_of_{{ name }}(pack + {{ 16 * FIRST }}u, {{ SECOND }}u * number + {{ word }}u);
 {% endfor %}
 {% if operand.header_bytes == 16 %}
     return Chunk(low, more, words_of({{ name }}[pack + {{ HEADERS }}u + number / 8u]), number);
 {% else %}
     let words = header_words_{{ dtype }}(number);
-    let first = word_of_{{ name }}(pack + {{ HEADERS }}u, words.x);
-    let second = {{ "word_of_" ~ name ~ "(pack + " ~ HEADERS ~ "u, words.y)" if operand.header_bytes > 4 else "0u" }};
-    return Chunk(low, more, vec4(first, second, 0u, 0u), number);
+    // A compiler drops the loads that a codec does not use.
+    let header = vec3({% for i in range(3) %}word_of_{{ name }}(pack + {{ HEADERS }}u, words[{{ i }}]), {% endfor %});
+    return Chunk(low, more, vec4(header, 0u), number);
 {% endif %}
 }
 
+{% if FIRST < 4 %}
 fn load_wide_{{ name }}(chunk: u32) -> Chunk {
-    let at = pack_of_{{ name }}(chunk) + chunk % 64u * {{ operand.bits // 4 }}u;
-    return chunk_of_{{ name }}(chunk, words_of({{ name }}[at]), {{ "words_of(" ~ name ~ "[at + 1u])" if operand.bits == 8 else "vec4(0u)" }});
+    var low = vec4(0u);
+{% for word in range(FIRST) %}
+    low[{{ word }}] = word_of_{{ name }}(pack_of_{{ name }}(chunk), chunk % 64u * {{ FIRST }}u + {{ word }}u);
+{% endfor %}
+    return chunk_of_{{ name }}(chunk, low, vec4(0u));
+}
+
+fn load_{{ name }}(at: u32) -> vec4<f32> {
+    return decode_wide_{{ dtype }}(load_wide_{{ name }}(at / 8u), at % 8u);
+}
+{% else %}
+fn load_wide_{{ name }}(chunk: u32) -> Chunk {
+    let at = pack_of_{{ name }}(chunk) + chunk % 64u * {{ FIRST // 4 }}u;
+    return chunk_of_{{ name }}(chunk, words_of({{ name }}[at]), {{ "words_of(" ~ name ~ "[at + 1u])" if FIRST == 8 else "vec4(0u)" }});
 }
 
 // This loads only the one word of quants that it needs.
 fn load_{{ name }}(at: u32) -> vec4<f32> {
-    const WORDS = {{ operand.bits // 4 * 4 }}u;
+    const WORDS = {{ FIRST }}u;
     let word = vec4(word_of_{{ name }}(pack_of_{{ name }}(at / 8u), at / 8u % 64u * WORDS + at % WORDS));
     return decode_wide_{{ dtype }}(chunk_of_{{ name }}(at / 8u, word, word), at % 8u);
 }
+{% endif %}
 
 {% else %}
 // The packs of `{{ name }}`, as words. The scales of two chunks share a word, so they are stored atomically.

@@ -1,6 +1,6 @@
-// What the codecs of the block formats share. src/compute/tensor/blocks.rs describes the packs that they are stored in.
+// What the codecs of the block formats share. src/compute/tensor/blocks/ describes the packs that they are stored in.
 // Each of those codecs defines these, under its own type's name:
-//   header_words(number), the two words in a pack's plane of headers that chunk `number` needs
+//   header_words(number), up to three words in a pack's plane of headers that chunk `number` needs
 //   levels(chunk, which), one of a chunk's eight vec4s as the signed bytes of a word
 //   factors(chunk, half), the scale and the offset that turn the levels of half a chunk into its values
 //   decode_wide(chunk, which), the values of that vec4
@@ -9,8 +9,8 @@
 
 // 32 values as they were loaded. Nothing has been done to the words yet, so a kernel can prefetch them.
 struct Chunk {
-    low: vec4<u32>,
-    more: vec4<u32>, // the further bits or, in an 8-bit format, the last 16 quants
+    low: vec4<u32>, // from the first plane
+    more: vec4<u32>, // from the second plane or, in an 8-bit format, the last 16 quants
     header: vec4<u32>,
     number: u32, // within the pack
 }
@@ -37,6 +37,17 @@ fn quants_of(chunk: Chunk, which: u32, bits: u32) -> u32 {
     return low | (fifth << 4u) | (sixth << 5u);
 }
 
+// The same in a format of 2 or 3 bits.
+fn small_quants_of(chunk: Chunk, which: u32, bits: u32) -> u32 {
+    let low = (pick(chunk.low, which / 4u) >> (which % 4u * 2u)) & 0x03030303u;
+    return low | select(0u, ((chunk.more.x >> which) & 0x01010101u) << 2u, bits > 2u);
+}
+
+// Byte `i % 4` of a word.
+fn byte_of(word: u32, i: u32) -> u32 {
+    return (word >> (i % 4u * 8u)) & 255u;
+}
+
 // The f16 in the low half of a word if `i` is even, and otherwise the one in its high half.
 fn half_of(word: u32, i: u32) -> f32 {
     return unpack2x16float(word >> (i % 2u * 16u)).x;
@@ -51,10 +62,21 @@ fn scaled(levels: vec4<u32>, factors: vec2<f32>) -> vec4<f32> {
     return fma(vec4<f32>(levels), vec4(factors.x), vec4(factors.y));
 }
 
+fn scaled_signed(levels: u32, scale: f32) -> vec4<f32> {
+    return scaled(bytes_of(levels ^ 0x80808080u), centered(scale, 128.0));
+}
+
 // Pairs of normal f16s with random signs and mantissas, which are `halvings` times half the size of the values.
 fn seeded_halves(bits: vec4<u32>, exponent: u32, halvings: vec2<u32>) -> vec4<u32> {
     let exponents = max(vec2(exponent), halvings + 113u) - halvings - 112u;
     return (bits & vec4(0x83ff83ffu)) | vec4((exponents.x << 10u) | (exponents.y << 26u));
+}
+
+// Headers of `period` halves of words, in which the one numbered `at` is an f16. The others have the bits in `mask`.
+fn seeded_header(bits: vec4<u32>, words: vec4<u32>, halves: vec4<u32>, period: u32, at: u32, mask: u32) -> vec4<u32> {
+    let low = select(vec4(0u), vec4(0xffffu), 2u * words % period == vec4(at));
+    let is_f16 = low | select(vec4(0u), vec4(0xffff0000u), (2u * words + 1u) % period == vec4(at));
+    return (halves & is_f16) | (bits & vec4(mask) & ~is_f16);
 }
 
 // The factors of Q4_K and Q5_K. A header has two f16s, and then a scale and a minimum of 6 bits for each of 8 chunks.

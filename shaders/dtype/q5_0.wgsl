@@ -3,8 +3,8 @@
 
 alias Wide_q5_0 = Chunk;
 
-fn header_words_q5_0(number: u32) -> vec2<u32> {
-    return vec2(number / 2u);
+fn header_words_q5_0(number: u32) -> vec3<u32> {
+    return vec3(number / 2u);
 }
 
 fn levels_q5_0(chunk: Chunk, which: u32) -> u32 {

@@ -3,8 +3,8 @@
 
 alias Wide_q6_k = Chunk;
 
-fn header_words_q6_k(number: u32) -> vec2<u32> {
-    return (number / 8u * 9u + vec2(number % 8u, 8u)) / 2u;
+fn header_words_q6_k(number: u32) -> vec3<u32> {
+    return (number / 8u * 9u + vec3(number % 8u, 8u, 8u)) / 2u;
 }
 
 fn levels_q6_k(chunk: Chunk, which: u32) -> u32 {
@@ -22,8 +22,6 @@ fn decode_wide_q6_k(chunk: Chunk, which: u32) -> vec4<f32> {
 }
 
 fn seeded_q6_k(bits: vec4<u32>, words: vec4<u32>, exponent: u32) -> vec4<u32> {
-    // Every ninth half is an f16, and the scales are kept below 8.
-    let low = select(vec4(0u), vec4(0xffffu), words % 9u == vec4(4u));
-    let halves = select(low, vec4(0xffff0000u), words % 9u == vec4(8u));
-    return (seeded_halves(bits, exponent, vec2(7u)) & halves) | (bits & vec4(0x07070707u) & ~halves);
+    // The scales are kept below 8.
+    return seeded_header(bits, words, seeded_halves(bits, exponent, vec2(7u)), 9u, 8u, 0x07070707u);
 }

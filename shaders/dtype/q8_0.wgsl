@@ -3,8 +3,8 @@
 
 alias Wide_q8_0 = Chunk;
 
-fn header_words_q8_0(number: u32) -> vec2<u32> {
-    return vec2(number / 2u);
+fn header_words_q8_0(number: u32) -> vec3<u32> {
+    return vec3(number / 2u);
 }
 
 fn levels_q8_0(chunk: Chunk, which: u32) -> u32 {
@@ -16,7 +16,7 @@ fn factors_q8_0(chunk: Chunk, half: u32) -> vec2<f32> {
 }
 
 fn decode_wide_q8_0(chunk: Chunk, which: u32) -> vec4<f32> {
-    return scaled(bytes_of(levels_q8_0(chunk, which) ^ 0x80808080u), centered(factors_q8_0(chunk, 0u).x, 128.0));
+    return scaled_signed(levels_q8_0(chunk, which), factors_q8_0(chunk, 0u).x);
 }
 
 fn seeded_q8_0(bits: vec4<u32>, words: vec4<u32>, exponent: u32) -> vec4<u32> {

@@ -43,6 +43,9 @@ pub enum Format {
     /// About 5.6 bits a value
     #[value(name = "q5_0")]
     Q5_0,
+    /// About 5.1 bits a value
+    #[value(name = "q4_1")]
+    Q4_1,
     /// About 4.9 bits a value
     #[value(name = "q4_k_m", alias = "q4_k")]
     Q4KM,
@@ -82,6 +85,9 @@ pub enum Format {
     /// About 3.2 bits a value
     #[value(name = "q2_k")]
     Q2K,
+    /// About 3 bits a value
+    #[value(name = "q2_k_s")]
+    Q2KS,
     /// About 2.9 bits a value
     #[value(name = "iq2_m")]
     Iq2M,
@@ -135,21 +141,9 @@ impl Format {
             .try_map(|name| Self::from_str(&name, true))
     }
 
-    /// The type of most matrices, or of a cache. A method has none, and nor has a mix that the benchmark has no kernels for.
+    /// The type of most matrices, or of a cache. A method has none.
     pub fn dtype(self) -> Option<Dtype> {
-        Some(match self {
-            Self::F32 => Dtype::F32,
-            Self::F16 => Dtype::F16,
-            Self::Bf16 => Dtype::Bf16,
-            Self::Q8_0 | Self::Mxfp4Moe => Dtype::Q8_0,
-            Self::Q6K => Dtype::Q6K,
-            Self::Q5_1 => Dtype::Q5_1,
-            Self::Q5KM | Self::Q5KS => Dtype::Q5K,
-            Self::Q5_0 => Dtype::Q5_0,
-            Self::Q4KM | Self::Q4KS => Dtype::Q4K,
-            Self::Q4_0 => Dtype::Q4_0,
-            _ => return None,
-        })
+        Dtype::named(base_type(self)?)
     }
 
     /// The type, if every value has it by itself.

@@ -45,7 +45,9 @@ impl Storage {
 
     pub fn has_kernels(&self) -> bool {
         match self {
-            Self::Format(format) => format.dtype().is_some() || *format == Format::Mxfp4,
+            Self::Format(format) => {
+                format.dtype().is_some() || matches!(format, Format::Mxfp4 | Format::Nvfp4)
+            }
             other => matches!(other, Self::Listed { .. }),
         }
     }
@@ -59,7 +61,7 @@ impl Storage {
             }
             _ => mix::type_of(self.format().unwrap_or(Format::Bf16), model, place, module, shape).into(),
         };
-        Dtype::all().chain(Dtype::BLOCK_FORMATS).find(|dtype| dtype.to_string() == name).unwrap_or(Dtype::F16)
+        Dtype::named(&name).unwrap_or(Dtype::F16)
     }
 
     /// The bytes of each of `weights` in a GGUF file.

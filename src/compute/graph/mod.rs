@@ -158,6 +158,7 @@ impl Graph {
         reduction: Reduction,
         mut operands: Vec<Operand>,
     ) -> &mut Node {
+        operands.extend(self.lattice_for(&operands));
         let mut lengths = [1; 6];
         for operand in &operands {
             for (dim, length) in operand.dims.iter().zip(operand.shape(&self[operand.tensor])) {
@@ -199,6 +200,18 @@ impl Graph {
             space: Region::of_lengths(lengths),
             partials: None,
         })
+    }
+
+    /// The table that a node needs to decode its weights, if they are in such a format. It has at most one of those.
+    fn lattice_for(&mut self, operands: &[Operand]) -> Option<Operand> {
+        let lattice = operands.iter().find_map(|operand| operand.dtype.lattice())?;
+        let tensor = self.find(lattice.name).unwrap_or_else(|| {
+            let points = lattice.points();
+            let tensor =
+                self.input(lattice.name, &[1, points.len() as u64 / 4], Contents::Bytes(points.into()));
+            self.in_f32(tensor)
+        });
+        Some(self.operand("lattice", tensor, &[Dim::Whole; 2]))
     }
 
     /// Lets the planner split the last node's reduction across workgroups, if that is long and the output is

@@ -104,9 +104,11 @@ pub fn describe_dtype(dtype: Dtype) -> Value {
     context! {
         dtype => dtype.to_string(),
         load_len => dtype.load_len(),
-        bits => format.map_or(0, |format| format.quant_bits),
+        bits => format.map_or(0, |format| format.quant_bits()),
+        planes => format.map_or([0; 2], |format| format.planes).to_vec(),
+        point_len => dtype.lattice().map_or(0, |lattice| lattice.point_len),
         scale_len => format.map_or(0, |format| format.scale_len),
-        header_bytes => format.map_or(0, |format| format.header_bytes()),
+        header_bytes => format.map_or(0, |format| format.header_bytes),
         pack_vec4s => format.map_or(0, |format| format.pack_bytes() / 16),
     }
 }

@@ -1,11 +1,14 @@
 //! The table of storage types. Everything that differs between them is a column here, or is in their codecs
 //! under shaders/dtype/.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 use super::VEC4_BYTES;
-use super::blocks::{self, BlockFormat, CHUNK_LEN, PACK_LEN};
+use super::blocks::{self, BlockFormat, CHUNK_LEN, Lattice, PACK_LEN};
 
 /// How tensors are stored. Arithmetic is always in f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
@@ -48,6 +51,42 @@ pub enum Dtype {
     #[doc(hidden)]
     #[strum(serialize = "iq4_xs")]
     Iq4Xs,
+    #[doc(hidden)]
+    #[strum(serialize = "q4_1")]
+    Q4_1,
+    #[doc(hidden)]
+    #[strum(serialize = "iq4_nl")]
+    Iq4Nl,
+    #[doc(hidden)]
+    #[strum(serialize = "nvfp4")]
+    Nvfp4,
+    #[doc(hidden)]
+    #[strum(serialize = "q3_k")]
+    Q3K,
+    #[doc(hidden)]
+    #[strum(serialize = "q2_k")]
+    Q2K,
+    #[doc(hidden)]
+    #[strum(serialize = "iq3_s")]
+    Iq3S,
+    #[doc(hidden)]
+    #[strum(serialize = "iq3_xxs")]
+    Iq3Xxs,
+    #[doc(hidden)]
+    #[strum(serialize = "iq2_s")]
+    Iq2S,
+    #[doc(hidden)]
+    #[strum(serialize = "iq2_xs")]
+    Iq2Xs,
+    #[doc(hidden)]
+    #[strum(serialize = "iq2_xxs")]
+    Iq2Xxs,
+    #[doc(hidden)]
+    #[strum(serialize = "iq1_m")]
+    Iq1M,
+    #[doc(hidden)]
+    #[strum(serialize = "iq1_s")]
+    Iq1S,
 }
 
 /// One row of the table.
@@ -131,20 +170,22 @@ const BF16: Encoding = Encoding {
 
 macro_rules! block_encoding {
     ($format:ident, $codec:literal) => {
-        &Encoding {
-            unit_len: PACK_LEN as u64,
-            unit_bytes: const { blocks::$format.pack_bytes() as u64 },
-            format: Some(&blocks::$format),
-            codec: $codec,
-            is_wgsl_type: false,
-            decode: |packs| blocks::$format.decode(packs),
-            ..F32
+        const {
+            &Encoding {
+                unit_len: PACK_LEN as u64,
+                unit_bytes: blocks::$format.pack_bytes() as u64,
+                format: Some(&blocks::$format),
+                codec: $codec,
+                is_wgsl_type: false,
+                decode: |packs| blocks::$format.decode(packs),
+                ..F32
+            }
         }
     };
 }
 
 impl Dtype {
-    pub(crate) const BLOCK_FORMATS: [Self; 9] = [
+    pub(crate) const BLOCK_FORMATS: [Self; 21] = [
         Self::Q8_0,
         Self::Q4_0,
         Self::Q5_0,
@@ -154,6 +195,18 @@ impl Dtype {
         Self::Q6K,
         Self::Mxfp4,
         Self::Iq4Xs,
+        Self::Q4_1,
+        Self::Iq4Nl,
+        Self::Nvfp4,
+        Self::Q3K,
+        Self::Q2K,
+        Self::Iq3S,
+        Self::Iq3Xxs,
+        Self::Iq2S,
+        Self::Iq2Xs,
+        Self::Iq2Xxs,
+        Self::Iq1M,
+        Self::Iq1S,
     ];
 
     pub(crate) fn encoding(self) -> &'static Encoding {
@@ -170,12 +223,36 @@ impl Dtype {
             Self::Q6K => block_encoding!(Q6_K, "dtype/q6_k.wgsl"),
             Self::Mxfp4 => block_encoding!(MXFP4, "dtype/mxfp4.wgsl"),
             Self::Iq4Xs => block_encoding!(IQ4_XS, "dtype/iq4_xs.wgsl"),
+            Self::Q4_1 => block_encoding!(Q4_1, "dtype/q4_1.wgsl"),
+            Self::Iq4Nl => block_encoding!(IQ4_NL, "dtype/iq4_nl.wgsl"),
+            Self::Nvfp4 => block_encoding!(NVFP4, "dtype/nvfp4.wgsl"),
+            Self::Q3K => block_encoding!(Q3_K, "dtype/q3_k.wgsl"),
+            Self::Q2K => block_encoding!(Q2_K, "dtype/q2_k.wgsl"),
+            Self::Iq3S => block_encoding!(IQ3_S, "dtype/iq3_s.wgsl"),
+            Self::Iq3Xxs => block_encoding!(IQ3_XXS, "dtype/iq3_xxs.wgsl"),
+            Self::Iq2S => block_encoding!(IQ2_S, "dtype/iq2_s.wgsl"),
+            Self::Iq2Xs => block_encoding!(IQ2_XS, "dtype/iq2_xs.wgsl"),
+            Self::Iq2Xxs => block_encoding!(IQ2_XXS, "dtype/iq2_xxs.wgsl"),
+            Self::Iq1M => block_encoding!(IQ1_M, "dtype/iq1_m.wgsl"),
+            Self::Iq1S => block_encoding!(IQ1_S, "dtype/iq1_s.wgsl"),
         }
     }
 
     /// The types that a whole workload can have.
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         [Self::F32, Self::F16, Self::Bf16].into_iter()
+    }
+
+    /// The type of this name in ggml.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        static NAMED: LazyLock<HashMap<String, Dtype>> = LazyLock::new(|| {
+            Dtype::all().chain(Dtype::BLOCK_FORMATS).map(|dtype| (dtype.to_string(), dtype)).collect()
+        });
+        NAMED.get(name).copied()
+    }
+
+    pub(crate) fn lattice(self) -> Option<&'static Lattice> {
+        self.encoding().format?.lattice()
     }
 
     pub(crate) fn is_16_bit(self) -> bool {

@@ -50,8 +50,8 @@ pub enum Contents {
     Constant(f32),
     /// Given values of an f32 tensor, row-major and unpadded.
     Values(Vec<f32>),
-    /// Given packs of a block format. The tensor must have one shard.
-    Packs(Vec<u8>),
+    /// Given bytes, such as the packs of a block format. The tensor must have one shard.
+    Bytes(Vec<u8>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -68,7 +68,7 @@ impl Resident {
             let (center, radius) = match buffer.owner.map(|owner| &graph[owner].contents) {
                 Some(&Contents::Random(radius)) => (0.0, radius),
                 Some(&Contents::Constant(value)) => (value, 0.0),
-                Some(Contents::Values(_) | Contents::Packs(_)) | None => (0.0, 1.0),
+                Some(Contents::Values(_) | Contents::Bytes(_)) | None => (0.0, 1.0),
             };
             // Fresh seeds, so that nothing an earlier probe left in this memory can pass.
             Slice {

@@ -16,8 +16,8 @@ impl Runner {
         let (graph, layout) = (&self.plan.graph, &self.plan.layout);
         for (id, tensor) in graph.tensors.iter().enumerate() {
             let (id, row_bytes) = (TensorId(id), tensor.dtype.bytes_of(tensor.padded_cols()));
-            if let Contents::Packs(packs) = &tensor.contents {
-                self.memory.session.device.write(&self.memory.buffers[layout.buffer_of(id, 0)], 0, packs)?;
+            if let Contents::Bytes(bytes) = &tensor.contents {
+                self.memory.session.device.write(&self.memory.buffers[layout.buffer_of(id, 0)], 0, bytes)?;
             }
             let Contents::Values(values) = &tensor.contents else { continue };
             let mut rows = values.chunks(tensor.cols() as usize);

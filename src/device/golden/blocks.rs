@@ -12,18 +12,15 @@ const TOKENS: [u64; 3] = [1, 3, 19];
 
 pub fn runs(file: &File) -> Result<Vec<Run>, String> {
     let name = file.option::<String>("type")?.to_lowercase();
-    let known = Dtype::BLOCK_FORMATS.into_iter().filter_map(|dtype| Some((dtype, dtype.encoding().format?)));
-    let (dtype, format) = known
-        .into_iter()
-        .find(|(dtype, _)| dtype.to_string() == name)
-        .ok_or(format!("the type {name:?} is unknown"))?;
+    let known = Dtype::named(&name).and_then(|dtype| Some((dtype, dtype.encoding().format?)));
+    let (dtype, format) = known.ok_or(format!("the type {name:?} is unknown"))?;
     let ([rows, cols], blocks) = (file.shape("values")?, &file.get("blocks")?.values);
     if !cols.is_multiple_of(dtype.row_align()) || blocks.len() as u64 != dtype.bytes_of(rows * cols) {
         return Err(format!("blocks does not hold {rows} rows of {cols} values in {name}"));
     }
     let mut graph = Graph::default();
     let packs = format.pack(&blocks.iter().map(|&byte| byte as u8).collect::<Vec<_>>());
-    let table = graph.input("blocks", &[rows, cols], Contents::Packs(packs));
+    let table = graph.input("blocks", &[rows, cols], Contents::Bytes(packs));
     graph.stored_as(dtype, table);
     graph.uncut(2, table);
     let mut run = Run::new(graph);

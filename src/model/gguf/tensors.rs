@@ -123,11 +123,7 @@ impl Header {
                 .type_row()
                 .filter(|_| tensor.ggml_type <= last_named)
                 .map_or(format!("ggml's type {}", tensor.ggml_type), |(_, name, ..)| name.into());
-            let Some(dtype) =
-                Dtype::all().chain(Dtype::BLOCK_FORMATS).find(|dtype| dtype.to_string() == name)
-            else {
-                return Storage::Unmodelled(name);
-            };
+            let Some(dtype) = Dtype::named(&name) else { return Storage::Unmodelled(name) };
             for &module in MODULES[row].1 {
                 types.entry(module).or_default().insert(tensor.place().0, dtype);
             }

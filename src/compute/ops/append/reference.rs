@@ -27,7 +27,7 @@ pub fn cached(keys: Vec<Expected>, node: &Node, inputs: &Inputs) -> [Vec<Expecte
 /// Allows for a block format's rounding, which is half a step. The largest magnitude in a block sets the step.
 pub fn quantised(mut values: Vec<Expected>, dtype: Dtype) -> Vec<Expected> {
     let Some(format) = dtype.encoding().format else { return values };
-    let most_steps = f64::from((1 << (format.quant_bits - 1)) - 1);
+    let most_steps = f64::from((1 << (format.quant_bits() - 1)) - 1);
     for block in values.chunks_mut(format.block_len) {
         let largest = block.iter().map(|x| x.value.abs() + x.tolerance).fold(0.0, f64::max);
         // The step is an f16, which may be flushed to zero.

@@ -58,7 +58,7 @@ fn prefill_and_decoding_give_the_logits_of_one_pass_with_windows_and_experts() {
 fn every_block_format_matches_ggml_on_every_adapter() {
     let cases =
         golden::find(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/gguf/blocks")).unwrap();
-    assert_eq!(cases.len(), 9);
+    assert_eq!(cases.len(), 21);
     for session in sessions() {
         for path in &cases {
             let deviations = compare(&session, path, &[]).unwrap();
