@@ -1,6 +1,7 @@
-// Storing one token's key and value in the cache. Each workgroup has one query head, and the first of a group stores.
+// Storing one token's key and value in the cache, or its latent as a key. Each workgroup has one query head, and the first of a group stores.
 
-{% set IN_BLOCKS = operand("keys").bits %}
+{% set CACHED = OPERANDS | selectattr("name", "in", ["keys", "values"]) | map(attribute="name") | list %}
+{% set IN_BLOCKS = CACHED and operand("keys").bits %}
 struct Options {
     first_head: u32,
     group_size: u32,
@@ -12,6 +13,7 @@ struct Options {
 {% endif %}
     first_position: u32,
     rotated: u32,
+    pairs: u32,
     log2_base: f32,
     eps: f32,
     weight_offset: f32,
@@ -26,28 +28,35 @@ fn kv_start(view: View, group: vec3<u32>) -> u32 {
 
 {% if IN_BLOCKS %}
 // The key and the value, from which a lane quantises a whole chunk.
-var<workgroup> finished: array<array<vec4<f32>, 8>, 16>;
+{% for name in CACHED %}
+var<workgroup> finished_{{ name }}: array<array<vec4<f32>, 8>, {{ MOST_CHUNKS }}>;
+{% endfor %}
 
 {% endif %}
-fn store_in_cache(group: vec3<u32>, col4: u32, key: vec4<f32>, value: vec4<f32>) {
-    if outer_index(group.z).z == 0u {
+fn stores(group: vec3<u32>) -> bool {
+    return outer_index(group.z).z == 0u;
+}
+
+{% for name in CACHED %}
+fn cache_{{ name }}(group: vec3<u32>, col4: u32, given: vec4<f32>) {
+    if stores(group) {
 {% if IN_BLOCKS %}
-        finished[col4 / 8u][col4 % 8u] = key;
-        finished[8u + col4 / 8u][col4 % 8u] = value;
+        finished_{{ name }}[col4 / 8u][col4 % 8u] = given;
 {% else %}
-        store_keys(row_start(piece.keys, group.z, group.y) + col4, key);
-        store_values(row_start(piece.values, group.z, group.y) + col4, value);
+        store_{{ name }}(row_start(piece.{{ name }}, group.z, group.y) + col4, given);
 {% endif %}
     }
 }
 
+{% endfor %}
 // All lanes call this last.
 fn finish_cache(group: vec3<u32>, lane: u32) {
 {% if IN_BLOCKS %}
     workgroupBarrier();
-    if outer_index(group.z).z == 0u && lane < piece.cols / 32u {
-        store_chunk_keys(row_start(piece.keys, group.z, group.y) / 8u + lane, finished[lane]);
-        store_chunk_values(row_start(piece.values, group.z, group.y) / 8u + lane, finished[8u + lane]);
+    if stores(group) && lane < piece.cols / 32u {
+{% for name in CACHED %}
+        store_chunk_{{ name }}(row_start(piece.{{ name }}, group.z, group.y) / 8u + lane, finished_{{ name }}[lane]);
+{% endfor %}
     }
 {% endif %}
 }

@@ -7,18 +7,15 @@
 {% include "append/heads.wgsl" %}
 {% include "append/cache.wgsl" %}
 {% include "combine/merge.wgsl" %}
-
-const NOTHING = Merged(vec4(0.0), FLOOR, 0.0);
+{% include "combine/runs.wgsl" %}
 
 var<workgroup> of_lanes: array<Merged, LANES>;
-// The parts of the key's dot product with the query, and of its sum of squares.
-var<workgroup> products: array<vec2<f32>, LANES>;
+// The parts of the key's dot product with the query, of its sum of squares, and of the value's.
+var<workgroup> products: array<vec3<f32>, LANES>;
 
-fn run_at(z: u32, run: u32, col4: u32) -> Merged {
-    let start = row_start(piece.runs, z, min(run, piece.options.runs - 1u));
-    let loaded = merged_of(load_runs(start + col4), load_runs(start + piece.cols / 4u));
-    let counts = select(0.0, 1.0, run < piece.options.runs);
-    return Merged(loaded.total * counts, loaded.row_max, loaded.sum * counts);
+fn run_at(group: vec3<u32>, run: u32, col4: u32) -> Merged {
+    let start = row_start(piece.runs, group.z, run);
+    return merged_of(load_runs(start + col4), load_runs(start + piece.cols / 4u));
 }
 
 @compute @workgroup_size(LANES)
@@ -30,16 +27,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let k_start = kv_start(piece.k, group);
     let key = rotated_k(k_start, col4, piece.options.first_position);
     let value = load_v(kv_start(piece.v, group) + col4);
-    let product = vec2(dot(key, load_queries(matrix_start(piece.queries, z) + col4)), squares_of_k(k_start + col4));
+    let product = vec3(dot(key, load_queries(matrix_start(piece.queries, z) + col4)), squares_of_k(k_start + col4), dot(value, value));
 
-    var merged = NOTHING;
-    // Four at a time, so that their loads are in flight together.
-    for (var run = lane / head4; run < piece.options.runs; run += 4u * lines) {
-{% for n in range(4) %}
-        let run_{{ n }} = run_at(z, run + {{ n }}u * lines, col4);
-{% endfor %}
-        merged = merge(merged, merge(merge(run_0, run_1), merge(run_2, run_3)));
-    }
+    var merged = merge_runs(group, lane / head4, lines, piece.options.runs, col4);
     of_lanes[lane] = merged;
     products[lane] = product;
     workgroupBarrier();
@@ -48,16 +38,18 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         for (var line = 1u; line < min(lines, piece.options.runs); line++) {
             merged = merge(merged, of_lanes[line * head4 + lane]);
         }
-        var sums = vec2(0.0);
+        var sums = vec3(0.0);
         for (var other = 0u; other < head4; other += 4u) {
 {% for n in range(4) %}
-            sums += select(vec2(0.0), products[other + {{ n }}u], other + {{ n }}u < head4);
+            sums += select(vec3(0.0), products[other + {{ n }}u], other + {{ n }}u < head4);
 {% endfor %}
         }
         let factor = norm_factor(sums.y);
         let score = capped(vec4(sums.x * factor * piece.options.scale * LOG2_E)).x;
-        store_merged(z, 0u, head_of(z), lane, merge(merged, Merged(value, score, 1.0)));
-        store_in_cache(group, lane, key * factor, value);
+        let normed_value = value * value_factor(sums.z);
+        store_merged(z, 0u, head_of(z), lane, merge(merged, Merged(normed_value, score, 1.0)));
+        cache_keys(group, lane, key * factor);
+        cache_values(group, lane, normed_value);
     }
     finish_cache(group, lane);
 }

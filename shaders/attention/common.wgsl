@@ -44,7 +44,7 @@ fn shares(resumed: vec2<f32>, row_max: f32, row_sum: f32) -> vec2<f32> {
 }
 
 fn store_result(z: u32, query: u32, col4: u32, weighted: vec4<f32>, share: vec2<f32>) {
-    if query < piece.rows && col4 < HEAD4 {
+    if query < piece.rows && col4 < VALUE4 {
         var total = weighted * share.y;
         if piece.first == 0u {
             total = fma(load_sum_out(z, query, col4), vec4(share.x), total);

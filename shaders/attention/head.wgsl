@@ -8,9 +8,15 @@ struct Options {
     band: vec2<i32>,
     scale: f32,
     cap: f32,
+{% if IN_RUNS %}
+    run: u32,
+    first_run: u32,
+{% endif %}
 }
 
 const HEAD4 = {{ HEAD4 }}u;
+// A value may be only the start of its row.
+const VALUE4 = {{ VALUE4 }}u;
 
 // Where a vec4 lies in an operand of which the piece has `count` rows. Rows and columns past the end repeat
 // the last one, so that loads need no branch.
@@ -28,7 +34,14 @@ fn unpadded_keys(z: u32, origin: u32) -> u32 {
     return max(u32(load_key_lengths(matrix_start(piece.key_lengths, z)).x), origin) - origin;
 }
 
-// The keys that any query from `first` to `last` sees, in a piece whose rows are queries.
+// The keys that any query from `first` to `last` sees, in a piece whose rows are queries. With IN_RUNS, each layer of
+// the grid sees only its own run of them.
 fn visible_keys(z: u32, first: u32, last: u32) -> Span {
+{% if IN_RUNS %}
+    let ends = (piece.options.first_run + outer_index(z).z + vec2(0u, 1u)) * piece.options.run;
+    let within = clamp(ends, vec2(piece.depth_origin), vec2(piece.depth_origin + piece.depth)) - piece.depth_origin;
+    return Span(within.x, within.y);
+{% else %}
     return band_of(first, last, min(piece.depth, unpadded_keys(z, piece.depth_origin)));
+{% endif %}
 }

@@ -50,6 +50,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var softmax_{{ i }} = Softmax(visible_keys(z, query_{{ i }}, query_{{ i }}), resumed_{{ i }}.x, resumed_{{ i }}.y);
 {% for col in range(HEAD4) %}
     var q_{{ i }}_{{ col }} = vec4(0.0);
+{% endfor %}
+{% for col in range(VALUE4) %}
     var weighted_{{ i }}_{{ col }} = vec4(0.0);
 {% endfor %}
 {% endfor %}
@@ -94,7 +96,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
 
         // weighted += weights . v
-{% for col in range(HEAD4) %}
+{% for col in range(VALUE4) %}
         let v_low_{{ col }} = value_block(0u, {{ col }}u);
         let v_high_{{ col }} = value_block(4u, {{ col }}u);
 {% for i in QUERIES %}
@@ -110,7 +112,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var col4 = 0u; col4 < vec4s(piece.cols); col4++) {
 {% for i in QUERIES %}
         store_result(z, query_{{ i }}, col4, weighted_{{ i }}_0, share_{{ i }});
-{% for col in range(1, HEAD4) %}
+{% for col in range(1, VALUE4) %}
         weighted_{{ i }}_{{ col - 1 }} = weighted_{{ i }}_{{ col }};
 {% endfor %}
 {% endfor %}

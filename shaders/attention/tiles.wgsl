@@ -10,7 +10,7 @@
 // The other rows pass through workgroup memory in slices of SLICE4 vec4s. With RESIDENT the own rows are staged
 // once, whole. That takes more memory than some adapters have, and without it they pass through in slices too.
 {% set ACROSS, UNROLLED = (8, 4) if LANES == 128 else (16, 1) %}
-{% set OWN, COL4S = ROWS // 16, (HEAD4 + ACROSS - 1) // ACROSS %}
+{% set OWN, COL4S = ROWS // 16, (VALUE4 + ACROSS - 1) // ACROSS %}
 {% set SLICE4 = 16 if RESIDENT and HEAD4 > 8 else ACROSS %}
 
 const RESIDENT = {{ RESIDENT }}u == 1u;
@@ -19,7 +19,8 @@ const ROWS = {{ ROWS }}u;
 const OWN = ROWS / 16u;
 const ACROSS = LANES / 16u;
 const OTHERS = 4u * ACROSS;
-const COL4S = (HEAD4 + ACROSS - 1u) / ACROSS;
+const COL4S = (VALUE4 + ACROSS - 1u) / ACROSS;
+const PADDED_HEAD4 = (HEAD4 + ACROSS - 1u) / ACROSS * ACROSS;
 
 // For each of a lane's own rows, a value for each of its four other rows.
 alias PerPair = array<vec4<f32>, OWN>;
@@ -29,7 +30,7 @@ alias Sums = array<array<vec4<f32>, OWN>, COL4S>;
 // Lines are one vec4 longer than their values, so that lanes reading down a column miss each other's banks.
 const OWN_LINE = ACROSS + 1u;
 const OTHER_LINE = SLICE4 + 1u;
-const RESIDENT_LINE = ACROSS * COL4S + 1u;
+const RESIDENT_LINE = PADDED_HEAD4 + 1u;
 
 // Weights as [row, x], or without RESIDENT also slices of the own rows, as [row, col4].
 var<workgroup> by_own: array<vec4<f32>, ROWS * OWN_LINE>;
@@ -39,7 +40,7 @@ var<workgroup> resident: array<vec4<f32>, select(1u, OWN_SIDES * ROWS * RESIDENT
 // A kernel calls this first.
 fn stage_resident_rows(z: u32, first_own: u32, lane: u32) {
     for (var line = lane / ACROSS; RESIDENT && line < OWN_SIDES * ROWS; line += 16u) {
-        for (var col4 = lane % ACROSS; col4 < ACROSS * COL4S; col4 += ACROSS) {
+        for (var col4 = lane % ACROSS; col4 < PADDED_HEAD4; col4 += ACROSS) {
             resident[line * RESIDENT_LINE + col4] = own_vec4(line / ROWS, z, first_own + line % ROWS, col4);
         }
     }
@@ -119,7 +120,7 @@ fn add_weighted_rows(sums: ptr<function, Sums>, weights: PerPair, side: u32, z: 
 {% for i in range(OWN) %}
     by_own[(lane / ACROSS + {{ 16 * i }}u) * OWN_LINE + lane % ACROSS] = weights[{{ i }}];
 {% endfor %}
-{% for slice in range(0, HEAD4, SLICE4) %}
+{% for slice in range(0, VALUE4, SLICE4) %}
 {% if not loop.first %}
     workgroupBarrier();
 {% endif %}

@@ -19,6 +19,7 @@ struct Options {
     cap: f32,
     position: u32,
     rotated: u32,
+    pairs: u32,
     log2_base: f32,
     eps: f32,
     weight_offset: f32,

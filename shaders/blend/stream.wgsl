@@ -11,9 +11,12 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var total = vec4(0.0);
     if piece.first == 0u {
         total = load_sum_out(id.z, 0u, id.x);
-{% if RESIDUAL %}
     } else {
+{% if RESIDUAL %}
         total = load_residual(matrix_start(piece.residual, id.z) + id.x);
+{% endif %}
+{% if operand("of_shared") %}
+        total += load_of_shared(matrix_start(piece.of_shared, id.z) + id.x) * load_shared_share(matrix_start(piece.shared_share, id.z)).x;
 {% endif %}
     }
     let x_start = matrix_start(piece.x, id.z) + id.x;

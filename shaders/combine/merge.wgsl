@@ -17,7 +17,7 @@ fn merged_of(attended: vec4<f32>, stats: vec4<f32>) -> Merged {
     return Merged(attended * abs(stats.y), stats.x, abs(stats.y));
 }
 
-// Lets the head's sink take its share, and stores the result beside those of the other heads.
+// Lets the head's sink take its share, applies any gate, and stores the result beside those of the other heads.
 fn store_merged(z: u32, token: u32, head: u32, col4: u32, of_keys: Merged) {
 {% if operand("sinks") %}
     let sink = element_of(load_sinks(piece.sinks.start + head / 4u), head) * LOG2_E;
@@ -25,5 +25,10 @@ fn store_merged(z: u32, token: u32, head: u32, col4: u32, of_keys: Merged) {
 {% else %}
     let merged = of_keys;
 {% endif %}
-    store_out(row_start(piece.out, z, token) + head * vec4s(piece.cols) + col4, merged.total / max(merged.sum, 1e-30));
+    let at = head * vec4s(piece.cols) + col4;
+    var result = merged.total / max(merged.sum, 1e-30);
+{% if operand("gate") %}
+    result *= sigmoid(load_gate(row_start(piece.gate, z, token) + at));
+{% endif %}
+    store_out(row_start(piece.out, z, token) + at, result);
 }

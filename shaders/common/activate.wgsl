@@ -10,10 +10,6 @@ fn normal_tail(t: vec4<f32>) -> vec4<f32> {
     return exp2(fma(t, p, vec4(-1.0)));
 }
 
-fn sigmoid(x: vec4<f32>) -> vec4<f32> {
-    return 1.0 / (1.0 + exp2(min(-LOG2_E * x, vec4(100.0))));
-}
-
 // The tanh form of GELU is x sigmoid(x (LINEAR + CUBIC x^2)).
 const LINEAR = 1.5957691;
 const CUBIC = 0.071354816;
@@ -27,6 +23,8 @@ fn activate(x: vec4<f32>) -> vec4<f32> {
     return x * sigmoid(t * fma(t * t, vec4(CUBIC), vec4(LINEAR)));
 {% elif ACTIVATION == "silu" %}
     return x * sigmoid(x);
+{% elif ACTIVATION == "sigmoid" %}
+    return sigmoid(x);
 {% elif ACTIVATION == "tanh" %}
     return 2.0 * sigmoid(2.0 * x) - 1.0;
 {% elif ACTIVATION == "relu" %}
@@ -54,6 +52,8 @@ fn slope(x: vec4<f32>) -> vec4<f32> {
 {% elif ACTIVATION == "silu" %}
     let s = sigmoid(x);
     return fma(s * (1.0 - s), x, s);
+{% elif ACTIVATION == "sigmoid" %}
+    return sigmoid(x) * sigmoid(-x);
 {% elif ACTIVATION == "tanh" %}
     let s = sigmoid(2.0 * x);
     return 4.0 * s * (1.0 - s);

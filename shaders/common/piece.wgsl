@@ -99,6 +99,10 @@ fn max_of(v: vec4<f32>) -> f32 {
     return max(max(v.x, v.y), max(v.z, v.w));
 }
 
+fn sigmoid(x: vec4<f32>) -> vec4<f32> {
+    return 1.0 / (1.0 + exp2(min(-LOG2_E * x, vec4(100.0))));
+}
+
 // sum + weights.x * block[0] + ... + weights.w * block[3]
 fn accumulate(sum: vec4<f32>, weights: vec4<f32>, block: mat4x4<f32>) -> vec4<f32> {
     let x = fma(vec4(weights.x), block[0], sum);

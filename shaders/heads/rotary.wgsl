@@ -1,5 +1,5 @@
 // Rotary positions turn element i of a head together with element i + rotated / 2, by the position's angle. With ALIGNED,
-// heads and those halves are whole vec4s. The op's `Options` have `rotated` and `log2_base`.
+// heads and those halves are whole vec4s. The op's `Options` have `rotated`, `pairs` and `log2_base`.
 
 {% include "common/angles.wgsl" %}
 
@@ -18,6 +18,6 @@ fn partner_of(col: u32) -> u32 {
 
 fn rotate(own: f32, partner: f32, position: u32, col: u32, backwards: bool) -> f32 {
     let pair = min(col, partner_of(col));
-    let turn = sin_cos(position, pair, piece.options.rotated, piece.options.log2_base);
+    let turn = sin_cos(select(0u, position, pair < piece.options.pairs), pair, piece.options.rotated, piece.options.log2_base);
     return own * turn.y + partner * turn.x * select(-1.0, 1.0, (col == pair) == backwards);
 }

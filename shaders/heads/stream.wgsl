@@ -16,6 +16,7 @@ struct Options {
     group_size: u32,
     first_position: u32,
     rotated: u32,
+    pairs: u32,
     log2_base: f32,
 }
 

@@ -31,10 +31,10 @@ var<workgroup> quarters: array<f32, 4u * LINES>;
 alias Weights = array<Chunk, SIDES * OWN * {{ STEPS }}u>;
 
 // The 16 inputs that have this number in the span from chunk `first` on. Past the depth they repeat the last ones.
-fn fetch_inputs(row: u32, first: u32, number: u32, squares: ptr<function, f32>) -> mat4x4<f32> {
+fn fetch_inputs(group: vec3<u32>, first: u32, number: u32, squares: ptr<function, f32>) -> mat4x4<f32> {
     let half = 2u * first + number % HALVES;
     let k4 = 4u * min(half, piece.depth / 16u - 1u);
-    let start = row_start(piece.a, 0u, row) + k4;
+    let start = row_start(piece.a, layer_of(group), group.y) + k4;
 {% for i in range(4) %}
     let x_{{ i }} = load_a(start + {{ i }}u);
 {% endfor %}
@@ -122,7 +122,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var squares = 0.0;
     for (var first = 0u; first < piece.depth / 32u; first += SPAN) {
 {% for turn in TURNS %}
-        let inputs_{{ turn }} = fetch_inputs(group.y, first, lane + {{ turn }}u * LANES, &squares);
+        let inputs_{{ turn }} = fetch_inputs(group, first, lane + {{ turn }}u * LANES, &squares);
 {% endfor %}
         var weights = fetch_weights(starts, group.x * COLS + first_col, first, share);
         workgroupBarrier();

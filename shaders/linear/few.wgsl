@@ -33,9 +33,9 @@ fn load_four_{{ side }}(at: vec4<u32>) -> FourLoads {
 }
 
 {% endfor %}
-// The part of a split reduction that the workgroup has. One token's is never split.
+// The head, or the part of a split reduction, that the workgroup has. One token's reduction is never split.
 fn layer_of(group: vec3<u32>) -> u32 {
-    return select(group.z, 0u, TOKENS == 1u);
+    return {{ "group.z" if BY_HEAD or ROWS > 1 else "0u" }};
 }
 
 fn gained(x: vec4<f32>, k4: u32) -> vec4<f32> {

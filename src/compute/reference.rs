@@ -116,6 +116,15 @@ impl std::ops::Add for Expected {
     }
 }
 
+impl std::ops::Mul for Expected {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        let of_other = other.tolerance * (self.value.abs() + self.tolerance);
+        self.times(other.value) + Self { value: 0.0, tolerance: of_other }
+    }
+}
+
 /// A sum, with the sum of its terms' magnitudes, to which its rounding error is proportional.
 #[derive(Clone, Copy, Default)]
 pub struct Total {

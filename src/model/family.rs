@@ -19,8 +19,8 @@ pub struct Family {
     like: Option<String>,
     /// Other values of `model_type` that mean this family, such as those of multimodal models.
     aliases: Vec<String>,
-    /// llama.cpp's name for the architecture.
-    pub gguf: Option<String>,
+    /// llama.cpp's names for the architecture.
+    gguf: Vec<String>,
     /// Maps each field of `Settings` to its keys in a config, separated by spaces, and to the default for a
     /// config that has none of them.
     pub reads: BTreeMap<String, (String, Value)>,
@@ -33,15 +33,17 @@ pub struct Family {
     pub tensors: BTreeMap<String, String>,
     /// Whether a checkpoint stores a layer's matrices as `[in, out]`, as we do.
     pub stores_inputs_first: bool,
-    /// Whether a fused matrix has q, k and v for each head in turn, instead of all of q first.
+    /// Whether a fused matrix has all of its parts for each head in turn, instead of all of q first.
     pub fuses_by_head: bool,
-    /// Whether a checkpoint stacks the experts' matrices as `[experts, in, out]`, with the columns of the gate and
+    /// Whether a checkpoint stacks the experts' matrices as gpt-oss does: `[experts, in, out]`, with the columns of the gate and
     /// of `up` in turn.
     pub stacks_experts: bool,
     /// Whether the config's last position already allows for its RoPE scaling.
     pub counts_scaled_positions: bool,
     /// Whether the description has only what sets the sizes, so that the benchmark must not run it.
     pub is_only_counted: bool,
+    /// In such a family, the part that the benchmark has no op for, if the layers do not show it.
+    pub lacks: Option<String>,
     pub pytorch: Option<TorchBehaviour>,
 }
 
@@ -97,10 +99,17 @@ impl Family {
         &FAMILIES["_unfamiliar"]
     }
 
-    /// The name of the family for one of llama.cpp's architectures, which Llama shares with Mixtral.
-    pub fn of_gguf(architecture: &str, has_experts: bool) -> Option<&'static str> {
-        let named = FAMILIES.iter().filter(|(_, family)| family.gguf.as_deref() == Some(architecture));
-        Some(named.max_by_key(|(_, family)| family.reads.contains_key("experts") == has_experts)?.0)
+    /// The name of the family for one of llama.cpp's architectures. Llama shares one with Mixtral, and DeepSeek V2 with V3,
+    /// whose router has a sigmoid and a bias.
+    pub fn of_gguf(architecture: &str, has_experts: bool, has_router_bias: bool) -> Option<&'static str> {
+        let named = FAMILIES.iter().filter(|(_, family)| family.gguf.iter().any(|own| own == architecture));
+        let likeness = |family: &Self| {
+            [
+                family.reads.contains_key("experts") == has_experts,
+                family.fixed.contains_key("sigmoid_routing") == has_router_bias,
+            ]
+        };
+        Some(named.max_by_key(|(_, family)| likeness(family))?.0)
     }
 
     /// The name of the family that `model_type` stands for.
@@ -120,9 +129,10 @@ impl Family {
         self.fixed.contains_key("full_every")
     }
 
-    /// The families whose checkpoints are known, which are those that the benchmark runs.
+    /// The families that the benchmark runs.
     pub fn names() -> String {
-        let known = FAMILIES.iter().filter(|(_, family)| !family.tensors.is_empty());
+        let known =
+            FAMILIES.iter().filter(|(name, family)| !family.is_only_counted && !name.starts_with('_'));
         Vec::from_iter(known.map(|(name, _)| name.as_str())).join(", ")
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compute::ops::Function;
 use crate::compute::ops::heads::Rotary;
+use crate::compute::ops::route::Router;
 use crate::compute::tensor::Mask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,6 +12,8 @@ pub struct Layer {
     pub mixer: Mixer,
     pub ffn: Ffn,
     pub norms: Norms,
+    /// Its output is multiplied by a learned number.
+    pub is_scaled: bool,
 }
 
 /// Where a layer has its norms.
@@ -23,6 +26,8 @@ pub enum Norms {
     Parallel,
     /// Before each, and on each one's output.
     Around,
+    /// Only on each one's output.
+    OnOutputs,
     /// After each residual.
     After,
 }
@@ -66,6 +71,8 @@ pub struct SelfAttention {
     pub fuses_qkv: bool,
     /// Each head's queries and keys are normed.
     pub norms_keys: bool,
+    /// The queries and the keys are normed before they are split into heads.
+    pub norms_projections: bool,
     pub norms_values: bool,
     /// The queries' matrix also makes a gate for the output.
     pub is_gated: bool,
@@ -78,6 +85,8 @@ pub struct SelfAttention {
 pub struct Rope {
     /// The share of each head that is rotated.
     pub share: f64,
+    /// The share of that part's pairs that really turn.
+    pub turning: f64,
     pub base: f32,
 }
 
@@ -90,6 +99,7 @@ pub struct Latent {
     pub plain_len: u64,
     pub rotary_len: u64,
     pub value_len: u64,
+    pub rotary_base: f32,
     /// The heads of an indexer that picks the tokens to attend to, and the length of the one key that it keeps for each.
     pub index_heads: u64,
     pub index_len: u64,
@@ -138,12 +148,13 @@ pub struct Experts {
     pub count: u64,
     pub active: u64,
     pub each: Dense,
-    /// Whether the shares of a token's experts add up to one.
-    pub normalises_shares: bool,
+    pub router: Router,
     pub has_router_bias: bool,
     /// The FFN that every token goes through as well, and whether that has a gate of its own.
     pub shared: Option<Dense>,
     pub gates_shared: bool,
+    /// As in Gemma 4, the router, the experts and the shared FFN each have norms of their own, and each expert has a scale.
+    pub has_own_norms: bool,
     /// The width that tokens are projected to before the experts, and back from after them.
     pub latent_width: Option<u64>,
 }
@@ -216,8 +227,15 @@ impl SelfAttention {
     }
 
     pub fn rotary(&self) -> Option<Rotary> {
-        self.rope
-            .map(|Rope { share, base }| Rotary { width: (self.key_len as f64 * share) as u64 / 2 * 2, base })
+        let Rope { share, turning, base } = self.rope?;
+        let half = (self.key_len as f64 * share) as u64 / 2;
+        Some(Rotary { width: 2 * half, pairs: (half as f64 * turning) as u64, base })
+    }
+}
+
+impl Latent {
+    pub fn rotary(&self) -> Rotary {
+        Rotary { width: self.rotary_len, pairs: self.rotary_len / 2, base: self.rotary_base }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Which of ggml's types llama-quantize gives each matrix. Below 4 bits it has an importance matrix, as published files do.
 
 use super::Format::{self, *};
-use super::Model;
 use super::gguf::block_of;
+use super::{Ffn, Layer, Mixer, Model};
 
 /// The type of most matrices in a mix.
 pub fn base_type(mix: Format) -> Option<&'static str> {
@@ -37,6 +37,26 @@ pub fn is_below_3_bits(mix: Format) -> bool {
     matches!(mix, Iq2M | Iq2S | Iq2Xs | Iq2Xxs | Iq1M | Iq1S)
 }
 
+/// The place of a layer's matrix among those of its kind, and their number, as `Storage::gguf_bytes` finds them in a list.
+pub fn place_of(mix: Format, model: &Model, layer: u64, module: &str) -> [u64; 2] {
+    let earlier = &model.layers[..layer as usize];
+    let count =
+        |layers: &[Layer], has: fn(&Layer) -> bool| layers.iter().filter(|layer| has(layer)).count() as u64;
+    let has_values = |layer: &Layer| match layer.mixer {
+        Mixer::Attention(own) => !own.keys_are_values && !own.shares_cache,
+        other => matches!(other, Mixer::DeltaNet(_)),
+    };
+    match module {
+        "v" | "qkv" => [earlier, &model.layers].map(|layers| count(layers, has_values)),
+        "down" | "shared_down" if is_below_3_bits(mix) => {
+            let shared =
+                count(earlier, |layer| matches!(layer.ffn, Ffn::Experts(own) if own.shared.is_some()));
+            [layer + shared + u64::from(module != "down"), model.depth()]
+        }
+        _ => [layer, model.depth()],
+    }
+}
+
 /// The type of a module's matrix, which is number `place` of `count` of its kind. `shape` ends in the length of its rows,
 /// and has three lengths for experts.
 pub fn type_of(mix: Format, model: &Model, place: [u64; 2], module: &str, shape: &[u64]) -> &'static str {
@@ -44,6 +64,7 @@ pub fn type_of(mix: Format, model: &Model, place: [u64; 2], module: &str, shape:
         (base_type(mix).unwrap_or("bf16"), module == "head" || (module == "tokens" && model.is_tied()));
     let wanted = match mix {
         _ if matches!(module, "router" | "positions" | "token_types") => "f32",
+        _ if module == "layer_project" && mix.is_mix() => "f16",
         Mxfp4Moe | Mxfp4 if shape.len() == 3 => "mxfp4",
         Nvfp4 if !matches!(module, "tokens" | "layer_tokens" | "head") => "nvfp4",
         _ if !mix.is_mix() || base == "q8_0" => base,

@@ -24,7 +24,7 @@ pub use config::{MAX_COUNT, not_modelled};
 pub use family::{Family, SoftmaxPrecision, TorchBehaviour};
 pub use file::{ModelFile, TorchSettings};
 pub use format::Format;
-pub use layer::{Dense, Experts, Ffn, Layer, LayerCache, Mixer, Norms, SelfAttention};
+pub use layer::{DeltaNet, Dense, Experts, Ffn, Latent, Layer, LayerCache, Mixer, Norms, SelfAttention};
 pub use settings::block;
 pub use source::{BLOCKS, PRESETS, Preset, from_path, is_built_in, load};
 pub use storage::Storage;
@@ -141,11 +141,31 @@ impl Model {
             Mixer::Latent(latent) => Some(latent.heads),
             _ => Some(layer.attention()?.heads),
         };
-        self.layers.iter().filter_map(heads).max().unwrap_or(1)
+        self.layers
+            .iter()
+            .filter_map(heads)
+            .max()
+            .or(self.delta_net().map(|net| net.value_heads))
+            .unwrap_or(1)
     }
 
     pub fn kv_heads(&self) -> u64 {
-        self.attentions().map(|attention| attention.kv_heads).max().unwrap_or_else(|| self.heads())
+        let of_attention = self.attentions().map(|attention| attention.kv_heads).max();
+        of_attention.or(self.delta_net().map(|net| net.key_heads)).unwrap_or_else(|| self.heads())
+    }
+
+    fn delta_net(&self) -> Option<DeltaNet> {
+        self.layers
+            .iter()
+            .find_map(|layer| if let Mixer::DeltaNet(net) = layer.mixer { Some(net) } else { None })
+    }
+
+    /// The layer whose cache the one of this number reads: itself, or the last one with the same window that has a cache.
+    pub fn cache_owner(&self, number: u64) -> Option<u64> {
+        let window = self.layers[number as usize].attention()?.window;
+        let is_owner =
+            |layer: &Layer| layer.attention().is_some_and(|own| !own.shares_cache && own.window == window);
+        self.layers[..=number as usize].iter().rposition(is_owner).map(|owner| owner as u64)
     }
 
     pub fn head_len(&self) -> u64 {

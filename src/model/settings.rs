@@ -13,6 +13,7 @@ use super::{
 };
 use crate::base::text::fingerprint;
 use crate::compute::ops::Function;
+use crate::compute::ops::route::Router;
 
 static BASE: LazyLock<Settings> =
     LazyLock::new(|| serde_json::from_value(Family::base().fixed.clone().into()).expect("the base is valid"));
@@ -60,6 +61,11 @@ pub struct Settings {
     expert_ffn: Option<u64>,
     normalises_routing: bool,
     router_bias: bool,
+    sigmoid_routing: bool,
+    expert_groups: u64,
+    kept_expert_groups: u64,
+    routing_scale: Option<f32>,
+    expert_norms: bool,
     /// This many of the first layers have no experts.
     pub dense_layers: u64,
     /// If this is over 1, only the last of each so many layers has experts.
@@ -73,6 +79,7 @@ pub struct Settings {
     score_cap: Option<f32>,
     sinks: bool,
     qk_norm: bool,
+    projection_norm: bool,
     value_norm: bool,
     /// Attention and the shared FFN have gates on their outputs.
     output_gates: bool,
@@ -120,6 +127,8 @@ pub struct Settings {
     norm_bias: bool,
     pre_norm: bool,
     branch_norms: bool,
+    output_norms: bool,
+    scales_layers: bool,
     parallel: bool,
     no_first_norm: bool,
     no_final_norm: bool,
@@ -140,6 +149,10 @@ pub struct Settings {
     rotary_layers: Vec<bool>,
     no_rope_every: u64,
     rotary_share: f64,
+    /// The length that is rotated, if the config gives that and not the share.
+    rotary_len: Option<u64>,
+    /// The share of the pairs that turn in the layers with heads of their own.
+    global_turning: Option<f64>,
     rotary_base: f32,
     /// The base in layers with a window, if they have their own.
     local_rotary_base: Option<f32>,
@@ -238,6 +251,7 @@ impl Settings {
             mixer: self.mixer(number, family),
             ffn: self.ffn(number),
             norms: self.norms(number),
+            is_scaled: self.scales_layers,
         };
         Model {
             hidden: self.hidden,
@@ -266,7 +280,7 @@ impl Settings {
             has_final_norm: self.pre_norm && !self.no_final_norm,
             head: self.classifier.map_or(vocabulary, classifier),
             last_position: rows.saturating_sub(first).max(self.scaled_positions),
-            fixes_head_len: self.head_dim.is_some(),
+            fixes_head_len: self.head_dim.or(self.global_head).is_some(),
             unknown_part,
         }
     }
@@ -285,6 +299,7 @@ impl Settings {
         match () {
             () if !self.pre_norm => Norms::After,
             () if self.branch_norms => Norms::Around,
+            () if self.output_norms => Norms::OnOutputs,
             () if self.parallel => Norms::Parallel,
             () if self.no_first_norm && number == 0 => Norms::BeforeFfnOnly,
             () => Norms::Before,
@@ -333,6 +348,7 @@ impl Settings {
                 plain_len: self.plain_head,
                 rotary_len: self.rotary_head,
                 value_len: self.value_head,
+                rotary_base: self.rotary_base,
                 index_heads: self.index_heads,
                 index_len: self.index_head,
             }),
@@ -349,6 +365,8 @@ impl Settings {
         let rotates =
             cycled(&self.rotary_layers, number).unwrap_or(!(number + 1).is_multiple_of(self.no_rope_every));
         let base = self.local_rotary_base.filter(|_| is_windowed).unwrap_or(self.rotary_base);
+        let share =
+            self.rotary_len.map_or(self.rotary_share, |rotated| (rotated as f64 / len as f64).min(1.0));
         SelfAttention {
             heads: self.heads,
             kv_heads: self
@@ -360,8 +378,11 @@ impl Settings {
             value_len: len,
             is_causal: self.classifier.is_none(),
             window,
-            rope: (self.position_kind == PositionKind::Rotary && rotates)
-                .then_some(Rope { share: self.rotary_share, base }),
+            rope: (self.position_kind == PositionKind::Rotary && rotates).then_some(Rope {
+                share,
+                turning: global_head.and(self.global_turning).unwrap_or(1.0),
+                base,
+            }),
             query_scalar: self.query_scalar,
             cap: self.score_cap,
             has_sinks: self.sinks,
@@ -369,6 +390,7 @@ impl Settings {
             has_out_bias: self.out_bias,
             fuses_qkv: family.fuses("q", "k"),
             norms_keys: self.qk_norm,
+            norms_projections: self.projection_norm,
             norms_values: self.value_norm,
             is_gated: self.output_gates,
             keys_are_values,
@@ -400,7 +422,14 @@ impl Settings {
             count,
             active: self.active_experts,
             each,
-            normalises_shares: self.normalises_routing,
+            router: Router {
+                is_sigmoid: self.sigmoid_routing,
+                normalises: self.normalises_routing,
+                groups: self.expert_groups.max(1),
+                kept_groups: self.kept_expert_groups.max(1),
+                scale: self.routing_scale.unwrap_or(1.0),
+            },
+            has_own_norms: self.expert_norms,
             has_router_bias: self.router_bias,
             shared: (shared_width > 0).then(|| of_width(shared_width)),
             gates_shared: self.output_gates,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::gguf::block_of;
+use super::weights::kind_of;
 use super::{Format, Model, Weight, mix};
 use crate::compute::tensor::Dtype;
 
@@ -52,14 +53,19 @@ impl Storage {
         }
     }
 
-    /// The type that the benchmark gives a matrix. The arguments are those of `mix::type_of`.
-    pub fn dtype_of(&self, model: &Model, place: [u64; 2], module: &str, shape: &[u64]) -> Dtype {
+    /// The type that the benchmark gives a matrix. `shape` ends in the length of its rows.
+    pub fn dtype_of(&self, model: &Model, layer: u64, module: &str, shape: &[u64]) -> Dtype {
         let name = match self {
             Self::Listed { types, .. } => {
-                let listed = types.get(module).map_or(Dtype::F32, |of| of[place[0] as usize % of.len()]);
+                let of_layers = types.get(module).or(types.get(kind_of(module)));
+                let listed = of_layers.map_or(Dtype::F32, |of| of[layer as usize % of.len()]);
                 mix::in_whole_blocks(&listed.to_string(), shape).to_string()
             }
-            _ => mix::type_of(self.format().unwrap_or(Format::Bf16), model, place, module, shape).into(),
+            _ => {
+                let mix = self.format().unwrap_or(Format::Bf16);
+                mix::type_of(mix, model, mix::place_of(mix, model, layer, module), kind_of(module), shape)
+                    .into()
+            }
         };
         Dtype::named(&name).unwrap_or(Dtype::F16)
     }

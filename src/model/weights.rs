@@ -16,13 +16,22 @@ pub struct Projection {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Weight {
     pub layer: Option<u64>,
-    /// A matrix that fuses several modules counts as the last of them.
+    /// As `kind_of` gives it. A matrix that fuses several modules counts as the last of them.
     pub module: &'static str,
     /// It ends in the length of a row. Anything that is never quantised has one length.
     pub shape: Vec<u64>,
     pub is_of_experts: bool,
     /// Its size in a GGUF file.
     pub listed_bytes: Option<f64>,
+}
+
+/// The usual module that llama-quantize, and a checkpoint's quantisation, treat this one as.
+pub fn kind_of(module: &str) -> &str {
+    match module {
+        "qkv" => "v",
+        "layer_gate" | "layer_out" => "project",
+        _ => module.strip_prefix("shared_").unwrap_or(module),
+    }
 }
 
 impl Projection {
@@ -33,7 +42,8 @@ impl Projection {
     /// Its matrix and its bias, stacked if they are those of `experts`.
     fn weights(self, experts: Option<u64>) -> [Weight; 2] {
         let biases = u64::from(self.has_bias) * self.outputs * experts.unwrap_or(1);
-        let matrix = Weight::new(self.module, &[experts.as_slice(), &[self.outputs, self.inputs]].concat());
+        let matrix =
+            Weight::new(kind_of(self.module), &[experts.as_slice(), &[self.outputs, self.inputs]].concat());
         [matrix, Weight::vector(biases)].map(|weight| Weight { is_of_experts: experts.is_some(), ..weight })
     }
 }
@@ -87,8 +97,54 @@ impl Dense {
     }
 }
 
+impl Latent {
+    /// Those of the queries' own latent, the queries, the cache and the output. The first may have no outputs.
+    pub fn projections(&self, hidden: u64) -> [Projection; 4] {
+        let queries = self.heads * (self.plain_len + self.rotary_len);
+        [
+            ("q_down", [hidden, self.q_rank.unwrap_or(0)]),
+            self.q_rank.map_or(("q", [hidden, queries]), |rank| ("q_up", [rank, queries])),
+            ("latent", [hidden, self.kv_rank + self.rotary_len]),
+            ("out", [self.heads * self.value_len, hidden]),
+        ]
+        .map(|(module, shape)| Projection::new(module, shape, false))
+    }
+
+    /// Each head's matrices: one takes its query into the latent's space, and the other takes its result out of that.
+    pub fn by_head(&self) -> [(&'static str, [u64; 3]); 2] {
+        [
+            ("k_up", [self.heads, self.kv_rank, self.plain_len]),
+            ("v_up", [self.heads, self.value_len, self.kv_rank]),
+        ]
+    }
+}
+
+impl DeltaNet {
+    /// Those of the convolution's input, the output's gate, each head's strength and step, and the output.
+    pub fn projections(&self, hidden: u64) -> [Projection; 4] {
+        let values = self.value_heads * self.value_len;
+        [
+            ("qkv", [hidden, self.channels()]),
+            ("z", [hidden, values]),
+            ("strength+step", [hidden, 2 * self.value_heads]),
+            ("delta_out", [values, hidden]),
+        ]
+        .map(|(module, shape)| Projection::new(module, shape, false))
+    }
+}
+
 impl Experts {
-    pub fn router(&self, hidden: u64) -> Projection {
+    /// `gate`, `up` and `down` of the shared FFN.
+    pub fn shared_projections(&self, hidden: u64) -> Option<[Projection; 3]> {
+        let (usual, names) = (self.shared?.projections(hidden), ["shared_gate", "shared_up", "shared_down"]);
+        Some(std::array::from_fn(|at| Projection { module: names[at], ..usual[at] }))
+    }
+
+    pub fn shared_router(&self, hidden: u64) -> Option<Projection> {
+        self.gates_shared.then(|| Projection::new("shared_router", [hidden, 1], false))
+    }
+
+    pub fn router_projection(&self, hidden: u64) -> Projection {
         Projection::new("router", [hidden, self.count], self.has_router_bias)
     }
 }
@@ -106,38 +162,24 @@ impl Mixer {
     fn weights(&self, hidden: u64) -> Vec<Weight> {
         match *self {
             Self::Attention(own) => {
-                let vectors =
-                    u64::from(own.norms_keys) * 2 * own.key_len + u64::from(own.has_sinks) * own.heads;
+                let normed = u64::from(own.norms_keys) * 2
+                    + u64::from(own.norms_projections) * (own.heads + own.kv_heads);
+                let vectors = normed * own.key_len + u64::from(own.has_sinks) * own.heads;
                 [stacked(own.projections(hidden), None), vec![Weight::vector(vectors)]].concat()
             }
-            Self::Latent(Latent {
-                heads,
-                kv_rank,
-                q_rank,
-                plain_len,
-                rotary_len,
-                value_len,
-                index_heads,
-                index_len,
-            }) => vec![
-                Weight::new("q", &[q_rank.unwrap_or(0), hidden]),
-                Weight::new("q", &[heads * (plain_len + rotary_len), q_rank.unwrap_or(hidden)]),
-                Weight::new("latent", &[kv_rank + rotary_len, hidden]),
-                Weight::new("latent", &[heads, kv_rank, plain_len]),
-                Weight::new("latent", &[heads, value_len, kv_rank]),
-                Weight::new("out", &[hidden, heads * value_len]),
-                Weight::new("index", &[index_heads * index_len, q_rank.unwrap_or(hidden)]),
-                Weight::new("index", &[index_heads + index_len, hidden]),
-                Weight::vector(kv_rank + q_rank.unwrap_or(0)),
-            ],
-            Self::DeltaNet(net @ DeltaNet { taps, value_heads, value_len, .. }) => vec![
-                Weight::new("v", &[net.channels(), hidden]),
-                Weight::new("recurrent", &[value_heads * (value_len + 2), hidden]),
-                Weight::new("recurrent", &[hidden, value_heads * value_len]),
-                Weight::vector(
-                    taps.saturating_mul(net.channels()).saturating_add(2 * value_heads + value_len),
-                ),
-            ],
+            Self::Latent(own @ Latent { kv_rank, q_rank, index_heads, index_len, .. }) => {
+                let rest = vec![
+                    Weight::new("index", &[index_heads * index_len, q_rank.unwrap_or(hidden)]),
+                    Weight::new("index", &[index_heads + index_len, hidden]),
+                    Weight::vector(kv_rank + q_rank.unwrap_or(0)),
+                ];
+                let by_head = own.by_head().map(|(module, shape)| Weight::new(module, &shape));
+                [stacked(own.projections(hidden), None), by_head.into(), rest].concat()
+            }
+            Self::DeltaNet(net @ DeltaNet { taps, value_heads, value_len, .. }) => {
+                let vectors = taps.saturating_mul(net.channels()).saturating_add(2 * value_heads + value_len);
+                [stacked(net.projections(hidden), None), vec![Weight::vector(vectors)]].concat()
+            }
             Self::Mamba(own @ Mamba { taps, heads, head_len, .. }) => vec![
                 Weight::new("recurrent", &[own.channels() + heads * (head_len + 1), hidden]),
                 Weight::new("recurrent", &[hidden, heads * head_len]),
@@ -161,21 +203,26 @@ impl Layer {
         let ffn = match self.ffn {
             Ffn::Dense(dense) => stacked(dense.projections(hidden), None),
             Ffn::Experts(experts) => {
-                let shared = experts.shared.into_iter().flat_map(|shared| shared.projections(hidden));
+                let shared = experts
+                    .shared_projections(hidden)
+                    .into_iter()
+                    .flatten()
+                    .chain(experts.shared_router(hidden));
                 let routed = stacked(
                     experts.each.projections(experts.latent_width.unwrap_or(hidden)),
                     Some(experts.count),
                 );
                 let around = vec![
-                    Weight::vector(u64::from(experts.gates_shared) * hidden),
+                    Weight::vector(u64::from(experts.has_own_norms) * (4 * hidden + experts.count)),
                     Weight::new("project", &[2 * experts.latent_width.unwrap_or(0), hidden]),
                 ];
-                [routed, stacked(shared.chain([experts.router(hidden)]), None), around].concat()
+                [routed, stacked(shared.chain([experts.router_projection(hidden)]), None), around].concat()
             }
         };
         let norms = if self.norms == Norms::Around { 4 } else { 2 };
-        let rest =
-            vec![Weight::new("project", &[2 * model.embedding.layer_width, hidden]), model.norms(norms)];
+        let by_layer = model.layer_projections().map(|[_, own @ ..]| own);
+        let norms = model.norms(norms + u64::from(by_layer.is_some()));
+        let rest = [stacked(by_layer.into_iter().flatten(), None), vec![norms]].concat();
         [self.mixer.weights(hidden), ffn, rest].concat()
     }
 }
@@ -193,6 +240,17 @@ impl Model {
             Projection::new("project_in", [width, hidden], false),
             Projection::new("project_out", [hidden, width], false),
         ])
+    }
+
+    /// If each layer has embeddings of its own: the projection that adds to those of all layers, and then each layer's two.
+    pub fn layer_projections(&self) -> Option<[Projection; 3]> {
+        let (width, hidden) = (Some(self.embedding.layer_width).filter(|&width| width > 0)?, self.hidden);
+        let all = [
+            ("layer_project", [hidden, width * self.depth()]),
+            ("layer_gate", [hidden, width]),
+            ("layer_out", [width, hidden]),
+        ];
+        Some(all.map(|(module, shape)| Projection::new(module, shape, false)))
     }
 
     fn norms(&self, count: u64) -> Weight {
@@ -213,10 +271,10 @@ impl Model {
             }),
             Weight::new("positions", &[positions, self.hidden]),
             Weight::new("layer_tokens", &[vocab, by_layer]),
-            Weight::new("project", &[by_layer, self.hidden]),
             self.norms(self.has_final_norm.into()),
         ];
         weights.extend(stacked(self.embedding_projections().into_iter().flatten(), None));
+        weights.extend(stacked(self.layer_projections().map(|[all, ..]| all), None));
         weights.retain(Weight::is_there);
         // Most layers are alike.
         let mut kinds: Vec<(&Layer, Vec<Weight>)> = Vec::new();

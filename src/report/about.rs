@@ -44,6 +44,8 @@ pub fn about(shape: &Shape) -> String {
         "attention" if shape.attention == Some(Attention::Naive) => {
             "attention that keeps a full score matrix"
         }
+        "attention" if shape.attention == Some(Attention::Latent) => "latent attention",
+        "attention" if shape.attention == Some(Attention::Delta) => "a gated DeltaNet",
         "attention" => "FlashAttention-style attention",
         _ => "a transformer",
     };

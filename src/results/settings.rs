@@ -41,9 +41,15 @@ impl Shape {
         let said = |applies: bool, text: &str| applies.then(|| text.to_string());
         let words = [
             self.attention
-                .filter(|&attention| is_attention || attention == Attention::Naive)
+                .filter(|&attention| is_attention || attention != Attention::Fused)
                 .map(|a| a.to_string()),
-            said(is_block && self.causal == Some(true) && self.kv_dtype.is_none(), "causal"),
+            said(
+                is_block
+                    && self.causal == Some(true)
+                    && self.kv_dtype.is_none()
+                    && !self.attention.is_some_and(Attention::is_a_mixer),
+                "causal",
+            ),
             Some(self.workload.clone()),
             self.activation
                 .filter(|&activation| is_block && activation != Activation::Gelu)

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::compute::ops::Function;
-use crate::model::Dense;
+use crate::model::{DeltaNet, Dense, Latent, Mixer, SelfAttention};
 
 /// The computation that a [`Workload`](crate::Workload) runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum, strum::Display)]
@@ -117,4 +117,42 @@ pub enum Attention {
     /// Online softmax, in memory linear in the sequence; also spelled sdpa
     #[value(alias = "sdpa")]
     Fused,
+    /// For blocks: all heads share one narrow cache, as in DeepSeek
+    Latent,
+    /// For blocks: a state of fixed size in place of a cache, as in Qwen3.5's gated DeltaNet
+    Delta,
+}
+
+impl Attention {
+    /// Whether it is another design, and not another way to compute the same attention.
+    pub(crate) fn is_a_mixer(self) -> bool {
+        matches!(self, Self::Latent | Self::Delta)
+    }
+
+    /// What a block has in place of `plain`. Heads are rounded up to a multiple of 8. A latent has DeepSeek's proportions to a
+    /// head, up to DeepSeek's size.
+    pub(super) fn mixer(self, plain: &SelfAttention) -> Mixer {
+        let (heads, len) = (plain.heads, plain.key_len.max(1).next_multiple_of(8));
+        match self {
+            Self::Naive | Self::Fused => Mixer::Attention(*plain),
+            Self::Latent => Mixer::Latent(Latent {
+                heads,
+                kv_rank: (4 * len).min(512),
+                q_rank: None,
+                plain_len: len,
+                rotary_len: (len / 2).next_multiple_of(32).min(64),
+                value_len: len,
+                rotary_base: 10_000.0,
+                index_heads: 0,
+                index_len: 0,
+            }),
+            Self::Delta => Mixer::DeltaNet(DeltaNet {
+                taps: 4,
+                key_heads: plain.kv_heads,
+                key_len: len,
+                value_heads: heads,
+                value_len: len,
+            }),
+        }
+    }
 }

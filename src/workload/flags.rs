@@ -22,7 +22,7 @@ pub struct Dimensions {
     /// The size of `memory` [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     bytes: Option<u64>,
-    /// Whether attention stores its scores [default: fused]
+    /// The kind of attention [default: fused]
     #[arg(long, value_enum)]
     pub attention: Option<Attention>,
     /// Let each token see only itself and earlier ones
@@ -86,6 +86,7 @@ impl Dimensions {
             chunk: self.chunk,
             ..base
         };
+        request.validate_mixer()?;
         if !request.serves() && (request.kv_dtype.is_some() || request.chunk.is_some()) {
             return Err(Error::input(
                 "--kv-dtype and --chunk apply to serving",
@@ -98,14 +99,16 @@ impl Dimensions {
     /// Returns each flag that `request` has no use for, with the reason.
     pub fn unused(&self, request: &Request, types: Types) -> Vec<(&'static str, String)> {
         let (sizes, attends, has_weights) = (&self.sizes, request.attends(), request.has_weights());
+        let has_plain = request.model().attentions().next().is_some();
+        let has_kv_heads = has_plain || request.attention == Attention::Delta;
         let lengths = Axis::all().map(|axis| (axis.flag(), self.given(axis).is_some(), request.has(axis)));
         let others = [
             ("heads", sizes.heads.is_some(), attends),
-            ("kv-heads", sizes.kv_heads.is_some(), attends),
+            ("kv-heads", sizes.kv_heads.is_some(), attends && has_kv_heads),
             ("activation", sizes.activation.is_some(), request.has(Axis::Ffn)),
             ("attention", self.attention.is_some(), attends),
             ("causal", self.causal, attends),
-            ("window", sizes.window.is_some(), attends),
+            ("window", sizes.window.is_some(), attends && has_plain),
             ("experts", sizes.experts.is_some(), has_weights),
             ("active-experts", sizes.active_experts.is_some(), has_weights),
             ("weights", types.weights.is_some(), has_weights),

@@ -106,7 +106,7 @@ impl Growth {
         if (is_quantised && axis == Axis::Ffn)
             || ((is_quantised || base.needs_vec4_heads()) && axis == Axis::Hidden)
         {
-            let cause = format!("{} cannot grow with quantised weights, a KV cache or sinks", axis);
+            let cause = format!("{} cannot grow with quantised weights, a cache, a state or sinks", axis);
             return Err(Error::input(cause, "try --grow seq, or --grow batch"));
         }
         let growth = Self { base, axis };

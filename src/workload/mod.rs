@@ -4,6 +4,7 @@ mod choices;
 mod cost;
 mod flags;
 mod growth;
+mod heads;
 pub mod lengths;
 mod network;
 mod public;
@@ -34,8 +35,9 @@ use crate::model::{self, Format, Model, ModelFile, Storage};
 pub const MAX_LENGTH: u64 = i32::MAX as u64;
 /// The most layers that a workload may have. The limit keeps planning fast.
 const MAX_LAYERS: u64 = 512;
-/// The widest head that fused attention handles.
+/// The widest head that fused attention handles, and the widest against a cache.
 const MAX_FUSED_HEAD: u64 = 256;
+const MAX_CACHED_HEAD: u64 = 576;
 
 /// What flags, a suite or a [`Workload`] ask for. A setting whose default depends on the model or the runtime is `None`
 /// unless it was given. Each block ignores the settings that it has no use for.
@@ -113,7 +115,11 @@ impl Request {
             self.sizes.causal.or(self.file.is_none().then_some(false))
         };
         let experts = self.sizes.experts.filter(|_| self.has_weights());
-        Sizes { causal, experts, ..self.sizes }.applied_to(self.own_model())
+        let mut model = Sizes { causal, experts, ..self.sizes }.applied_to(self.own_model());
+        for layer in model.layers.iter_mut().filter(|_| self.file.is_none() && self.attends()) {
+            layer.mixer = layer.attention().map_or(layer.mixer, |plain| self.attention.mixer(plain));
+        }
+        model
     }
 
     pub fn dtype(&self) -> Dtype {
@@ -133,7 +139,8 @@ impl Request {
             .stated_storage()
             .filter(|stored| keeps_any || stored.is_quantised() || stored.format().is_none());
         let plain = || {
-            (self.serves() || self.model().experts().is_some()).then(|| Storage::Format(self.dtype().into()))
+            (self.attends_to_cache() || self.model().experts().is_some())
+                .then(|| Storage::Format(self.dtype().into()))
         };
         own.or_else(plain).filter(|_| self.has_weights() && self.pass != Pass::Train)
     }
@@ -163,6 +170,11 @@ impl Request {
 
     pub fn attends(&self) -> bool {
         matches!(self.block, Block::Attention | Block::Layer | Block::Model)
+    }
+
+    /// Whether attention takes the ops of serving, as some of its designs do in any pass.
+    fn attends_to_cache(&self) -> bool {
+        self.serves() || (self.attends() && network::inference_only_part(&self.model()).is_some())
     }
 
     /// Whether the workload's shape has this axis.

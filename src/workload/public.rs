@@ -94,7 +94,7 @@ pub struct Workload {
     pub kv_heads: Option<u64>,
     /// The activation of the `gelu` block, and of the FFN in the other workloads.
     pub activation: Activation,
-    /// Whether attention stores its scores.
+    /// The kind of attention. Only a block can be given another design.
     pub attention: Attention,
     /// Whether each token sees only itself and earlier ones.
     pub causal: bool,

@@ -1,6 +1,6 @@
 //! Decoding and prefill, which work against a cache that lasts from step to step.
 
-use super::network::{CacheShape, Network, Tokens, attention_of};
+use super::network::{CacheShape, Network, Tokens};
 use super::{Block, Pass, Request};
 use crate::compute::graph::Graph;
 use crate::compute::tensor::{Dtype, Span};
@@ -42,16 +42,10 @@ impl Request {
 
     fn serve(&self, network: &mut Network, model: &Model, tokens: Tokens) {
         network.turn_to(tokens);
-        let mut input = |name, width| network.graph.noise(name, &[&tokens.shape()[..], &[width]].concat());
         match self.block {
-            Block::Attention => {
-                let attention = attention_of(&model.layers[0]);
-                let [q, k, v, _] = attention.projections(model.hidden);
-                let projected = [q, k, v].map(|projection| (input(projection.module, projection.outputs), 0));
-                network.attend_to_cache(attention, self.cache_shape(), projected)
-            }
+            Block::Attention => network.bare_mixer(),
             Block::Layer => {
-                let x = input("x", model.hidden);
+                let x = network.graph.noise("x", &[&tokens.shape()[..], &[model.hidden]].concat());
                 network.stack(x)
             }
             _ => network.logits(),

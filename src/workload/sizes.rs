@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lengths::parse_length;
 use super::{Activation, MAX_LAYERS};
+use crate::compute::ops::route::Router;
 use crate::model::{Dense, Experts, Ffn, Layer, Mixer, Model, SelfAttention};
 
 #[derive(Args, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +58,8 @@ impl Sizes {
         };
         let had_window =
             layers.iter().filter_map(Layer::attention).any(|attention| attention.window.is_some());
+        // Layers may differ in these two, and a setting that repeats the model's own leaves each as it is.
+        let (own_kv_heads, ffn) = (own.kv_heads(), self.ffn.filter(|&width| width != own.ffn().width));
         let had_experts = own.experts().is_some();
         for layer in &mut layers {
             match &mut layer.mixer {
@@ -64,11 +67,11 @@ impl Sizes {
                     let heads = self.heads.unwrap_or(own.heads);
                     *own = SelfAttention {
                         heads,
-                        kv_heads: self.kv_heads.unwrap_or(if own.kv_heads == own.heads {
-                            heads
-                        } else {
-                            own.kv_heads
-                        }),
+                        kv_heads: match self.kv_heads {
+                            Some(given) if given != own_kv_heads => given,
+                            None if own.kv_heads == own.heads => heads,
+                            _ => own.kv_heads,
+                        },
                         key_len: head_len(heads).unwrap_or(own.key_len),
                         value_len: head_len(heads).unwrap_or(own.value_len),
                         is_causal: self.causal.unwrap_or(own.is_causal),
@@ -82,7 +85,7 @@ impl Sizes {
             }
             // The dense layers of a model with experts have a width of their own.
             if !had_experts || matches!(layer.ffn, Ffn::Experts(_)) {
-                layer.ffn = self.ffn(&layer.ffn);
+                layer.ffn = Self { ffn, ..*self }.ffn(&layer.ffn);
             }
         }
         Model { hidden, layers, unknown_part: own.unknown_part.clone(), ..*own }
@@ -104,7 +107,8 @@ impl Sizes {
                     count,
                     active,
                     each,
-                    normalises_shares: true,
+                    router: Router::SOFTMAX,
+                    has_own_norms: false,
                     has_router_bias: false,
                     shared: None,
                     gates_shared: false,

@@ -1,6 +1,6 @@
 //! The graph of one step of each workload.
 
-use super::network::{Network, StepShape, attention_of};
+use super::network::{Network, StepShape};
 use super::{Attention, Block, Optimizer, Pass, Request};
 use crate::base::units::{KIB, MIB};
 use crate::compute::graph::Graph;
@@ -27,7 +27,7 @@ impl Request {
             seq: self.seq,
             dtype: self.dtype(),
             trains,
-            fuses_attention: self.attention == Attention::Fused,
+            fuses_attention: self.attention != Attention::Naive,
             keeps_kv_cache: self.is_decoder() && !trains,
             storage: self.storage(),
             cache: self.serves().then(|| self.cache_shape()),
@@ -53,8 +53,9 @@ impl Request {
                 let x = graph.noise("x", &[batch * seq, model.hidden]);
                 (vec![x], network.feed_forward(&model.layers[0].ffn, x.into(), None))
             }
+            Block::Attention if self.attention.is_a_mixer() => (Vec::new(), network.bare_mixer()),
             Block::Attention => {
-                let attention = attention_of(&model.layers[0]);
+                let attention = model.attentions().next().expect("any other block has plain attention");
                 let (kv_heads, head) = (attention.kv_heads, attention.key_len);
                 let groups = [("q", attention.heads / kv_heads), ("k", 1), ("v", 1)];
                 let [q, k, v] =

@@ -1,7 +1,8 @@
 //! Refuses a shape that cannot run, and suggests the nearest one that can.
 
-use super::network::missing_part;
-use super::{Activation, Attention, Block, MAX_FUSED_HEAD, MAX_LAYERS, MAX_LENGTH, Pass, Request};
+use super::heads;
+use super::network::{inference_only_part, missing_part};
+use super::{Activation, Block, MAX_LAYERS, MAX_LENGTH, Pass, Request};
 use crate::Error;
 use crate::base::units::format_count;
 use crate::compute::ops::route::MAX_EXPERTS;
@@ -21,7 +22,13 @@ pub(super) fn file(file: &ModelFile) -> Result<(), Error> {
         return Err(Error::input(cause, "put gelu in a copy of the config; it takes the same memory"));
     }
     // What the benchmark builds from a GGUF header must be the model whose tensors it lists.
-    let Some(listed) = file.listed_params.filter(|_| missing_part(model).is_none()) else { return Ok(()) };
+    let Some(listed) = file.listed.as_ref().filter(|_| missing_part(model).is_none()) else { return Ok(()) };
+    // A file may keep the keys' and values' matrices of a layer that shares a cache.
+    let is_unused = |weight: &Weight| {
+        let attention = weight.layer.and_then(|layer| model.layers[layer as usize].attention());
+        matches!(weight.module, "k" | "v") && attention.is_some_and(|own| own.shares_cache)
+    };
+    let listed = listed.iter().filter(|weight| !is_unused(weight)).map(Weight::count).sum::<f64>() as u64;
     let implied = model.weights().iter().map(Weight::count).sum::<f64>() as u64;
     if implied.abs_diff(listed) <= listed / 100 {
         return Ok(());
@@ -44,17 +51,21 @@ impl Request {
         }
         self.validate_weights()?;
         self.validate_tokens()?;
-        let model = self.model();
-        let (hidden, heads, head_len) = (model.hidden, model.heads(), model.head_len());
-        if self.attends() && self.attention == Attention::Fused && head_len > MAX_FUSED_HEAD {
-            return Err(Error::input(
+        self.validate_head_limit()
+    }
+
+    pub(super) fn validate_mixer(&self) -> Result<(), Error> {
+        match self.file.is_some() && self.attention.is_a_mixer() {
+            true => Err(Error::input(
                 format_args!(
-                    "--hidden {hidden} with --heads {heads} gives heads {head_len} wide, and fused attention takes up to {MAX_FUSED_HEAD}"
+                    "--attention {} is for blocks, and {} has its own design",
+                    self.attention,
+                    self.name()
                 ),
-                format_args!("try --hidden {}, more heads, or --attention naive", heads * MAX_FUSED_HEAD),
-            ));
+                "leave --attention out, or measure `attention` or `layer`",
+            )),
+            false => Ok(()),
         }
-        Ok(())
     }
 
     /// Checks that the sizes make sense, whichever runtime has to run them.
@@ -79,7 +90,7 @@ impl Request {
         }
         self.validate_experts(model)?;
         self.validate_serving(model)?;
-        if self.attends() { validate_heads(model) } else { Ok(()) }
+        if self.attends() { heads::validate_counts(model) } else { Ok(()) }
     }
 
     /// Checks that the graph's builder has every part of the model.
@@ -91,7 +102,13 @@ impl Request {
     pub(super) fn validate_structure(&self) -> Result<(), Error> {
         let model = self.model();
         self.validate_parts()?;
+        self.validate_mixer()?;
         self.validate_sizes(&model)?;
+        if let Some(part) = inference_only_part(&model).filter(|_| self.pass == Pass::Train && self.attends())
+        {
+            let cause = format!("{} {part}, and training that is not modelled", self.name());
+            return Err(Error::input(cause, "use --pass infer, decode or prefill"));
+        }
         match self.block {
             _ if model.experts().is_some_and(|experts| experts.count > MAX_EXPERTS) => Err(Error::input(
                 "--experts is out of range",
@@ -134,35 +151,6 @@ impl Request {
             return Err(Error::input(cause, "make the shape smaller"));
         }
         Ok(())
-    }
-
-    fn validate_vec4_heads(&self, model: &Model) -> Result<(), Error> {
-        if self.attention == Attention::Naive {
-            return Err(Error::input(
-                "a KV cache and attention sinks need fused attention",
-                "leave --attention out",
-            ));
-        }
-        let (head, is_quantised) = (model.head_len(), self.serves() && self.kv_dtype().is_quantised());
-        let unit = if is_quantised { self.kv_dtype().row_align() } else { 4 };
-        if !head.is_multiple_of(unit) {
-            let needer = if self.serves() { format!("a cache in {}", self.kv_dtype()) } else { self.name() };
-            let fix = match model.fixes_head_len {
-                _ if is_quantised && head.is_multiple_of(4) => "try --kv-dtype f16".into(),
-                true => "change head_dim in a copy of the config".into(),
-                false => format!("try --hidden {}", head.next_multiple_of(unit) * model.heads()),
-            };
-            return Err(Error::input(
-                format_args!("the heads are {head} wide, and {needer} needs a multiple of {unit}"),
-                fix,
-            ));
-        }
-        Ok(())
-    }
-
-    /// Whether attention ends in `combine`, which moves heads as whole vec4s.
-    pub(super) fn needs_vec4_heads(&self) -> bool {
-        self.serves() || self.own_model().attentions().any(|attention| attention.has_sinks)
     }
 
     fn validate_serving(&self, model: &Model) -> Result<(), Error> {
@@ -213,30 +201,6 @@ impl Request {
             _ => Ok(()),
         }
     }
-}
-
-fn validate_heads(model: &Model) -> Result<(), Error> {
-    let (hidden, heads, kv_heads) = (model.hidden, model.heads(), model.kv_heads());
-    if !model.fixes_head_len && model.attentions().next().is_some() && !hidden.is_multiple_of(heads) {
-        let nearest_width = ((hidden + heads / 2) / heads).max(1) * heads;
-        return Err(Error::input(
-            format_args!("--hidden {hidden} cannot be split into {heads} heads"),
-            format_args!("try --hidden {nearest_width}, or --heads {}", divisor_up_to(hidden, heads)),
-        ));
-    }
-    if !heads.is_multiple_of(kv_heads) {
-        return Err(Error::input(
-            format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
-            format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
-        ));
-    }
-    Ok(())
-}
-
-/// The largest divisor of `number` that is at most `limit`.
-fn divisor_up_to(number: u64, limit: u64) -> u64 {
-    let small = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor));
-    small.flat_map(|divisor| [divisor, number / divisor]).filter(|&d| d <= limit).max().unwrap_or(1)
 }
 
 #[cfg(test)]

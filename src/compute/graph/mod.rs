@@ -14,7 +14,7 @@ pub use backward::Backward;
 pub use footprint::{Footprint, ROLE_NAMES};
 pub use node::Node;
 pub use op::{Case, ColumnUse, Cost, Definition, Op, Reduction, Routing, Step, TuningClass, name_in_id};
-pub use operand::{Access, Dim, Operand};
+pub use operand::{Access, Dim, Extent, Operand};
 
 use crate::compute::tensor::{Contents, Dtype, Lifetime, Loop, Region, Role, Span, Tensor, TensorId};
 
@@ -255,7 +255,8 @@ impl Graph {
     }
 
     /// The bytes of weights and cache that a step must read. Of the experts, that counts one token's, because
-    /// the other tokens may choose the same. The few rows that are looked up in tables are left out.
+    /// the other tokens may choose the same. The few rows that are looked up in tables are left out. A
+    /// recurrent state counts twice, as it is also written.
     pub fn streamed_bytes(&self) -> u64 {
         let of_node = |node: &Node| {
             let mut region = node.space;
@@ -264,10 +265,11 @@ impl Graph {
             }
             let bytes = |input: &Operand| {
                 let spans = node.spans(input, &self[input.tensor], &region);
-                input.dtype.bytes_of(spans.iter().map(|span| span.len()).fold(1, u64::saturating_mul))
+                let passes = 1 + u64::from(input.access == Access::Update);
+                input.dtype.bytes_of(spans.iter().map(|span| span.len()).fold(passes, u64::saturating_mul))
             };
-            let kept =
-                node.inputs().filter(|input| matches!(self[input.tensor].role, Role::Weight | Role::KvCache));
+            let read = node.operands.iter().filter(|own| matches!(own.access, Access::Read | Access::Update));
+            let kept = read.filter(|input| matches!(self[input.tensor].role, Role::Weight | Role::KvCache));
             Vec::from_iter(kept.map(|input| (input.tensor, bytes(input))))
         };
         let streaming = self.nodes.iter().filter(|node| !matches!(node.reduction, Reduction::Gather(_)));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Access, Definition, Dim, Op, Operand, Reduction, Routing};
+use super::{Access, Definition, Dim, Extent, Op, Operand, Reduction, Routing};
 use crate::compute::adapter::Adapter;
 use crate::compute::kernels::{Need, Variant};
 use crate::compute::tensor::{Dtype, Loop, Region, Span, Tensor, TensorId, VEC4_BYTES};
@@ -110,6 +110,18 @@ impl Node {
                 let heads = group.map_or(region[Loop::KvHead], |group| self.heads(region, group));
                 let width = self.space[Loop::Col].len();
                 Span::new(first + heads.start * width, first + heads.end * width)
+            }
+            Dim::Part { first, strides, extent } => {
+                let (heads, groups) = (region[Loop::KvHead], region[Loop::Group]);
+                let at = |head: u64, group: u64| first + head * strides[0] + group * strides[1];
+                let own = match extent {
+                    Extent::Of(axis) => region[axis],
+                    Extent::Fixed(len) => Span::new(0, len),
+                };
+                Span::new(
+                    at(heads.start, groups.start) + own.start,
+                    at(heads.end - 1, groups.end - 1) + own.end,
+                )
             }
             _ => dim.axis().map_or(Span::new(0, length), |axis| dim.touched_by(region[axis], length)),
         };

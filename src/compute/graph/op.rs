@@ -120,7 +120,8 @@ pub enum ColumnUse {
 /// Which parts of the depth each row meets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {
-    /// Every row meets all of the depth, which may be one.
+    /// Every row meets all of the depth, which may be one. A patch's pieces run in order, so an op can also carry a state
+    /// along the depth in an operand that it updates.
     Dense,
     Banded(Band),
     /// The rows are tokens and the depth is a table, of which each token reads one row.

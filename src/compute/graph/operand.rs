@@ -18,6 +18,16 @@ pub enum Dim {
     Whole,
     /// Heads side by side, from column `first` on: `KvHead`, then the loop over its group if it has one, then `Col`.
     Heads { first: u64, group: Option<Loop> },
+    /// Some columns of each row, from `first` on. They move on by `strides` for each index of `KvHead` and of `Group`.
+    /// All three are multiples of a load's length, so the operand's view finds them, as it does a matrix in a stack.
+    Part { first: u64, strides: [u64; 2], extent: Extent },
+}
+
+/// How many columns a [`Dim::Part`] has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Of(Loop),
+    Fixed(u64),
 }
 
 impl Dim {
@@ -31,12 +41,17 @@ impl Dim {
         Self::Ring { axis, start: indices.start, len: indices.len() }
     }
 
+    /// The columns that `axis` walks, from `first` on in the first head and `stride` further on in each of the others.
+    pub fn part(axis: Loop, first: u64, stride: u64) -> Self {
+        Self::Part { first, strides: [stride, 0], extent: Extent::Of(axis) }
+    }
+
     pub fn axis(self) -> Option<Loop> {
         match self {
             Self::By(axis) | Self::Ring { axis, .. } | Self::Runs(axis, _) | Self::Divided(axis, _) => {
                 Some(axis)
             }
-            Self::Whole | Self::Heads { .. } => None,
+            Self::Whole | Self::Heads { .. } | Self::Part { .. } => None,
         }
     }
 
@@ -50,7 +65,7 @@ impl Dim {
             }
             Self::Runs(_, run) => Span::new(span.start * run, span.end * run).up_to(length),
             Self::Divided(_, divisor) => Span::new(span.start / divisor, span.end.div_ceil(divisor)),
-            Self::By(_) | Self::Whole | Self::Heads { .. } => span,
+            Self::By(_) | Self::Whole | Self::Heads { .. } | Self::Part { .. } => span,
         }
     }
 }

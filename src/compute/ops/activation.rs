@@ -16,6 +16,7 @@ pub enum Function {
     GeluTanh,
     Relu,
     Silu,
+    Sigmoid,
     Tanh,
     /// The gate of gpt-oss: `x sigmoid(1.702 x)`, of an `x` that is at most 7.
     ClampedSwish,
@@ -35,6 +36,7 @@ pub fn activate(function: Function, input: Expected) -> Expected {
         Function::GeluTanh => 0.5 * x * (1.0 + gelu_argument(x).tanh()),
         Function::Relu => x.max(0.0),
         Function::Silu => x * sigmoid(x),
+        Function::Sigmoid => sigmoid(x),
         Function::Tanh => x.tanh(),
         Function::ClampedSwish => x.min(7.0) * sigmoid(1.702 * x.min(7.0)),
         Function::ClampedShift => x.clamp(-7.0, 7.0) + 1.0,
@@ -53,6 +55,7 @@ pub fn slope(function: Function, x: f64) -> Expected {
         }
         Function::Relu => f64::from(x > 0.0),
         Function::Silu => sigmoid(x) * (1.0 + x * sigmoid(-x)),
+        Function::Sigmoid => sigmoid(x) * sigmoid(-x),
         Function::Tanh => 1.0 - x.tanh().powi(2),
         Function::ClampedSwish => f64::from(x < 7.0) * slope(Function::Silu, 1.702 * x).value,
         Function::ClampedShift => f64::from(x.abs() < 7.0),
@@ -68,6 +71,6 @@ fn gelu_argument(x: f64) -> f64 {
     FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))
 }
 
-fn sigmoid(x: f64) -> f64 {
+pub fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }

@@ -4,13 +4,17 @@
 mod activation;
 pub mod append;
 pub mod append_combine;
+pub mod append_latent;
 pub mod attention;
 pub mod attention_backward;
 pub mod attention_decode;
 pub mod attention_terms;
 pub mod blend;
 pub mod combine;
+pub mod combine_runs;
+pub mod convolve;
 pub mod cross_entropy;
+pub mod delta;
 pub mod embed;
 pub mod embed_backward;
 pub mod heads;
@@ -61,7 +65,11 @@ pub static ALL: &[&Definition] = &[
     &append::DEFINITION,
     &attention_decode::DEFINITION,
     &append_combine::DEFINITION,
+    &append_latent::DEFINITION,
     &combine::DEFINITION,
+    &combine_runs::DEFINITION,
+    &convolve::DEFINITION,
+    &delta::DEFINITION,
     &route::DEFINITION,
     &sort::DEFINITION,
     &blend::DEFINITION,

@@ -104,8 +104,12 @@ fn view(graph: &Graph, layout: &Layout, node: &Node, operand: &Operand, piece: &
     };
     let stride_of =
         |axis| operand.dimension_of(axis).filter(|&dimension| dimension < rank - 1).map_or(0, stride);
+    let mut outer_strides = Loop::OUTER.map(stride_of);
+    if let Dim::Part { strides, .. } = operand.dims[rank - 1] {
+        outer_strides[1..].copy_from_slice(&strides.map(|stride| (stride / 4) as u32));
+    }
     let view = View {
-        outer_strides: Loop::OUTER.map(stride_of),
+        outer_strides,
         start: start as u32,
         row_stride: stride(rank - 2),
         depth_stride: stride_of(Loop::Depth),

@@ -54,10 +54,7 @@ fn cached_graphs() -> impl Strategy<Value = Graph> {
             let (q, cache) =
                 (graph.noise("q", &[4, 1, 1, new, 8]), graph.noise("cache", &[2, 1, 1, cached + new, 8]));
             let (mask, key_lengths) = (Mask { query_offset: cached, causal, window }, graph.key_lengths(4));
-            graph.attention(
-                FusedAttention { mask, scale: 1.0, cap: None },
-                Qkv { q, k: cache, v: cache, key_lengths },
-            );
+            graph.attention(FusedAttention::new(mask, 1.0), Qkv { q, k: cache, v: cache, key_lengths });
             graph
         },
     )

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod checkpoint;
+mod designs;
 mod file;
 mod model;
 mod operator;

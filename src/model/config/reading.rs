@@ -57,7 +57,10 @@ impl Reading {
         })?;
         let model_type = Family::unaliased(written);
         let (family, unknown_part) = match known_family(config, model_type) {
-            Ok(family) => (family, family.is_only_counted.then(|| format!("has the architecture {written}"))),
+            Ok(family) => {
+                let part = || family.lacks.clone().unwrap_or(format!("has the architecture {written}"));
+                (family, family.is_only_counted.then(part))
+            }
             Err(part) if is_decoder(config) => (Family::unfamiliar(), Some(part)),
             Err(part) => return Err(not_modelled(name, &part)),
         };
@@ -163,7 +166,9 @@ fn settings(name: &str, config: &Value, family: &Family) -> Result<Settings, Err
     settings.labels = labels.unwrap_or(2).clamp(1, MAX_COUNT);
     let ropes =
         [&config["rope_scaling"], &config["rope_parameters"], &config["rope_parameters"]["full_attention"]];
-    let scaling = ropes.into_iter().find(|rope| scaling_kind(rope).is_some_and(|kind| kind != "default"));
+    let scaling = ropes
+        .into_iter()
+        .find(|rope| scaling_kind(rope).is_some_and(|kind| !["default", "proportional"].contains(&kind)));
     settings.scales_rotary = scaling.is_some();
     settings.scaled_positions = scaling
         .filter(|_| !family.counts_scaled_positions)
@@ -316,8 +321,13 @@ fn checked(field: &str, value: &Value, default: &Value) -> Result<Value, String>
             return flags.ok_or("it should be a list with a 0 or a 1 for each layer".into());
         }
         (_, Value::String(_)) => (value.is_string(), "a name in quotes"),
-        ("eps" | "rotary_share" | "attention_dropout" | "residual_dropout" | "embedding_dropout", _) => {
-            (value.as_f64().is_some_and(|x| (0.0..=1.0).contains(&x)), "from 0 to 1")
+        (
+            "eps" | "rotary_share" | "global_turning" | "attention_dropout" | "residual_dropout"
+            | "embedding_dropout",
+            _,
+        ) => (value.as_f64().is_some_and(|x| (0.0..=1.0).contains(&x)), "from 0 to 1"),
+        ("routing_scale", _) => {
+            (value.as_f64().is_some_and(|x| (0.0..1e30).contains(&x)), "a positive number")
         }
         ("rotary_base" | "local_rotary_base" | "query_scalar" | "score_cap" | "logit_cap", _) => {
             (value.as_f64().is_some_and(|x| (1.0..1e30).contains(&x)), "a number of at least 1")

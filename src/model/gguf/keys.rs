@@ -7,7 +7,7 @@ use crate::model::config::{MAX_COUNT, MAX_FILE_LAYERS};
 use crate::model::{Family, Ffn, Layer, Mixer};
 
 /// Keys of the header, less their architecture, and the keys of a config that mean the same. The first three are required.
-const KEYS: [(&str, &str); 16] = [
+const KEYS: [(&str, &str); 19] = [
     ("block_count", "num_hidden_layers"),
     ("context_length", "max_position_embeddings"),
     ("embedding_length", "hidden_size"),
@@ -22,6 +22,9 @@ const KEYS: [(&str, &str); 16] = [
     ("expert_feed_forward_length", "moe_intermediate_size"),
     ("expert_shared_count", "n_shared_experts"),
     ("expert_shared_feed_forward_length", "shared_expert_intermediate_size"),
+    ("expert_group_count", "n_group"),
+    ("expert_group_used_count", "topk_group"),
+    ("expert_weights_scale", "routed_scaling_factor"),
     ("leading_dense_block_count", "first_k_dense_replace"),
     ("rope.freq_base", "rope_theta"),
 ];
@@ -95,7 +98,8 @@ impl Keys<'_> {
     }
 
     pub fn family(&self) -> Option<&'static str> {
-        Family::of_gguf(self.architecture, self.number("expert_count").is_some())
+        let has_router_bias = self.header.tensors.iter().any(|tensor| tensor.name.contains(".exp_probs_b"));
+        Family::of_gguf(self.architecture, self.number("expert_count").is_some(), has_router_bias)
     }
 
     /// The config that transformers would have for this model. An error says what the header lacks.
@@ -112,6 +116,8 @@ impl Keys<'_> {
             "vocab_size": vocab.ok_or("has no table of embeddings")?,
             "tie_word_embeddings": header.tensor("output.weight").is_none(),
             "attention_bias": header.tensor("blk.0.attn_output.bias").is_some(),
+            "use_qk_norm": self.tensor(0, "attn_q_norm").is_some(),
+            "use_qkv_bias": header.tensor("blk.0.attn_q.bias").is_some(),
             "sliding_window": self.window(),
             "norm_topk_prob": true,
             "rmsnorm": true,

@@ -3,8 +3,8 @@
 use super::header::{Header, TensorInfo};
 
 /// Ollama's names for architectures, and llama.cpp's.
-const ARCHITECTURES: [(&str, &str); 3] =
-    [("gptoss", "gpt-oss"), ("glm4moelite", "deepseek2"), ("olmo3", "olmo2")];
+const ARCHITECTURES: [(&str, &str); 4] =
+    [("gptoss", "gpt-oss"), ("glm4moelite", "deepseek2"), ("olmo3", "olmo2"), ("qwen25vl", "qwen2vl")];
 /// How the names start in the towers for images and sound, and in their projectors.
 const TOWERS: [&str; 5] = ["v.", "mm.", "a.", "s.", "model.vision_tower."];
 

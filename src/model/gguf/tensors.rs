@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use super::header::{Header, TensorInfo};
 use crate::compute::tensor::Dtype;
+use crate::model::config::MAX_FILE_LAYERS;
+use crate::model::weights::kind_of;
 use crate::model::{Storage, Weight};
 
 /// ggml's types: the number, the name, and the values and the bytes in a block. One has kernels if a `Dtype` has its name.
@@ -25,7 +27,7 @@ const LAST_HASHED_BY_NAME: u64 = 41;
 const MIXES: &str = "f32 f16 q4_0 q4_1 - - - q8_0 q5_0 q5_1 q2_k q3_k_s q3_k_m q3_k_l q4_k_s q4_k_m q5_k_s q5_k_m q6_k \
     iq2_xxs iq2_xs q2_k_s iq3_xs iq3_xxs iq1_s iq4_nl iq3_s iq3_m iq2_s iq2_m iq4_xs iq1_m bf16 - - - tq1_0 tq2_0 mxfp4_moe";
 /// llama.cpp's name for a matrix, and the modules that it holds. Some families keep the gate in `ffn_up`.
-const MODULES: [(&str, &[&str]); 12] = [
+const MODULES: [(&str, &[&str]); 27] = [
     ("token_embd", &["tokens"]),
     ("position_embd", &["positions"]),
     ("output", &["head"]),
@@ -38,6 +40,21 @@ const MODULES: [(&str, &[&str]); 12] = [
     ("ffn_up", &["up", "gate"]),
     ("ffn_gate", &["gate"]),
     ("ffn_down", &["down"]),
+    ("ffn_gate_up", &["gate", "up"]),
+    ("attn_q_a", &["q_down"]),
+    ("attn_q_b", &["q_up"]),
+    ("attn_kv_a_mqa", &["latent"]),
+    ("attn_k_b", &["k_up"]),
+    ("attn_v_b", &["v_up"]),
+    ("ssm_in", &["qkv", "z"]),
+    ("attn_gate", &["z"]),
+    ("ssm_ba", &["strength+step"]),
+    ("ssm_beta", &["strength+step"]),
+    ("ssm_out", &["delta_out"]),
+    ("per_layer_token_embd", &["layer_tokens"]),
+    ("per_layer_model_proj", &["layer_project"]),
+    ("inp_gate", &["layer_gate"]),
+    ("proj", &["layer_out"]),
 ];
 
 /// The values and the bytes in a block of the type of this name.
@@ -82,10 +99,10 @@ impl TensorInfo {
         let (layer, name) = self.place();
         Weight {
             layer,
-            module: match self.row() {
-                _ if name == "per_layer_token_embd" => "layer_tokens",
-                row => row.and_then(|row| MODULES[row].1.last().copied()).unwrap_or("other"),
-            },
+            module: self
+                .row()
+                .and_then(|row| MODULES[row].1.last())
+                .map_or("other", |module| kind_of(module)),
             shape: if self.is_matrix() {
                 self.shape.iter().rev().copied().collect()
             } else {
@@ -111,6 +128,13 @@ impl Header {
         self.storage_naming(LAST_HASHED_BY_NAME)
     }
 
+    /// Whether a matrix is of an FFN beside the experts of its layer. Gemma 4 names that like a dense one.
+    fn is_shared(&self, tensor: &TensorInfo) -> bool {
+        let (Some(layer), name) = tensor.place() else { return false };
+        let has_experts = || self.tensor(&format!("blk.{layer}.ffn_down_exps.weight")).is_some();
+        name.ends_with("_shexp") || (["ffn_gate", "ffn_up", "ffn_down"].contains(&name) && has_experts())
+    }
+
     /// Calls the types up to `last_named` by their names.
     fn storage_naming(&self, last_named: u64) -> Storage {
         let mut matrices =
@@ -124,15 +148,25 @@ impl Header {
                 .filter(|_| tensor.ggml_type <= last_named)
                 .map_or(format!("ggml's type {}", tensor.ggml_type), |(_, name, ..)| name.into());
             let Some(dtype) = Dtype::named(&name) else { return Storage::Unmodelled(name) };
-            for &module in MODULES[row].1 {
-                types.entry(module).or_default().insert(tensor.place().0, dtype);
+            let prefix = if self.is_shared(tensor) { "shared_" } else { "" };
+            for module in MODULES[row].1 {
+                types.entry(format!("{prefix}{module}")).or_default().insert(tensor.place().0, dtype);
             }
         }
         let mix = self.number("general.file_type").and_then(|number| MIXES.split(' ').nth(number as usize));
-        let types = types.into_iter().map(|(module, layers)| (module.into(), layers.into_values().collect()));
+        let types = types.into_iter().map(|(module, layers)| (module, for_every_layer(&layers)));
         Storage::Listed {
             name: mix.filter(|&name| name != "-").unwrap_or("gguf").into(),
             types: types.collect(),
         }
     }
+}
+
+/// A layer that lacks the module gets the type that the next one has.
+fn for_every_layer(types: &BTreeMap<Option<u64>, Dtype>) -> Vec<Dtype> {
+    let mut all = Vec::new();
+    for (layer, &dtype) in types {
+        all.resize(layer.unwrap_or(0).min(MAX_FILE_LAYERS) as usize + 1, dtype);
+    }
+    all
 }

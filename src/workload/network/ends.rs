@@ -1,12 +1,15 @@
 //! The two ends of a whole model: the embeddings before its layers, and the head after them.
 
+use std::f32::consts::FRAC_1_SQRT_2;
+
 use super::Network;
 use super::modules::{Input, Linear};
 use crate::compute::ops::embed::Embed;
 use crate::compute::ops::linear::Terms;
 use crate::compute::ops::matmul::{Factors, Matmul};
+use crate::compute::ops::norm::{Ending, Norm};
 use crate::compute::tensor::{Contents, Lookup, TensorId};
-use crate::model::{Classifier, Head, Pooling, Positions};
+use crate::model::{Classifier, Embedding, Head, Pooling, Positions, Projection};
 
 impl Network<'_> {
     /// Builds the whole model, from token ids to logits. The logits are `[batch, labels]` for an encoder, and
@@ -63,7 +66,23 @@ impl Network<'_> {
                 x = self.graph.plus("sum", [x, embedded]);
             }
         }
+        self.layer_inputs =
+            self.model.layer_projections().map(|[all, ..]| self.inputs_of_layers(all, ids, x));
         if own.is_normed { self.norm("embedding_norm", x) } else { x }
+    }
+
+    /// Each layer's own embedding of a token, together with a normed projection of the usual one.
+    fn inputs_of_layers(&mut self, projection: Projection, ids: TensorId, x: TensorId) -> TensorId {
+        let Embedding { vocab, layer_width: width, .. } = self.model.embedding;
+        let table = self.matrix("layer_tokens", &[vocab, projection.outputs], width);
+        let embed = Embed { scale: (width as f32).sqrt(), ..Embed::plain(Lookup::Given) };
+        let residual = Some(self.graph.embed(embed, table, Some(ids), &self.tokens.shape()));
+        let projected = self.linear(Linear::of(projection), x);
+        // This has the same effect as dividing by the root of the width before the norm.
+        let norm = Norm { eps: self.model.norm.eps * projection.inputs as f32, ..self.norm_options() };
+        let weight = self.vector("layer_project_norm.weight", &[1, width], 1);
+        let scalar = Some(self.graph.input("root_of_half", &[1, 1], Contents::Constant(FRAC_1_SQRT_2)));
+        self.graph.norm_with(norm, projected, (weight, None), Ending { gate: None, residual, scalar })
     }
 
     fn classify(&mut self, own: &Classifier, x: TensorId) -> TensorId {

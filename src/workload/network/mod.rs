@@ -1,46 +1,25 @@
 //! The one builder from which every block and model is made.
 
 mod attention;
+mod delta_net;
 mod ends;
 mod feed_forward;
+mod latent;
 mod modules;
+mod parts;
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use self::modules::Input;
+pub use self::parts::{inference_only_part, missing_part};
+
+use self::modules::{Input, Linear};
 use crate::compute::graph::Graph;
+use crate::compute::ops::UNIT_NOISE;
+use crate::compute::ops::linear::Terms;
 use crate::compute::ops::sort::Sorted;
-use crate::compute::tensor::{Dtype, Span, TensorId};
-use crate::model::{Ffn, Layer, Mixer, Model, Norms, SelfAttention, Storage};
-
-/// The first part of a model that cannot be built, in the words of `Model::unknown_part`.
-pub fn missing_part(model: &Model) -> Option<&str> {
-    let of_layer = |layer: &Layer| {
-        Some(match (layer.mixer, layer.ffn) {
-            (Mixer::Latent(_), _) => "has latent attention",
-            (Mixer::DeltaNet(_), _) => "has gated DeltaNet",
-            (Mixer::Mamba(_), _) => "has Mamba",
-            (Mixer::Convolution { .. } | Mixer::Other { .. }, _) => "has layers without attention",
-            (Mixer::Attention(own), _) if own.is_gated => "has a gate on its attention",
-            (Mixer::Attention(own), _) if own.shares_cache => "shares caches among its layers",
-            (Mixer::Attention(own), _) if own.norms_values || own.keys_are_values => {
-                "has Gemma 4's attention"
-            }
-            (Mixer::Attention(own), _) if [own.key_len, own.value_len] != [model.head_len(); 2] => {
-                "has heads of several sizes"
-            }
-            (_, Ffn::Experts(experts)) if experts.shared.is_some() => "has shared experts",
-            _ => return None,
-        })
-    };
-    let by_layer = (model.embedding.layer_width > 0).then_some("has embeddings for each layer");
-    model.unknown_part.as_deref().or_else(|| model.layers.iter().find_map(of_layer)).or(by_layer)
-}
-
-pub fn attention_of(layer: &Layer) -> &SelfAttention {
-    layer.attention().expect("a model with another mixer has a missing part")
-}
+use crate::compute::tensor::{Dtype, Lifetime, Role, Span, TensorId};
+use crate::model::{Ffn, Layer, Mixer, Model, Norms, Projection, Storage};
 
 /// How a model is run.
 #[derive(Clone)]
@@ -94,12 +73,19 @@ pub struct Network<'a> {
     lasting: HashMap<String, TensorId>,
     /// The room for the tokens' choices of experts, which the layers use in turn.
     choices: Option<(TensorId, Option<Sorted>)>,
+    /// The tokens' embeddings for each layer, side by side.
+    layer_inputs: Option<TensorId>,
+    /// That of the step. Some parts have only the ops of serving, and so take the whole sequence as one chunk in inference.
+    cache: Option<CacheShape>,
 }
 
 impl<'a> Network<'a> {
     /// Starts with all tokens of all sequences.
     pub fn new(model: &'a Model, step: StepShape) -> Self {
+        let whole = inference_only_part(model).map(|_| CacheShape { dtype: step.dtype, chunk: step.seq });
         Self {
+            cache: step.cache.or(whole),
+            layer_inputs: None,
             graph: Graph::new(step.dtype),
             layers: Vec::new(),
             model,
@@ -125,6 +111,39 @@ impl<'a> Network<'a> {
         *self.lasting.entry(self.named(name)).or_insert_with_key(|name| make(&mut self.graph, name))
     }
 
+    /// A cache of `[sequences, kv_heads, 1, capacity, head]`, by its whole name.
+    fn cache_tensor(&mut self, name: String, [kv_heads, capacity, head]: [u64; 3]) -> TensorId {
+        let (dims, dtype) = ([self.step.batch, kv_heads, 1, capacity, head], self.cache.map(|own| own.dtype));
+        *self.lasting.entry(name).or_insert_with_key(|name| {
+            let cache = self.graph.add(name, &dims, Role::KvCache, Lifetime::Always, UNIT_NOISE);
+            self.graph.stored_as(dtype.unwrap_or(self.step.dtype), cache)
+        })
+    }
+
+    /// The first layer's mixer against its cache, with noise in place of what its projections would make.
+    pub fn bare_mixer(&mut self) -> TensorId {
+        let (hidden, shape) = (self.model.hidden, self.tokens.shape());
+        let mut input = |own: Projection| self.graph.noise(own.module, &[shape[0], shape[1], own.outputs]);
+        match &self.model.layers[0].mixer {
+            Mixer::Latent(own) => {
+                let [_, q, latent, _] = own.projections(hidden);
+                let inputs = [q, latent].map(input);
+                self.attend_to_latent(own, inputs)
+            }
+            Mixer::DeltaNet(own) => {
+                let [qkv, _, gates, _] = own.projections(hidden);
+                let [qkv, gates] = [qkv, gates].map(input);
+                self.recall(own, (qkv, 0), gates)
+            }
+            _ => {
+                let own = self.model.attentions().next().expect("a block has one of three mixers");
+                let [q, k, v, _] = own.projections(hidden);
+                let projected = [q, k, v].map(|projection| (input(projection), 0));
+                self.attend_to_cache(own, projected)
+            }
+        }
+    }
+
     /// Runs all layers on `[sequences, tokens, hidden]`.
     pub fn stack(&mut self, mut x: TensorId) -> TensorId {
         let key_lengths = self.graph.key_lengths(self.tokens.sequences.len());
@@ -139,30 +158,61 @@ impl<'a> Network<'a> {
     }
 
     fn one_layer(&mut self, layer: &Layer, x: TensorId, key_lengths: TensorId) -> TensorId {
-        let attended = self.residual("attention", layer.norms, [x, x], |network, x, residual| {
-            network.self_attention(attention_of(layer), x, key_lengths, residual)
-        });
-        let ffn_input = if layer.norms == Norms::Parallel { x } else { attended };
-        self.residual("ffn", layer.norms, [ffn_input, attended], |network, x, residual| {
-            network.feed_forward(&layer.ffn, x, residual)
-        })
+        let mixed =
+            self.residual("attention", layer.norms, [x, x], None, |network, x, residual| {
+                match &layer.mixer {
+                    Mixer::Attention(own) => network.self_attention(own, x, key_lengths, residual),
+                    Mixer::Latent(own) => network.latent_attention(own, x, residual),
+                    Mixer::DeltaNet(own) => network.delta_net(own, x, residual),
+                    _ => unreachable!("a model with another mixer has a missing part"),
+                }
+            });
+        let ffn_input = if layer.norms == Norms::Parallel { x } else { mixed };
+        let scalar = layer.is_scaled.then(|| self.vector("scalar.weight", &[1, 1], 3));
+        let (inputs, of_ffn) = (self.layer_inputs, scalar.filter(|_| self.layer_inputs.is_none()));
+        let x =
+            self.residual(
+                "ffn",
+                layer.norms,
+                [ffn_input, mixed],
+                of_ffn,
+                |network, x, residual| match &layer.ffn {
+                    Ffn::Experts(own) if own.has_own_norms => network.mixture_with_norms(own, x, ffn_input),
+                    ffn => network.feed_forward(ffn, x, residual),
+                },
+            );
+        let Some((inputs, [_, inward, outward])) = inputs.zip(self.model.layer_projections()) else {
+            return x;
+        };
+        let weight = self.matrix(inward.module, &[inward.outputs, inward.inputs], inward.inputs);
+        let (activation, gate_start) =
+            (Some(layer.ffn.each().activation), self.layer.unwrap_or(0) * inward.outputs);
+        let gated = self
+            .graph
+            .linear("gated", Terms { activation, gate: Some(inputs), gate_start, ..Terms::of(x, weight) });
+        let output = self.linear(Linear::of(outward), gated);
+        self.normed_sum("layer_out_norm", output, x, scalar)
     }
 
-    /// `stream + branch(input)`, with its norms. If the branch is given the stream, it adds that itself.
+    /// `stream + branch(input)`, with its norms. If the branch is given the stream, it adds that itself. Only a sum
+    /// with a norm on the branch's output can have a `scalar`.
     fn residual(
         &mut self,
         name: &str,
         norms: Norms,
         [input, stream]: [TensorId; 2],
+        scalar: Option<TensorId>,
         branch: impl FnOnce(&mut Self, Input, Option<TensorId>) -> TensorId,
     ) -> TensorId {
         let norm = format!("{name}_norm");
-        let skips_norm = norms == Norms::After || (norms, name) == (Norms::BeforeFfnOnly, "attention");
+        let skips_norm = matches!(
+            (norms, name),
+            (Norms::After | Norms::OnOutputs, _) | (Norms::BeforeFfnOnly, "attention")
+        );
         let input = if skips_norm { input.into() } else { self.norm_for_modules(&norm, input) };
-        if norms == Norms::Around {
+        if matches!(norms, Norms::Around | Norms::OnOutputs) {
             let output = branch(self, input, None);
-            let normed = self.norm(&format!("{name}_out_norm"), output);
-            return self.graph.plus("sum", [stream, normed]);
+            return self.normed_sum(&format!("{name}_out_norm"), output, stream, scalar);
         }
         let sum = branch(self, input, Some(stream));
         if norms == Norms::After { self.norm(&norm, sum) } else { sum }

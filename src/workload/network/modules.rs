@@ -5,7 +5,7 @@ use crate::compute::graph::Routing;
 use crate::compute::ops::Function;
 use crate::compute::ops::linear::Terms;
 use crate::compute::ops::matmul::{Factors, Matmul};
-use crate::compute::ops::norm::Norm;
+use crate::compute::ops::norm::{Ending, Norm};
 use crate::compute::tensor::{Dtype, TensorId};
 use crate::model::{NormKind, Projection};
 
@@ -55,9 +55,11 @@ impl Network<'_> {
     }
 
     fn dtype_of(&self, module: &str, shape: &[u64]) -> Dtype {
-        let place = [self.layer.unwrap_or(0), self.model.depth()];
-        let stored =
-            self.step.storage.as_ref().map(|storage| storage.dtype_of(self.model, place, module, shape));
+        let stored = self
+            .step
+            .storage
+            .as_ref()
+            .map(|storage| storage.dtype_of(self.model, self.layer.unwrap_or(0), module, shape));
         stored.unwrap_or(self.step.dtype)
     }
 
@@ -158,6 +160,22 @@ impl Network<'_> {
         let (weight, cols) = (self.gain(module, x), self.graph[x].cols());
         let bias = self.model.norm.has_bias.then(|| self.vector(&format!("{module}.bias"), &[1, cols], cols));
         self.graph.norm(self.norm_options(), x, weight, bias)
+    }
+
+    /// `(stream + norm(x)) * scalar`. Only inference can have a scalar.
+    pub(super) fn normed_sum(
+        &mut self,
+        module: &str,
+        x: TensorId,
+        stream: TensorId,
+        scalar: Option<TensorId>,
+    ) -> TensorId {
+        if self.step.storage.is_none() {
+            let normed = self.norm(module, x);
+            return self.graph.plus("sum", [stream, normed]);
+        }
+        let (weight, ending) = (self.gain(module, x), Ending { gate: None, residual: Some(stream), scalar });
+        self.graph.norm_with(self.norm_options(), x, (weight, None), ending)
     }
 
     /// A norm whose result only linear modules read, so that they may compute it themselves.

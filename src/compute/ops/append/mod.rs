@@ -23,7 +23,7 @@ pub static DEFINITION: Definition = Definition {
     cases: &[
         Case::in_every_dtype("into a cache", |graph| case(graph, graph.dtype, 20, 21)),
         Case::in_f32("into a q8_0 cache", |graph| case(graph, Dtype::Q8_0, 96, 21)),
-        Case::in_f32("into a q4_0 cache", |graph| case(graph, Dtype::Q4_0, 256, 3)),
+        Case::in_f32("into a q4_0 cache", |graph| case(graph, Dtype::Q4_0, 512, 3)),
     ],
 };
 
@@ -32,6 +32,9 @@ fn case(graph: &mut Graph, dtype: Dtype, head: u64, tokens: u64) {
     let cache = graph.noisy_cache(dtype, [3, 2, 45, head], Span::new(1, 3), Span::new(88, 88 + tokens));
     let tokens = graph.noisy_tokens(cache, 3, head - 6, head < 256);
     graph.append(tokens);
+    if dtype == Dtype::F32 {
+        graph.append(NewTokens { is_stored: true, ..tokens });
+    }
 }
 
 #[derive(Debug)]
@@ -40,16 +43,21 @@ struct Append(Turning);
 impl Graph {
     /// Stores the keys and values, and gives the queries as `[batch, kv_heads, group, tokens, head]`.
     pub fn append(&mut self, tokens: NewTokens) -> TensorId {
-        let keys = self[tokens.cache.tensors[0]].dtype;
-        let queries = self.result("queries", &tokens.shape_by_head(self));
-        // Matrix units take the queries in the type of the keys.
-        self.stored_as(if keys.is_16_bit() { keys } else { self.dtype }, queries);
-
+        let queries = self.queries_for(tokens.cache, &tokens.shape_by_head(self));
         let mut operands = vec![self.matrices("queries", queries, [Dim::ROW, Dim::COL]).written()];
-        operands.extend(tokens.cache.operands(self, ["keys", "values"], Loop::Row).map(Operand::written));
-        operands.extend(tokens.queries(self, Dim::ROW, Loop::Group).chain(tokens.keys_and_values(self)));
+        if !tokens.is_stored {
+            operands.extend(tokens.cache.operands(self, ["keys", "values"], Loop::Row).map(Operand::written));
+            operands.extend(tokens.keys_and_values(self));
+        }
+        operands.extend(tokens.queries(self, Dim::ROW, Loop::Group));
         self.push(&DEFINITION, Append(tokens.turning()), Reduction::Dense, operands);
         queries
+    }
+
+    /// A result in the type that matrix units take the queries in, which is that of the keys.
+    pub(super) fn queries_for(&mut self, cache: CacheRows, shape: &[u64]) -> TensorId {
+        let (keys, queries) = (self[cache.tensors[0]].dtype, self.result("queries", shape));
+        self.stored_as(if keys.is_16_bit() { keys } else { self.dtype }, queries)
     }
 }
 
@@ -82,7 +90,10 @@ impl Op for Append {
             let rows = (region[Loop::Row].start..).zip(inputs[name].rows());
             rows.flat_map(|(token, head)| reference::turned(self.0, token, name, head, inputs)).collect()
         };
-        let [keys, values] = reference::cached(turned("k"), node, inputs);
+        if node.find("keys").is_none() {
+            return vec![turned("q")];
+        }
+        let [keys, values] = reference::cached(self.0, turned("k"), node, inputs);
         vec![turned("q"), keys, values]
     }
 }

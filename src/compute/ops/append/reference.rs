@@ -1,27 +1,26 @@
 use super::Turning;
 use crate::compute::graph::Node;
 use crate::compute::ops::heads::reference::rotate;
-use crate::compute::ops::norm::reference::{normalise, normalised};
+use crate::compute::ops::norm::reference::{normalise, normalised, weighted};
 use crate::compute::reference::{Expected, Inputs};
 use crate::compute::tensor::Dtype;
 
 /// One head of the operand `name`, normed and rotated for the token of this number.
 pub fn turned(turning: Turning, token: u64, name: &str, head: &[f32], inputs: &Inputs) -> Vec<Expected> {
-    let normed = turning.norm.map_or(Expected::all_exact(head), |norm| {
-        let gains = inputs.values(&format!("{name}_weight")).iter().map(|&gain| gain + norm.weight_offset);
-        normalise(norm, head)
-            .0
-            .into_iter()
-            .zip(gains)
-            .map(|(x, gain)| normalised(x).times(gain.into()))
-            .collect()
-    });
+    let normed = weighted(turning.norm, head, inputs.values(&format!("{name}_weight")));
     rotate(turning.rotary, turning.first_position + token, 1.0, &normed)
 }
 
 /// What the cache gets of these keys, and of the values.
-pub fn cached(keys: Vec<Expected>, node: &Node, inputs: &Inputs) -> [Vec<Expected>; 2] {
-    [keys, Expected::all_exact(inputs.values("v"))].map(|values| quantised(values, node.operands[1].dtype))
+pub fn cached(turning: Turning, keys: Vec<Expected>, node: &Node, inputs: &Inputs) -> [Vec<Expected>; 2] {
+    [keys, values(turning, inputs)].map(|values| quantised(values, node.operands[1].dtype))
+}
+
+pub fn values(turning: Turning, inputs: &Inputs) -> Vec<Expected> {
+    match turning.norm.filter(|_| turning.norms_values) {
+        Some(norm) => inputs["v"].rows().flat_map(|head| normalise(norm, head).0).map(normalised).collect(),
+        None => Expected::all_exact(inputs.values("v")),
+    }
 }
 
 /// Allows for a block format's rounding, which is half a step. The largest magnitude in a block sets the step.

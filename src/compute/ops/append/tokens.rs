@@ -36,12 +36,21 @@ pub struct NewTokens {
     pub rotary: Option<Rotary>,
     /// A norm of each head, with its weights for the queries and for the keys.
     pub norm: Option<(Norm, [TensorId; 2])>,
+    /// Whether the values get that norm too, without weights.
+    pub norms_values: bool,
+    /// Whether another layer has stored the keys and values already, so that there are only queries.
+    pub is_stored: bool,
 }
 
 impl NewTokens {
     pub fn turning(self) -> Turning {
         let norm = self.norm.map(|(norm, _)| norm);
-        Turning { first_position: self.cache.positions.start, rotary: self.rotary, norm }
+        Turning {
+            first_position: self.cache.positions.start,
+            rotary: self.rotary,
+            norm,
+            norms_values: self.norms_values,
+        }
     }
 
     /// `[batch, kv_heads, group, tokens, head]`
@@ -70,25 +79,29 @@ impl NewTokens {
     }
 }
 
-/// What is done to each head of the queries and keys before attention.
+/// What is done to each head before attention.
 #[derive(Clone, Copy, Debug)]
 pub struct Turning {
     pub first_position: u64,
     pub rotary: Option<Rotary>,
     pub norm: Option<Norm>,
+    pub norms_values: bool,
 }
 
 impl Turning {
     /// What shaders/append/heads.wgsl needs.
     pub fn specialise(self, node: &Node, shader: Shader) -> Shader {
-        Rotary::specialise(self.rotary, node, shader).with("NORMED", self.norm.is_some())
+        let shader = Rotary::specialise(self.rotary, node, shader).with("NORMED", self.norm.is_some());
+        shader
+            .with("NORMS_VALUES", self.norms_values)
+            .with("MOST_CHUNKS", node.space[Loop::Col].len().div_ceil(32).max(8))
     }
 
     /// The last fields of `Options`, for a piece that starts at this token.
-    pub fn uniform(self, token: u64) -> [u32; 5] {
-        let ([rotated, log2_base], norm) = (Rotary::uniform(self.rotary), self.norm.unwrap_or(Norm::RMS));
-        let position = (self.first_position + token) as u32;
-        [position, rotated, log2_base, norm.eps.to_bits(), norm.weight_offset.to_bits()]
+    pub fn uniform(self, token: u64) -> Vec<u32> {
+        let (position, norm) = ((self.first_position + token) as u32, self.norm.unwrap_or(Norm::RMS));
+        [&[position][..], &Rotary::uniform(self.rotary), &[norm.eps, norm.weight_offset].map(f32::to_bits)]
+            .concat()
     }
 }
 
@@ -117,7 +130,9 @@ impl Graph {
             cache,
             projected: [0, group, group + 1].map(|before| (x, before * kv_heads * head)),
             group,
-            rotary: (rotated > 0).then_some(Rotary { width: rotated, base: 10_000.0 }),
+            rotary: Rotary::of_width(rotated),
+            norms_values: is_normed,
+            is_stored: false,
             norm: is_normed
                 .then(|| (Norm::RMS, ["q_weight", "k_weight"].map(|name| self.noise(name, &[1, head])))),
         }

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use super::append::{NewTokens, Turning};
 use super::attention::{FusedAttention, trial_head};
 use super::attention_decode::Runs;
+use super::combine::Ending;
 use crate::compute::graph::{
     Case, ColumnUse, Cost, Definition, Dim, Graph, Node, Op, Reduction, Step, TuningClass,
 };
@@ -38,7 +39,13 @@ fn case(graph: &mut Graph, dtype: Dtype, head: u64, runs: u64, has_sinks: bool) 
     let token = graph.noisy_tokens(cache, 3, if has_sinks { head - 6 } else { head }, !has_sinks);
     let (runs, cap) = (noisy_runs(graph, token, runs), has_sinks.then_some(1.5));
     let sinks = has_sinks.then(|| graph.input("sinks", &[1, 6], Contents::Random(2.0)));
-    graph.append_combine(FusedAttention { cap, ..FusedAttention::TRIAL }, token, runs, sinks);
+    let gate = (runs.count == 3).then_some((token.projected[0].0, 8));
+    graph.append_combine(
+        FusedAttention { cap, ..FusedAttention::TRIAL },
+        token,
+        runs,
+        Ending { sinks, gate },
+    );
 }
 
 fn noisy_runs(graph: &mut Graph, token: NewTokens, count: u64) -> Runs {
@@ -57,7 +64,7 @@ fn class(node: &Node) -> TuningClass {
         let cache = graph.noisy_cache(graph.dtype, [size, 8, 1, head], Span::new(0, size), Span::single(9));
         let token = graph.noisy_tokens(cache, 4, head, false);
         let runs = noisy_runs(graph, token, 4);
-        graph.append_combine(FusedAttention::TRIAL, token, runs, None);
+        graph.append_combine(FusedAttention::TRIAL, token, runs, Ending::default());
     })
 }
 
@@ -69,15 +76,15 @@ struct AppendCombine {
 }
 
 impl Graph {
-    /// Gives `[batch, 1, width]`. [`Graph::combine`] explains `sinks`.
+    /// Gives `[batch, 1, width]`.
     pub fn append_combine(
         &mut self,
         attention: FusedAttention,
         token: NewTokens,
         runs: Runs,
-        sinks: Option<TensorId>,
+        ending: Ending,
     ) -> TensorId {
-        let mut operands = self.operands_to_merge(&token.shape_by_head(self), sinks);
+        let mut operands = self.operands_to_merge(&token.shape_by_head(self), Loop::Group, ending);
         let [keys, values] = token.cache.operands(self, ["keys", "values"], Loop::Row);
         operands.splice(1..1, [keys.intermediate(), values.written()]);
         operands.push(self.matrices("runs", runs.rows, [Dim::Whole; 2]));

@@ -2,11 +2,11 @@ use std::f64::consts::LOG2_E;
 
 use super::AppendCombine;
 use crate::compute::graph::Node;
-use crate::compute::ops::append::reference::{cached, quantised, turned};
+use crate::compute::ops::append::reference::{cached, quantised, turned, values};
 use crate::compute::ops::attention::reference::{capped, least_weight_error};
-use crate::compute::ops::combine::reference::{Part, merged};
+use crate::compute::ops::combine::reference::{Part, gated, merged};
 use crate::compute::reference::{Expected, Inputs};
-use crate::compute::tensor::{Dtype, Region};
+use crate::compute::tensor::{Dtype, Loop, Region};
 
 /// One query head's result, and the key and the value of its KV head.
 pub fn append_combine(
@@ -17,13 +17,14 @@ pub fn append_combine(
 ) -> [Vec<Expected>; 3] {
     let key = turned(op.turning, 0, "k", inputs.values("k"), inputs);
     let product = product(&key, node.operands[1].dtype, inputs).times(op.attention.scale.into());
+    let value = Vec::from_iter(values(op.turning, inputs).iter().map(|own| own.value as f32));
     let result_if = |side: f64| {
         let score = capped(op.attention, product.value + side * product.tolerance)
             + side * least_weight_error(op.attention);
-        let own = Part { values: inputs.values("v"), row_max: LOG2_E * score, sum: 1.0 };
+        let own = Part { values: &value, row_max: LOG2_E * score, sum: 1.0 };
         let runs = inputs["runs"].rows().take(op.runs as usize);
         let parts = runs.map(|row| Part::of(row.split_at(key.len()))).chain([own]);
-        merged(node, region, inputs, &Vec::from_iter(parts))
+        merged(node.heads(region, Loop::Group).start, inputs, &Vec::from_iter(parts))
     };
     // Each result moves one way as the score rises.
     let between = |(low, high): (Expected, Expected)| Expected {
@@ -31,8 +32,8 @@ pub fn append_combine(
         tolerance: (high.value - low.value).abs() / 2.0 + low.tolerance.max(high.tolerance),
     };
     let out = result_if(-1.0).into_iter().zip(result_if(1.0)).map(between).collect();
-    let [keys, values] = cached(key, node, inputs);
-    [out, keys, values]
+    let [keys, values] = cached(op.turning, key, node, inputs);
+    [gated(out, inputs), keys, values]
 }
 
 /// The query's dot product with the key as it was before the cache rounded it. Far along a sequence the angles are so

@@ -1,5 +1,6 @@
 use super::{FusedAttention, Qkv};
 use crate::compute::graph::{Case, Graph};
+use crate::compute::ops::append::CacheRows;
 use crate::compute::ops::{LARGE_NOISE, UNIT_NOISE};
 use crate::compute::tensor::{Contents, Dtype, Mask, Span, TensorId};
 
@@ -16,6 +17,7 @@ pub const ALL: &[Case] = &[
     Case::in_f32("on a q4_0 cache", |graph| on_a_cache(graph, Dtype::Q4_0)),
     Case::in_every_dtype("head of 128", |graph| USUAL.forward(graph)),
     Case::in_f32("wide head", |graph| WIDE.forward(graph)),
+    Case::in_f32("a latent, in runs", in_runs),
 ];
 
 /// A problem that the gradients' cases use too.
@@ -57,7 +59,10 @@ impl AttentionCase {
             inputs,
             graph
                 .attention(
-                    FusedAttention { mask: self.mask, scale: (head as f32).sqrt().recip(), cap: self.cap },
+                    FusedAttention {
+                        cap: self.cap,
+                        ..FusedAttention::new(self.mask, (head as f32).sqrt().recip())
+                    },
                     inputs,
                 )
                 .out,
@@ -81,7 +86,7 @@ fn after_a_shared_cache(graph: &mut Graph) {
     let [k, v] = ["k", "v"].map(|name| graph.noise(name, &[2, 1, 1, 241, 10]));
     let mask = Mask { query_offset: 200, causal: true, window: Some(90) };
     let key_lengths = graph.key_lengths(4);
-    graph.attention(FusedAttention { mask, scale: 0.3, cap: None }, Qkv { q, k, v, key_lengths });
+    graph.attention(FusedAttention::new(mask, 0.3), Qkv { q, k, v, key_lengths });
 }
 
 /// The second of two sequences, through a window whose cache has gone round its end.
@@ -90,5 +95,14 @@ fn on_a_cache(graph: &mut Graph, dtype: Dtype) {
     let q = graph.noise("q", &[1, 2, 2, 41, 32]);
     graph.stored_as(if dtype.is_16_bit() { dtype } else { Dtype::F32 }, q);
     let mask = Mask { window: Some(90), ..Mask::CAUSAL };
-    graph.attention_on_cache(FusedAttention { mask, scale: 0.2, cap: None }, q, cache);
+    graph.attention_on_cache(FusedAttention::new(mask, 0.2), q, cache);
+}
+
+/// The keys are also the values, and the cache goes round its end in the middle of a run.
+fn in_runs(graph: &mut Graph) {
+    let cache = graph.noisy_cache(Dtype::F16, [2, 1, 210, 40], Span::new(0, 2), Span::new(110, 311));
+    let q = graph.noise("q", &[2, 1, 37, 1, 40]);
+    graph.stored_as(Dtype::F16, q);
+    let attention = FusedAttention { value_len: Some(32), ..FusedAttention::TRIAL };
+    graph.attention_in_runs(attention, q, CacheRows { tensors: [cache.tensors[0]; 2], ..cache });
 }

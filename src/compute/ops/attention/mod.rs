@@ -2,10 +2,12 @@
 
 pub(super) mod cases;
 pub(super) mod reference;
+mod runs;
 pub(super) mod variants;
 
 use std::sync::LazyLock;
 
+pub use self::runs::InRuns;
 use super::append::CacheRows;
 use super::{TRIAL_SHORTFALL, trial_widening};
 use crate::compute::graph::{
@@ -30,6 +32,8 @@ pub struct FusedAttention {
     pub scale: f32,
     /// If this is given, each scaled score becomes `cap * tanh(score / cap)`.
     pub cap: Option<f32>,
+    /// If this is given, a value is only this much of the start of its row. That is a whole number of vec4s.
+    pub value_len: Option<u64>,
 }
 
 /// Attention over some keys, with what is needed to weigh it against attention over others.
@@ -65,7 +69,15 @@ impl Qkv {
 }
 
 impl FusedAttention {
-    pub(super) const TRIAL: Self = Self { mask: Mask::NONE, scale: 0.125, cap: None };
+    pub(super) const TRIAL: Self = Self::new(Mask::NONE, 0.125);
+
+    pub const fn new(mask: Mask, scale: f32) -> Self {
+        Self { mask, scale, cap: None, value_len: None }
+    }
+
+    fn value_len(self, node: &Node) -> u64 {
+        self.value_len.unwrap_or(node.space[Loop::Col].len())
+    }
 
     /// The cap for scores in base 2.
     pub(super) fn shader_cap(self) -> f32 {
@@ -73,7 +85,11 @@ impl FusedAttention {
     }
 
     pub(super) fn specialise_head(self, node: &Node, shader: Shader) -> Shader {
-        shader.with("HEAD4", node.space[Loop::Col].len().div_ceil(4)).with("CAPPED", self.cap.is_some())
+        shader
+            .with("HEAD4", node.space[Loop::Col].len().div_ceil(4))
+            .with("VALUE4", self.value_len(node).div_ceil(4))
+            .with("CAPPED", self.cap.is_some())
+            .with("IN_RUNS", runs::run_of(node).is_some())
     }
 
     /// The shader's `Options`, for a kernel whose rows meet its depth in `band`.
@@ -85,13 +101,16 @@ impl FusedAttention {
     /// The useful FLOPs of two matmuls over the visible pairs.
     pub(super) fn flops(self, node: &Node, queries: Loop, keys: Loop) -> u128 {
         let area = self.mask.doubled_area(node.space[queries].len(), node.space[keys].len());
-        area.saturating_mul(2 * u128::from(node.space[Loop::Col].len()) * u128::from(node.space.outer_len()))
+        let runs = runs::run_of(node).map_or(1, |_| node.space[Loop::Group].len());
+        let lens = node.space[Loop::Col].len() + self.value_len(node);
+        area.saturating_mul(u128::from(lens) * u128::from(node.space.outer_len() / runs))
     }
 }
 
-/// Attention is tuned by its head size, rounded up to a power of two.
+/// Attention is tuned by its head size, rounded up to a power of two unless it is very wide.
 pub(super) fn trial_head(node: &Node) -> u64 {
-    node.space[Loop::Col].len().next_power_of_two().max(32)
+    let head = node.space[Loop::Col].len();
+    if head > 256 { head.next_multiple_of(32) } else { head.next_power_of_two().max(32) }
 }
 
 pub(super) fn trial_inputs(graph: &mut Graph, size: u64, head: u64) -> Qkv {
@@ -122,23 +141,37 @@ impl Graph {
     }
 
     fn attend(&mut self, attention: FusedAttention, inputs: [Operand; 4]) -> Attended {
-        let out = self.result_like("attended", inputs[0].tensor);
-        let stats = self.result("softmax_stats", &[&self[out].shape[..4], &[2]].concat());
+        let (shape, reduction) =
+            (self[inputs[0].tensor].shape.clone(), Reduction::Banded(attention.mask.keys()));
+        let out =
+            self.result("attended", &[&shape[..4], &[attention.value_len.unwrap_or(shape[4])]].concat());
+        let stats = self.result("softmax_stats", &[&shape[..4], &[2]].concat());
         self.in_f32(stats);
-        let outputs = [
-            self.matrices("out", out, [Dim::ROW, Dim::COL]).accumulated(),
-            self.matrices("stats", stats, [Dim::ROW, Dim::Whole]).written(),
-        ];
+        let outputs = [("out", out), ("stats", stats)]
+            .map(|(name, id)| self.matrices(name, id, [Dim::ROW, Dim::Whole]));
+        self.push_attention(attention, reduction, outputs, inputs);
+        Attended { out, stats }
+    }
+
+    fn push_attention(
+        &mut self,
+        op: FusedAttention,
+        reduction: Reduction,
+        [out, stats]: [Operand; 2],
+        inputs: [Operand; 4],
+    ) {
         // Matrix units take the keys as they are stored.
         let dtype = if inputs[1].dtype.is_quantised() { Dtype::F32 } else { inputs[1].dtype };
-        let operands = outputs.into_iter().chain(inputs).collect();
-        self.push(&DEFINITION, attention, Reduction::Banded(attention.mask.keys()), operands).dtype = dtype;
-        Attended { out, stats }
+        let operands = [out.accumulated(), stats.written()].into_iter().chain(inputs).collect();
+        self.push(&DEFINITION, op, reduction, operands).dtype = dtype;
     }
 }
 
 fn class(node: &Node) -> TuningClass {
     let head = trial_head(node);
+    if runs::run_of(node).is_some() {
+        return runs::class(node, head);
+    }
     TuningClass::new(format!("attention {head}"), move |graph, size| {
         let inputs = trial_inputs(graph, size, head);
         graph.attention(FusedAttention::TRIAL, inputs);
@@ -146,6 +179,10 @@ fn class(node: &Node) -> TuningClass {
 }
 
 impl Op for FusedAttention {
+    fn form(&self, node: &Node) -> Option<&'static str> {
+        runs::run_of(node).map(|_| "attention_runs")
+    }
+
     fn cost(&self, node: &Node) -> Cost {
         Cost::Flops { per_step: 4, useful: self.flops(node, Loop::Row, Loop::Depth) }
     }
@@ -154,8 +191,10 @@ impl Op for FusedAttention {
         self.specialise_head(node, shader)
     }
 
-    fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u32> {
-        self.uniform_for(self.mask.keys(), piece)
+    fn uniform(&self, node: &Node, piece: &Region, _: Step) -> Vec<u32> {
+        let runs =
+            runs::run_of(node).into_iter().flat_map(|run| [run, piece[Loop::Group].start].map(|n| n as u32));
+        self.uniform_for(self.mask.keys(), piece).into_iter().chain(runs).collect()
     }
 
     fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {

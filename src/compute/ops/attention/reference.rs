@@ -44,7 +44,7 @@ pub fn attention(
             weight.as_factor(inputs.factor_dtype, LIFT).times(sum.recip())
         };
         let weights: Vec<Expected> = scores.iter().map(|score| factor((score - row_max).exp())).collect();
-        out.extend((0..v.cols).map(|col| {
+        out.extend((0..options.value_len.map_or(v.cols, |len| len as usize)).map(|col| {
             let terms = visible.clone().zip(&weights).map(|(key, weight)| weight.times(v.at(key, col)));
             terms.fold(Expected::exact(0.0), |sum, term| sum + term)
         }));

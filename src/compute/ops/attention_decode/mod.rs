@@ -17,6 +17,8 @@ use crate::compute::kernels::{Need, Shader, Tile, Tried, Variant};
 use crate::compute::reference::{Expected, Inputs};
 use crate::compute::tensor::{Dtype, Loop, Region, Span, TensorId};
 
+/// With a wider head, a group's queries would not fit in workgroup memory.
+pub const MAX_HEAD: u64 = 256;
 /// Enough to keep every multiprocessor of the largest card waiting on memory.
 const WORKGROUPS: u64 = 1024;
 /// `append_combine` has to read them all.
@@ -157,9 +159,7 @@ fn cached_keys(node: &Node) -> u64 {
 
 impl Op for AttentionDecode {
     fn cost(&self, node: &Node) -> Cost {
-        let useful =
-            self.attention.flops(node, Loop::Row, Loop::Depth) / u128::from(node.space[Loop::Group].len());
-        Cost::Flops { per_step: 4, useful }
+        Cost::Flops { per_step: 4, useful: self.attention.flops(node, Loop::Row, Loop::Depth) }
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {

@@ -19,8 +19,9 @@ pub static DEFINITION: Definition = Definition {
 fn case(graph: &mut Graph) {
     let [x, shares] = [1101, 1].map(|cols| graph.noise("input", &[5, 11, cols]));
     let residual = graph.noise("residual", &[5, 1101]);
-    for residual in [None, Some(residual)] {
-        graph.blend(x, shares, residual, &[5, 1101]);
+    let shared = [1101, 1].map(|cols| graph.noise("shared", &[5, cols]));
+    for (residual, shared) in [(None, None), (Some(residual), Some(shared))] {
+        graph.blend([x, shares], shared, residual, &[5, 1101]);
     }
 }
 
@@ -28,11 +29,12 @@ fn case(graph: &mut Graph) {
 struct Blend;
 
 impl Graph {
-    /// `x` is `[tokens, active, cols]`, and `shares` is `[tokens, active, 1]`. The result has `shape`.
+    /// `x` is `[tokens, active, cols]`, and `shares` is `[tokens, active, 1]`. `shared` is the same pair for an
+    /// expert that every token goes through, without `active`. The result has `shape`.
     pub fn blend(
         &mut self,
-        x: TensorId,
-        shares: TensorId,
+        [x, shares]: [TensorId; 2],
+        shared: Option<[TensorId; 2]>,
         residual: Option<TensorId>,
         shape: &[u64],
     ) -> TensorId {
@@ -43,6 +45,10 @@ impl Graph {
             self.operand("shares", shares, &[Dim::BATCH, Dim::DEPTH, Dim::Whole]),
         ];
         operands.extend(residual.map(|residual| self.operand("residual", residual, &by_token)));
+        if let Some([x, share]) = shared {
+            operands.push(self.operand("of_shared", x, &by_token));
+            operands.push(self.operand("shared_share", share, &[Dim::BATCH, Dim::Whole]));
+        }
         self.push(&DEFINITION, Blend, Reduction::Dense, operands);
         out
     }
@@ -53,12 +59,14 @@ impl Op for Blend {
         shader.with("RESIDUAL", node.find("residual").is_some())
     }
 
-    /// One token's output. The first piece of the reduction adds the residual.
+    /// One token's output. The first piece of the reduction adds the residual and the shared expert.
     fn reference(&self, _: &Node, _: &Region, _: Step, inputs: &Inputs) -> Vec<Vec<Expected>> {
         let (x, shares) = (&inputs["x"], inputs.values("shares"));
         let element = |col| {
             let terms = shares.iter().enumerate().map(|(row, &share)| f64::from(share) * x.at(row, col));
-            Total::of(terms.chain(inputs.get("residual").map(|residual| residual.at(0, col)))).expected()
+            let shared = inputs.get("of_shared").map(|x| x.at(0, col) * inputs["shared_share"].at(0, 0));
+            Total::of(terms.chain(shared).chain(inputs.get("residual").map(|residual| residual.at(0, col))))
+                .expected()
         };
         vec![(0..x.cols).map(element).collect()]
     }

@@ -1,8 +1,7 @@
 use std::f64::consts::LOG2_E;
 
-use crate::compute::graph::Node;
+use crate::compute::ops::activation::{Function, activate};
 use crate::compute::reference::{Expected, Inputs, Total};
-use crate::compute::tensor::{Loop, Region};
 
 /// Attention over some of the keys.
 pub struct Part<'a> {
@@ -18,10 +17,17 @@ impl<'a> Part<'a> {
     }
 }
 
-/// Attention over all the parts and any sink, for the region's head.
-pub fn merged(node: &Node, region: &Region, inputs: &Inputs, parts: &[Part]) -> Vec<Expected> {
-    let head = node.heads(region, Loop::Group).start as usize;
-    let sink = inputs.get("sinks").map_or(f64::NEG_INFINITY, |sinks| LOG2_E * sinks.at(0, head));
+/// Multiplies by the sigmoids of the gate, if there is one.
+pub fn gated(mut out: Vec<Expected>, inputs: &Inputs) -> Vec<Expected> {
+    for (out, &gate) in out.iter_mut().zip(inputs.values("gate")) {
+        *out = *out * activate(Function::Sigmoid, Expected::exact(gate.into()));
+    }
+    out
+}
+
+/// Attention over all the parts and any sink, for one query head.
+pub fn merged(head: u64, inputs: &Inputs, parts: &[Part]) -> Vec<Expected> {
+    let sink = inputs.get("sinks").map_or(f64::NEG_INFINITY, |sinks| LOG2_E * sinks.at(0, head as usize));
     let row_max = parts.iter().map(|part| part.row_max).fold(sink, f64::max);
     let share = |part: &Part| part.sum * (part.row_max - row_max).exp2();
     let sum = (parts.iter().map(share).sum::<f64>() + (sink - row_max).exp2()).max(1e-30);

@@ -28,7 +28,7 @@ pub static DEFINITION: Definition = Definition {
 
 /// Splits six heads and merges them again.
 fn round_trip(graph: &mut Graph, head: u64, rotated: u64) {
-    let rotary = (rotated > 0).then_some(Rotary { width: rotated, base: 10_000.0 });
+    let rotary = Rotary::of_width(rotated);
     let x = graph.noise("x", &[2, 27, 6 * head]);
     let by_head = graph.split_heads(x, 2, 3, rotary);
     graph.merge_heads(by_head, rotary);
@@ -38,10 +38,17 @@ fn round_trip(graph: &mut Graph, head: u64, rotated: u64) {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rotary {
     pub width: u64,
+    /// Only this many of the pairs turn. Gemma 4 leaves the slower ones still.
+    pub pairs: u64,
     pub base: f32,
 }
 
 impl Rotary {
+    /// For cases and trials, with a pair that is left still.
+    pub(super) fn of_width(width: u64) -> Option<Self> {
+        (width > 0).then(|| Self { width, pairs: width / 2 - 1, base: 10_000.0 })
+    }
+
     /// What shaders/heads/rotary.wgsl needs.
     pub(super) fn specialise(rotary: Option<Self>, node: &Node, shader: Shader) -> Shader {
         let half = rotary.map_or(0, |rotary| rotary.width / 2);
@@ -49,10 +56,10 @@ impl Rotary {
         shader.with("ROTARY", half > 0).with("ALIGNED", is_aligned)
     }
 
-    /// `Options.rotated` and `Options.log2_base` in the shaders.
-    pub(super) fn uniform(rotary: Option<Self>) -> [u32; 2] {
-        let Self { width, base } = rotary.unwrap_or(Self { width: 0, base: 1.0 });
-        [width as u32, base.log2().to_bits()]
+    /// `Options.rotated`, `Options.pairs` and `Options.log2_base` in the shaders.
+    pub(super) fn uniform(rotary: Option<Self>) -> [u32; 3] {
+        let Self { width, pairs, base } = rotary.unwrap_or(Self { width: 0, pairs: 0, base: 1.0 });
+        [width as u32, pairs as u32, base.log2().to_bits()]
     }
 }
 
@@ -63,8 +70,7 @@ pub struct Heads {
     rotary: Option<Rotary>,
 }
 
-pub(super) const BY_TOKEN: [Dim; 3] =
-    [Dim::BATCH, Dim::ROW, Dim::Heads { first: 0, group: Some(Loop::Group) }];
+const BY_TOKEN: [Dim; 3] = [Dim::BATCH, Dim::ROW, Dim::Heads { first: 0, group: Some(Loop::Group) }];
 
 impl Graph {
     /// Turns `[batch, seq, width]` into `[batch, kv_heads, group, seq, head]`.
@@ -105,9 +111,8 @@ impl Op for Heads {
     }
 
     fn uniform(&self, node: &Node, piece: &Region, _: Step) -> Vec<u32> {
-        let [first_head, group_size] = node.heads_uniform(piece, Loop::Group);
-        let [rotated, log2_base] = Rotary::uniform(self.rotary);
-        vec![first_head, group_size, piece[Loop::Row].start as u32, rotated, log2_base]
+        let (heads, position) = (node.heads_uniform(piece, Loop::Group), piece[Loop::Row].start as u32);
+        [&heads[..], &[position], &Rotary::uniform(self.rotary)].concat()
     }
 
     fn gradient(&self, node: &Node, d_out: TensorId, backward: &mut Backward) {

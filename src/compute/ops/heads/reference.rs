@@ -13,6 +13,7 @@ pub fn rotate(rotary: Option<Rotary>, position: u64, direction: f64, head: &[Exp
     let element = |(col, &own): (usize, &Expected)| {
         let Some(rotary) = rotary.filter(|rotary| (col as u64) < rotary.width) else { return own };
         let (width, half) = (rotary.width as usize, rotary.width as usize / 2);
+        let position = if ((col % half) as u64) < rotary.pairs { position } else { 0 };
         let [sin, cos] = sin_cos(position, col % half, width, rotary.base.into());
         let (partner, sign) = (head[(col + half) % width], if col < half { -direction } else { direction });
         let inherited = Expected { value: 0.0, tolerance: own.tolerance + partner.tolerance };

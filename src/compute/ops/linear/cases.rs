@@ -14,6 +14,7 @@ pub const ALL: &[Case] = &[
     Case::in_f32("linear, f16 weights", |graph| fused(graph, Dtype::F16, 283)),
     Case::in_f32("linear, q8_0", |graph| fused(graph, Dtype::Q8_0, 288)),
     Case::in_f32("block formats", every_format),
+    Case::in_f32("by head", by_head),
     Case::in_f32("experts", |graph| experts(graph, Dtype::Mxfp4)),
     Case::in_f32("experts in 16 bits", |graph| {
         graph.dtype = Dtype::Bf16;
@@ -48,6 +49,14 @@ fn every_format(graph: &mut Graph) {
     for dtype in Dtype::BLOCK_FORMATS {
         let weight = weight(graph, &[21, 768], dtype);
         graph.linear("out", Terms::of(x, weight));
+    }
+}
+
+fn by_head(graph: &mut Graph) {
+    let weight = weight(graph, &[3, 44, 96], Dtype::Iq4Nl);
+    for tokens in [1, 6, 27] {
+        let x = graph.noise("x", &[tokens, 3 * 104]);
+        graph.linear_by_head("out", x, 104, weight);
     }
 }
 

@@ -1,5 +1,5 @@
 //! A linear module in inference: `out = activation(x weightT + bias) * gate + residual`. Its weights are stored
-//! as `[col, depth]`, in any type, and may be one matrix for each expert.
+//! as `[col, depth]`, in any type, and may be one matrix for each expert or for each head.
 //!
 //! A dispatch costs a card as much as reading several megabytes. So for one token a module can also take in the RMSNorm
 //! before it, and the module whose product gates it.
@@ -15,7 +15,7 @@ use super::Function;
 use super::matmul::Matmul;
 use super::norm::Norm;
 use crate::compute::graph::{
-    ColumnUse, Cost, Definition, Dim, Graph, MAX_DEPTH, Node, Op, Reduction, Routing, Step,
+    ColumnUse, Cost, Definition, Dim, Graph, MAX_DEPTH, Node, Op, Operand, Reduction, Routing, Step,
 };
 use crate::compute::kernels::{Shader, Variant};
 use crate::compute::reference::{Expected, Inputs};
@@ -50,6 +50,8 @@ pub struct Terms {
     pub bias: Option<TensorId>,
     pub activation: Option<Function>,
     pub gate: Option<TensorId>,
+    /// Where the gate starts in the rows of its tensor.
+    pub gate_start: u64,
     pub residual: Option<TensorId>,
     /// An RMSNorm of `x`, and its weight. It needs [`Graph::can_fuse`].
     pub norm: Option<(Norm, TensorId)>,
@@ -67,6 +69,7 @@ impl Terms {
             bias: None,
             activation: None,
             gate: None,
+            gate_start: 0,
             residual: None,
             norm: None,
             up: None,
@@ -84,8 +87,6 @@ impl Graph {
     pub fn linear(&mut self, name: &str, terms: Terms) -> TensorId {
         let (mut shape, weight) = (self[terms.x].shape.clone(), &self[terms.weight]);
         shape.splice(shape.len() - 1.., [weight.shape[weight.shape.len() - 2]]);
-        // Matrix units take a block format once it is dequantised to f16.
-        let dtype = if weight.dtype.is_quantised() { Dtype::F16 } else { weight.dtype };
         let out = self.result(name, &shape);
 
         let by_expert = |dims: [Dim; 2]| [&[Dim::KV_HEAD][..terms.experts.iter().len()], &dims].concat();
@@ -96,20 +97,49 @@ impl Graph {
         ];
         operands
             .extend(terms.bias.map(|bias| self.operand("bias", bias, &by_expert([Dim::Whole, Dim::COL]))));
-        operands.extend(terms.gate.map(|gate| self.flat("gate", gate)));
+        operands.extend(
+            terms.gate.map(|gate| {
+                self.operand("gate", gate, &[Dim::ROW, Dim::part(Loop::Col, terms.gate_start, 0)])
+            }),
+        );
         operands.extend(terms.residual.map(|residual| self.flat("residual", residual)));
         operands.extend(terms.up.map(|up| self.operand("up", up, &by_expert([Dim::COL, Dim::DEPTH]))));
         operands.extend(terms.norm.map(|(_, gain)| self.operand("gain", gain, &[Dim::Whole, Dim::DEPTH])));
         operands.extend(terms.experts.map(|(ids, _)| self.operand("experts", ids, &[Dim::ROW, Dim::Whole])));
         let routing = terms.experts.map(|(_, routing)| routing);
-        let reduction = routing.map_or(Reduction::Dense, Reduction::Routed);
         let op = Linear { activation: terms.activation, routing, norm: terms.norm.map(|(norm, _)| norm) };
-        self.push(&DEFINITION, op, reduction, operands).dtype = dtype;
+        self.push_linear(op, operands);
         if routing.is_none() && self[out].rows() > 1 {
             self.allow_split(PARTIAL_SUMS);
         }
         out
     }
+
+    /// A matrix for each head, as `weight` is `[heads, cols, depth]`. The heads' inputs start `stride` apart in each row
+    /// of `x`, and their results lie side by side.
+    pub fn linear_by_head(&mut self, name: &str, x: TensorId, stride: u64, weight: TensorId) -> TensorId {
+        let (mut shape, [heads, cols]) = (self[x].shape.clone(), [0, 1].map(|at| self[weight].shape[at]));
+        shape.splice(shape.len() - 1.., [heads.saturating_mul(cols)]);
+        let out = self.result(name, &shape);
+        let operands = vec![
+            self.operand("out", out, &[Dim::ROW, Dim::part(Loop::Col, 0, cols)]).accumulated(),
+            self.operand("a", x, &[Dim::ROW, Dim::part(Loop::Depth, 0, stride)]),
+            self.operand("b", weight, &[Dim::KV_HEAD, Dim::COL, Dim::DEPTH]),
+        ];
+        self.push_linear(Linear { activation: None, routing: None, norm: None }, operands);
+        out
+    }
+
+    fn push_linear(&mut self, op: Linear, operands: Vec<Operand>) {
+        // Matrix units take a block format once it is dequantised to f16.
+        let dtype = Some(operands[2].dtype).filter(|dtype| !dtype.is_quantised()).unwrap_or(Dtype::F16);
+        self.push(&DEFINITION, op, op.routing.map_or(Reduction::Dense, Reduction::Routed), operands).dtype =
+            dtype;
+    }
+}
+
+fn is_by_head(node: &Node) -> bool {
+    matches!(node.operands[0].dims[1], Dim::Part { .. })
 }
 
 fn has_up(node: &Node) -> bool {
@@ -124,19 +154,22 @@ impl Linear {
 
 impl Op for Linear {
     fn form(&self, node: &Node) -> Option<&'static str> {
-        self.routing.map(|_| "linear_experts").or(has_up(node).then_some("linear_gate_up"))
+        let plain = has_up(node).then_some("linear_gate_up").or(is_by_head(node).then_some("linear_by_head"));
+        self.routing.map(|_| "linear_experts").or(plain)
     }
 
     fn cost(&self, node: &Node) -> Cost {
         let [rows, cols, depth] = node.space.inner_lengths().map(u128::from);
-        let rows = self.routing.map_or(rows, |routing| routing.useful_rows.into());
+        let rows = self
+            .routing
+            .map_or(rows * u128::from(node.space.outer_len()), |routing| routing.useful_rows.into());
         let per_step = if has_up(node) { 4 } else { 2 };
         Cost::Flops { per_step, useful: rows.saturating_mul(u128::from(per_step) * cols * depth) }
     }
 
     fn specialise(&self, node: &Node, shader: Shader) -> Shader {
         let is_ragged = !node.space[Loop::Depth].len().is_multiple_of(32);
-        self.as_matmul().specialise(node, shader).with("RAGGED", is_ragged)
+        self.as_matmul().specialise(node, shader).with("RAGGED", is_ragged).with("BY_HEAD", is_by_head(node))
     }
 
     fn uniform(&self, _: &Node, piece: &Region, _: Step) -> Vec<u32> {

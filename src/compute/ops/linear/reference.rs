@@ -22,9 +22,7 @@ pub fn linear(op: Linear, node: &Node, region: &Region, inputs: &Inputs) -> Vec<
     };
     let mut out = finish(matmul, node, region, inputs, product(&inputs["b"]));
     for (gate, up) in out.iter_mut().zip(inputs.get("up").map(product).unwrap_or_default()) {
-        let of_up = up.tolerance * (gate.value.abs() + gate.tolerance);
-        *gate = gate.times(up.value);
-        gate.tolerance += of_up;
+        *gate = *gate * up;
     }
     for (row, expert) in out.chunks_mut(cols).zip(inputs.values("experts")) {
         if !region[Loop::KvHead].contains(expert.abs() as u64) {

@@ -8,7 +8,8 @@ use crate::compute::tensor::Contents;
 
 /// The depths at which a module is tried for one token. A shallow row of weights has too few chunks for a large team
 /// of lanes. Each stands for all that are up to a third deeper.
-const DEPTHS: [u64; 3] = [768, 2048, 4096];
+const DEPTHS: [u64; 4] = [256, 768, 2048, DEEPEST];
+const DEEPEST: u64 = 4096;
 /// The width of the keys or the values in most large models.
 const NARROW_COLS: u64 = 1024;
 /// The kernels that read the weights for several tokens at once take this many.
@@ -33,10 +34,10 @@ enum Tokens {
 
 pub fn class(node: &Node) -> TuningClass {
     let ([_, cols, depth], is_routed) = (node.space.inner_lengths(), node.routing().is_some());
-    let is_narrow = (NARROW_COLS / 4..=NARROW_COLS * 3 / 2).contains(&cols) && depth >= DEPTHS[2];
+    let is_narrow = (NARROW_COLS / 4..=NARROW_COLS * 3 / 2).contains(&cols) && depth >= DEEPEST;
     let tokens = match node.rows_per_weight() {
         1 if !is_routed && is_narrow => Tokens::OneNarrow,
-        1 => Tokens::One(DEPTHS.into_iter().find(|&tried| depth <= tried + tried / 3).unwrap_or(DEPTHS[2])),
+        1 => Tokens::One(DEPTHS.into_iter().find(|&tried| depth <= tried + tried / 3).unwrap_or(DEEPEST)),
         rows if is_routed => Tokens::InBlocks(rows),
         rows if rows <= FEW_ROWS => Tokens::Few(rows.next_power_of_two().max(HANDFUL)),
         rows if rows <= SHORT_CHUNK => Tokens::ShortChunk,
@@ -49,7 +50,7 @@ pub fn class(node: &Node) -> TuningClass {
         let (width, modules) = (trial_rows(size.min(WIDEST_SIZE)), size.div_ceil(WIDEST_SIZE));
         let ([rows, cols, depth], modules) = match tokens {
             Tokens::One(depth) => ([1, width, depth], modules),
-            Tokens::OneNarrow => ([1, NARROW_COLS - TRIAL_SHORTFALL, DEPTHS[2]], size),
+            Tokens::OneNarrow => ([1, NARROW_COLS - TRIAL_SHORTFALL, DEEPEST], size),
             Tokens::Few(most) => ([most, width, 2048], modules),
             Tokens::InBlocks(block) => ([block * size, 1024, 768], 1),
             Tokens::ShortChunk => ([SHORT_CHUNK / 2, width, 2048], modules),

@@ -29,6 +29,7 @@ pub fn all() -> Vec<Variant> {
     let for_few_rows = [
         vector(64, 32, 1, 4),
         vector(64, 64, 1, 4).tried(Tried::OnGpus),
+        vector(64, 8, 1, 4).tried(Tried::OnGpus),
         vector(64, 32, 1, 8).tried(Tried::OnGpus),
         vector(128, 128, 1, 4).tried(Tried::OnGpus),
         vector(128, 16, 4, 4),

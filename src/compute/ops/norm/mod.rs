@@ -8,7 +8,7 @@ use super::rows;
 use crate::compute::graph::{Backward, Case, ColumnUse, Definition, Dim, Graph, Node, Op, Reduction, Step};
 use crate::compute::kernels::Shader;
 use crate::compute::reference::{Expected, Inputs};
-use crate::compute::tensor::{Region, TensorId};
+use crate::compute::tensor::{Loop, Region, Span, TensorId};
 
 pub static DEFINITION: Definition = Definition {
     folder: "norm",
@@ -18,12 +18,20 @@ pub static DEFINITION: Definition = Definition {
     cases: &[
         Case::in_every_dtype("layernorm", |graph| case(graph, Norm::LAYER)),
         Case::in_every_dtype("rmsnorm", |graph| case(graph, Norm::RMS)),
+        Case::in_f32("rmsnorm in parts, with an ending", with_an_ending),
     ],
 };
 
 fn case(graph: &mut Graph, norm: Norm) {
     let [x, weight, bias] = [54, 1, 1].map(|rows| graph.noise("input", &[rows, 331]));
     graph.norm(norm, x, weight, norm.centered.then_some(bias));
+}
+
+fn with_an_ending(graph: &mut Graph) {
+    let [x, residual, gate] = [132, 132, 140].map(|cols| graph.noise("input", &[23, cols]));
+    let [weight, scalar] = [44, 1].map(|cols| graph.noise("weight", &[1, cols]));
+    let ending = Ending { gate: Some((gate, 8)), residual: Some(residual), scalar: Some(scalar) };
+    graph.norm_with(Norm::RMS, x, (weight, None), ending);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,15 +49,48 @@ impl Norm {
     pub(super) const RMS: Self = Self { centered: false, eps: 1e-6, weight_offset: 1.0 };
 }
 
+/// What inference may add to a norm: `(normed * silu(gate) + residual) * scalar`.
+#[derive(Clone, Copy, Default)]
+pub struct Ending {
+    /// A tensor, and the first of its columns.
+    pub gate: Option<(TensorId, u64)>,
+    pub residual: Option<TensorId>,
+    /// `[1, 1]`
+    pub scalar: Option<TensorId>,
+}
+
 impl Graph {
     /// `weight` and `bias` are `[1, cols]`.
     pub fn norm(&mut self, norm: Norm, x: TensorId, weight: TensorId, bias: Option<TensorId>) -> TensorId {
-        let out = self.result_like("normed", x);
+        self.norm_with(norm, x, (weight, bias), Ending::default())
+    }
+
+    /// If the weight is shorter than a row, each part of the row with its length is normed by itself.
+    pub fn norm_with(
+        &mut self,
+        norm: Norm,
+        x: TensorId,
+        (weight, bias): (TensorId, Option<TensorId>),
+        Ending { gate, residual, scalar }: Ending,
+    ) -> TensorId {
+        let (out, len) = (self.result_like("normed", x), self[weight].cols());
+        let parts = self[x].cols() / len;
+        let by_part = |name, id, first| {
+            let cols = if parts == 1 && first == 0 && self[id].cols() == len {
+                Dim::COL
+            } else {
+                Dim::part(Loop::Col, first, len)
+            };
+            self.operand(name, id, &[Dim::ROW, cols])
+        };
         let parameter = |name, id| self.operand(name, id, &[Dim::Whole, Dim::COL]);
         let mut operands =
-            vec![self.flat("out", out).written(), self.flat("x", x), parameter("weight", weight)];
+            vec![by_part("out", out, 0).written(), by_part("x", x, 0), parameter("weight", weight)];
         operands.extend(bias.map(|bias| parameter("bias", bias)));
-        self.push(&DEFINITION, norm, Reduction::Dense, operands);
+        operands.extend(gate.map(|(gate, first)| by_part("gate", gate, first)));
+        operands.extend(residual.map(|residual| by_part("residual", residual, 0)));
+        operands.extend(scalar.map(|scalar| self.operand("scalar", scalar, &[Dim::Whole; 2])));
+        self.push(&DEFINITION, norm, Reduction::Dense, operands).space[Loop::KvHead] = Span::new(0, parts);
         out
     }
 }

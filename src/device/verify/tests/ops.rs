@@ -31,12 +31,16 @@ macro_rules! a_test_for_each {
 a_test_for_each![
     append,
     append_combine,
+    append_latent,
     attention,
     attention_backward,
     attention_decode,
     attention_terms,
     blend,
     combine,
+    combine_runs,
+    convolve,
+    delta,
     cross_entropy,
     embed,
     embed_backward,
@@ -130,7 +134,8 @@ fn a_node_that_writes_part_of_a_tensor_leaves_the_rest_alone() {
         {
             let x = graph.input("x", &[1, positions.len(), 8], Contents::Constant(value));
             let cache = CacheRows { tensors, sequences: Span::single(0), positions };
-            graph.append(NewTokens { cache, projected: [(x, 0); 3], group: 1, rotary: None, norm: None });
+            let usual = graph.noisy_tokens(cache, 1, 0, false);
+            graph.append(NewTokens { projected: [(x, 0); 3], ..usual });
         }
         let runner = load_with(&session, graph, &[], shard_bytes).unwrap();
         runner.train_once().unwrap();

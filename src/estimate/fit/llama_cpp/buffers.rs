@@ -98,8 +98,8 @@ fn layer_bytes(workload: &Request, model: &Model) -> f64 {
     let (cells, stream) = (cells(workload.seq) as f64, 3.0 * model.hidden as f64);
     let ffn = 3.0 * model.active_ffn_width();
     let per_token = match workload.attention {
-        Attention::Fused => ffn + 1.5 * cells,
         Attention::Naive => ffn.max(model.heads() as f64 * cells) + cells,
+        _ => ffn + 1.5 * cells,
     };
     F32 * ubatch(workload) * (per_token + stream)
 }

@@ -75,7 +75,7 @@ fn slots(setup: &Setup) -> u64 {
 
 /// Of the benchmark's families, it gives windows only to those that mix them with full layers.
 fn follows_windows(setup: &Setup) -> bool {
-    setup.family().is_none_or(|family| family.tensors.is_empty() || family.has_full_layers())
+    setup.family().is_none_or(|family| family.is_only_counted || family.has_full_layers())
 }
 
 pub struct LlamaCpp;

@@ -24,7 +24,7 @@ impl TorchModel<'_> {
         self.weight((own.heads * u64::from(own.has_sinks)) as f64);
         let (attended, probabilities) = match self.workload.attention {
             Attention::Naive => self.eager(own, [&q, &k, &v], mask),
-            Attention::Fused => (self.sdpa(own, [&q, &k, &v], mask.is_some()), None),
+            _ => (self.sdpa(own, [&q, &k, &v], mask.is_some()), None),
         };
         (self.linear(out, &attended), probabilities)
     }

@@ -11,7 +11,7 @@ const CHUNK_BYTES: f64 = (1 << 28) as f64;
 
 impl TorchModel<'_> {
     pub fn mixture(&mut self, own: &Experts, x: &TorchTensor) -> TorchTensor {
-        let (router, experts, tokens) = (own.router(self.model.hidden), own.count, self.tokens());
+        let (router, experts, tokens) = (own.router_projection(self.model.hidden), own.count, self.tokens());
         let router = self.weight((router.inputs + u64::from(router.has_bias)) as f64 * router.outputs as f64);
         let logits = self.project(x, &router, tokens * experts as f64);
         let share_width = if self.behaviour.routes_in_f32 { F32 } else { x.width };
