@@ -70,6 +70,8 @@ fn blocks(criterion: &mut Criterion) {
             "fused, causal, 4 kv heads",
             shape(Block::Attention, 1, 2048, |w| (w.causal, w.kv_heads) = (true, Some(4))),
         ),
+        ("latent", shape(Block::Attention, 1, 1024, |w| w.attention = Attention::Latent)),
+        ("delta", shape(Block::Attention, 1, 1024, |w| w.attention = Attention::Delta)),
     ];
     group(criterion, &gpu, "attention", &attention);
 
@@ -77,7 +79,7 @@ fn blocks(criterion: &mut Criterion) {
         workload.pass = Pass::Train;
         (label, workload)
     };
-    let ([_, gelu, _], [_, ffn, ..], [naive, _, fused, _]) = (gelu, ffn, attention);
+    let ([_, gelu, _], [_, ffn, ..], [naive, _, fused, ..]) = (gelu, ffn, attention);
     group(criterion, &gpu, "gelu-train", &[train(gelu)]);
     group(criterion, &gpu, "ffn-train", &[train(ffn)]);
     group(criterion, &gpu, "attention-train", &[naive, fused].map(train));
@@ -117,6 +119,14 @@ fn serving(criterion: &mut Criterion) {
         ("smollm2-135m, 2 layers, q8_0", served("smollm2-135m", Pass::Decode, Weights::Q8_0, 1, 512)),
         ("smollm2-135m, 2 layers, q8_0", served("smollm2-135m", Pass::Decode, Weights::Q8_0, 8, 512)),
         ("attention", shape(Block::Attention, 1, 32_768, |w| (w.pass, w.kv_heads) = (Pass::Decode, Some(4)))),
+        (
+            "latent attention",
+            shape(Block::Attention, 1, 32_768, |w| (w.pass, w.attention) = (Pass::Decode, Attention::Latent)),
+        ),
+        (
+            "delta attention",
+            shape(Block::Attention, 1, 32_768, |w| (w.pass, w.attention) = (Pass::Decode, Attention::Delta)),
+        ),
         (
             "layer, 2 of 8 experts",
             shape(Block::Layer, 1, 512, |w| (w.pass, w.experts) = (Pass::Decode, Some(8))),

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 Row = dict[str, str]
+# The mixes in which the first matrix of a layer is in Q2_K, IQ3_S and IQ2_XXS.
+LOW_BITS = ["q2_k", "iq3_s", "iq2_xxs"]
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,17 @@ def shapes(op_folder: str) -> list[tuple[str, str]]:
     heads = [f"attention --pass train --heads 1 --hidden {head}" for head in (64, 128, 256)]
     model = "gpt2 --layers 1 --pass train --attention naive"
     served = "gpt-oss-20b --layers 1 --pass prefill"
+    latent = "attention --attention latent --heads 32 --hidden 4096 --pass"
     match op_folder:
         case "matmul":
             return [(op, "ffn --pass train") for op in ("matmul", "matmul_a_bt", "matmul_at_b")]
         case "attention":
-            return [("attention", workload) for workload in heads]
+            wide = [("attention", f"{latent} prefill"), ("attention_runs", f"{latent} decode")]
+            return [("attention", workload) for workload in heads] + wide
+        case "append_latent" | "combine_runs":
+            return [(op_folder, f"{latent} decode")]
+        case "convolve" | "delta":
+            return [(op_folder, "attention --attention delta --heads 8 --hidden 1024")]
         case "attention_backward":
             return [
                 (op, workload) for op in ("attention_d_q", "attention_d_kv") for workload in heads
@@ -78,7 +86,7 @@ def types(op: str, row: Row) -> tuple[str, list[str]]:
     match op:
         case "linear":
             plain = [] if "block format" in row["needs"] else ["f16"]
-            return "--weights", [*plain, "q8_0", "q5_0", "q6_k", "q4_k"]
+            return "--weights", [*plain, "q8_0", "q5_0", "q6_k", "q4_k", *LOW_BITS]
         case "attention_decode":
             return "--kv-dtype", ["f16"] if row["matrix_side"] else ["f16", "q8_0", "q4_0"]
         case _:
@@ -99,6 +107,7 @@ def kernels(vramceil: Path) -> Iterator[Kernel]:
         for op, workload in shapes(row["template"].partition("/")[0]):
             sizes = re.search(r"--heads (\d+) .*--hidden (\d+)", workload)
             head = int(sizes[2]) // int(sizes[1]) if sizes else 0
+            head = 576 if "--attention latent" in workload else head
             if widest and head > int(widest[1]):
                 continue
             flag, dtypes = types(op, row)

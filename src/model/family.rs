@@ -42,8 +42,6 @@ pub struct Family {
     pub counts_scaled_positions: bool,
     /// Whether the description has only what sets the sizes, so that the benchmark must not run it.
     pub is_only_counted: bool,
-    /// In such a family, the part that the benchmark has no op for, if the layers do not show it.
-    pub lacks: Option<String>,
     pub pytorch: Option<TorchBehaviour>,
 }
 

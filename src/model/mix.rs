@@ -60,8 +60,10 @@ pub fn place_of(mix: Format, model: &Model, layer: u64, module: &str) -> [u64; 2
 /// The type of a module's matrix, which is number `place` of `count` of its kind. `shape` ends in the length of its rows,
 /// and has three lengths for experts.
 pub fn type_of(mix: Format, model: &Model, place: [u64; 2], module: &str, shape: &[u64]) -> &'static str {
-    let (base, is_head) =
-        (base_type(mix).unwrap_or("bf16"), module == "head" || (module == "tokens" && model.is_tied()));
+    let (base, is_head) = (
+        base_type(mix).unwrap_or("bf16"),
+        module == "head" || (matches!(module, "tokens" | "layer_tokens") && model.is_tied()),
+    );
     let wanted = match mix {
         _ if matches!(module, "router" | "positions" | "token_types") => "f32",
         _ if module == "layer_project" && mix.is_mix() => "f16",

@@ -46,16 +46,25 @@ fn parameter_counts_are_those_of_transformers() {
     }
     let others = others.into_iter().map(|(name, count)| (name.clone(), values(load(&name).unwrap()), count));
     assert_eq!(misses(others, 0.001), []);
-    assert_eq!(counts("defaults").len(), Family::names().split(',').count());
+    let families = [counts("defaults"), counts("configs")];
+    assert!(Family::names().split(", ").all(|name| families.iter().any(|known| known.contains_key(name))));
     for (family, count) in counts("defaults") {
         assert_eq!(params(read(json!({"model_type": family})).unwrap()), count, "{family}");
     }
 }
 
 #[test]
-fn a_family_that_is_only_counted_is_within_half_a_percent_and_is_not_run() {
-    let counted = counts("counted").into_iter().map(|(family, own)| {
-        assert!(read(own["config"].clone()).is_err(), "{family}");
+fn a_family_without_default_sizes_is_exact_if_it_runs_and_otherwise_within_half_a_percent() {
+    let counted = counts("configs").into_iter().map(|(family, own)| {
+        let built = read(own["config"].clone());
+        assert_eq!(
+            built.is_err(),
+            Family::named(Family::unaliased(&family)).unwrap().is_only_counted,
+            "{family}"
+        );
+        if let Ok(file) = built {
+            assert_eq!(params(file), own["params"], "{family}");
+        }
         let file = parse(&family, own["config"].to_string().as_bytes()).unwrap();
         (family, values(file), own["params"].clone())
     });

@@ -162,7 +162,7 @@ impl Mixer {
     fn weights(&self, hidden: u64) -> Vec<Weight> {
         match *self {
             Self::Attention(own) => {
-                let normed = u64::from(own.norms_keys) * 2
+                let normed = u64::from(own.norms_keys) * (2 - u64::from(own.shares_cache))
                     + u64::from(own.norms_projections) * (own.heads + own.kv_heads);
                 let vectors = normed * own.key_len + u64::from(own.has_sinks) * own.heads;
                 [stacked(own.projections(hidden), None), vec![Weight::vector(vectors)]].concat()
@@ -214,6 +214,7 @@ impl Layer {
                 );
                 let around = vec![
                     Weight::vector(u64::from(experts.has_own_norms) * (4 * hidden + experts.count)),
+                    Weight::vector(u64::from(experts.router.is_sigmoid) * experts.count),
                     Weight::new("project", &[2 * experts.latent_width.unwrap_or(0), hidden]),
                 ];
                 [routed, stacked(shared.chain([experts.router_projection(hidden)]), None), around].concat()
@@ -222,7 +223,11 @@ impl Layer {
         let norms = if self.norms == Norms::Around { 4 } else { 2 };
         let by_layer = model.layer_projections().map(|[_, own @ ..]| own);
         let norms = model.norms(norms + u64::from(by_layer.is_some()));
-        let rest = [stacked(by_layer.into_iter().flatten(), None), vec![norms]].concat();
+        let rest = [
+            stacked(by_layer.into_iter().flatten(), None),
+            vec![norms, Weight::vector(self.is_scaled.into())],
+        ]
+        .concat();
         [self.mixer.weights(hidden), ffn, rest].concat()
     }
 }
@@ -271,6 +276,7 @@ impl Model {
             }),
             Weight::new("positions", &[positions, self.hidden]),
             Weight::new("layer_tokens", &[vocab, by_layer]),
+            Weight::vector(self.embedding.layer_width),
             self.norms(self.has_final_norm.into()),
         ];
         weights.extend(stacked(self.embedding_projections().into_iter().flatten(), None));

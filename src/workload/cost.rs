@@ -64,7 +64,7 @@ mod tests {
     fn a_training_step_has_three_times_the_flops_of_its_forward_pass() {
         for preset in crate::workload::Request::built_presets() {
             let base = Workload { pass: Pass::Train, batch: 3, ..Workload::named(preset).unwrap() };
-            if base.experts.is_some() {
+            if base.request().validate_structure().is_err() {
                 continue;
             }
             let unmasked = Workload { causal: false, window: Some(MAX_LENGTH), ..base.clone() };

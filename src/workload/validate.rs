@@ -22,7 +22,7 @@ pub(super) fn file(file: &ModelFile) -> Result<(), Error> {
         return Err(Error::input(cause, "put gelu in a copy of the config; it takes the same memory"));
     }
     // What the benchmark builds from a GGUF header must be the model whose tensors it lists.
-    let Some(listed) = file.listed.as_ref().filter(|_| missing_part(model).is_none()) else { return Ok(()) };
+    let Some(listed) = file.listed.as_ref().filter(|_| missing_part(file).is_none()) else { return Ok(()) };
     // A file may keep the keys' and values' matrices of a layer that shares a cache.
     let is_unused = |weight: &Weight| {
         let attention = weight.layer.and_then(|layer| model.layers[layer as usize].attention());
@@ -95,7 +95,10 @@ impl Request {
 
     /// Checks that the graph's builder has every part of the model.
     pub fn validate_parts(&self) -> Result<(), Error> {
-        missing_part(self.own_model()).map_or(Ok(()), |part| Err(not_modelled(&self.name(), part)))
+        self.file
+            .as_deref()
+            .and_then(missing_part)
+            .map_or(Ok(()), |part| Err(not_modelled(&self.name(), part)))
     }
 
     /// Checks only what a graph needs in order to be built.

@@ -46,7 +46,8 @@ impl Checkpoint<'_> {
             };
             let mut names: Vec<_> = patterns.split(' ').flat_map(spelled).collect();
             // So a multimodal model names its text half.
-            names.extend(names.clone().iter().map(|name| name.replacen("model.", "model.language_model.", 1)));
+            names
+                .extend(names.clone().iter().map(|name| name.replacen("model.", "model.language_model.", 1)));
             name =
                 names.iter().find(|&name| self.file.tensors.contains_key(name)).unwrap_or(&names[0]).clone();
             let stored = self.file.get(&name)?;

@@ -57,10 +57,7 @@ impl Reading {
         })?;
         let model_type = Family::unaliased(written);
         let (family, unknown_part) = match known_family(config, model_type) {
-            Ok(family) => {
-                let part = || family.lacks.clone().unwrap_or(format!("has the architecture {written}"));
-                (family, family.is_only_counted.then(part))
-            }
+            Ok(family) => (family, family.is_only_counted.then(|| format!("has the architecture {written}"))),
             Err(part) if is_decoder(config) => (Family::unfamiliar(), Some(part)),
             Err(part) => return Err(not_modelled(name, &part)),
         };

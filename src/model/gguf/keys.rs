@@ -7,7 +7,7 @@ use crate::model::config::{MAX_COUNT, MAX_FILE_LAYERS};
 use crate::model::{Family, Ffn, Layer, Mixer};
 
 /// Keys of the header, less their architecture, and the keys of a config that mean the same. The first three are required.
-const KEYS: [(&str, &str); 19] = [
+const KEYS: [(&str, &str); 20] = [
     ("block_count", "num_hidden_layers"),
     ("context_length", "max_position_embeddings"),
     ("embedding_length", "hidden_size"),
@@ -26,6 +26,7 @@ const KEYS: [(&str, &str); 19] = [
     ("expert_group_used_count", "topk_group"),
     ("expert_weights_scale", "routed_scaling_factor"),
     ("leading_dense_block_count", "first_k_dense_replace"),
+    ("final_logit_softcapping", "logit_cap_of_header"),
     ("rope.freq_base", "rope_theta"),
 ];
 /// Mamba has these keys too, so they are read only for a known family.

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 
 use super::{choose, load};
+use crate::compute::tensor::Dtype;
 use crate::model::files::Folder;
 use crate::model::{Format, LayerCache, ModelFile, parse_config};
 use crate::workload::{Pass, Request};
@@ -94,32 +95,46 @@ fn a_header_gives_the_model_of_its_preset_and_its_tensors_in_its_mix() {
             (Request::named(file.to_str().unwrap()).unwrap(), Request::named(preset).unwrap());
         assert_eq!(listed.own_model(), named.own_model(), "{preset}");
         assert_eq!(listed.storage().unwrap().name(), mix);
-        let [listed, named] = [listed, Request { weights, ..named }].map(|workload| {
-            let tensors = Request { pass: Pass::Decode, seq: 1024, ..workload }.graph().tensors;
-            tensors.into_iter().map(|tensor| (tensor.name, tensor.shape, tensor.dtype)).collect::<Vec<_>>()
-        });
-        assert_eq!(listed, named, "{preset}");
+        assert_eq!(tensors(listed), tensors(Request { weights, ..named }), "{preset}");
+    }
+}
+
+fn tensors(workload: Request) -> Vec<(String, Vec<u64>, Dtype)> {
+    let workload = Request { pass: Pass::Decode, seq: 1024, ..workload };
+    workload.validate().unwrap();
+    workload.graph().tensors.into_iter().map(|tensor| (tensor.name, tensor.shape, tensor.dtype)).collect()
+}
+
+/// llama.cpp quantised and ran each of these small models.
+#[test]
+fn so_it_does_for_each_of_the_newer_families() {
+    let configs = Vec::from_iter(
+        fixture("../../llama-cpp/small").read_dir().unwrap().flatten().map(|entry| entry.path()),
+    );
+    let configs = Vec::from_iter(configs.iter().filter(|path| path.extension().unwrap() == "json"));
+    assert_eq!(configs.len(), 12);
+    for config in configs {
+        let [named, listed] = [config, &config.with_extension("gguf")]
+            .map(|path| Request::named(path.to_str().unwrap()).unwrap());
+        let [named, listed] = [Request { weights: Some(Format::Q4KM), ..named }, listed].map(tensors);
+        assert_eq!(named.iter().zip(&listed).find(|(named, listed)| named != listed), None, "{config:?}");
+        assert_eq!(named.len(), listed.len(), "{config:?}");
     }
 }
 
 #[test]
-fn so_it_does_for_the_families_that_the_benchmark_cannot_build() {
+fn a_large_header_of_a_newer_family_gives_the_model_of_its_config() {
     let folder = fixture("../../llama-cpp");
-    for (name, part) in [
-        ("deepseek-v2-lite", "latent"),
-        ("gemma-4-31b", "Gemma 4"),
-        ("qwen3.5-9b", "DeltaNet"),
-        ("qwen3.6-35b-a3b", "DeltaNet"),
-    ] {
+    for name in ["deepseek-v2-lite", "gemma-4-31b", "qwen3.5-9b", "qwen3.6-35b-a3b"] {
         let text = std::fs::read_to_string(folder.join(format!("configs/{name}.json"))).unwrap();
-        // The headers have this value, and the configs leave it out.
-        let config =
-            parse_config(name, text.replacen('{', r#"{"rms_norm_eps": 1e-5,"#, 1).as_bytes()).unwrap();
-        let listed =
-            Request::named_for_estimates(folder.join(format!("headers/{name}.gguf")).to_str().unwrap())
-                .unwrap();
-        assert_eq!(listed.own_model(), &config.model, "{name}");
-        assert!(listed.validate().unwrap_err().cause().contains(part), "{name}");
+        // The headers have these values, and the configs leave them out.
+        let text = text.replacen('{', r#"{"rms_norm_eps": 1e-5, "rope_theta": 10000,"#, 1);
+        let listed = Request::named(folder.join(format!("headers/{name}.gguf")).to_str().unwrap()).unwrap();
+        assert_eq!(
+            listed.own_model().layers,
+            parse_config(name, text.as_bytes()).unwrap().model.layers,
+            "{name}"
+        );
     }
 }
 
@@ -146,7 +161,7 @@ fn a_damaged_header_is_refused_by_its_fault() {
         (patched("qwen2.block_count", 4, &[0]), "no positive number for qwen2.block_count"),
         (patched("qwen2.block_count", 4, &[99]), "does not match"),
         (patched("token_embd.weight", 4, &huge), "has the shape"),
-        (patched("token_embd.weight", 20, &[11]), "q3_k"),
+        (patched("token_embd.weight", 20, &[34]), "tq1_0"),
     ] {
         let error = read(&header).unwrap_err();
         assert!(error.contains(named), "{error}");
@@ -235,7 +250,7 @@ fn what_changes_the_size_and_is_not_counted_is_named() {
 
 #[test]
 fn the_latest_types_have_sizes_and_are_hashed_by_their_numbers() {
-    for (number, name, bytes) in [(40, "nvfp4", 3600.0), (42, "q2_0", 1800.0), (43, "f8_e4m3", 6400.0)] {
+    for (number, name, bytes) in [(41, "q1_0", 900.0), (42, "q2_0", 1800.0), (43, "f8_e4m3", 6400.0)] {
         let bytes_of_file = written("llama", "", &format!("output:64x100:{number}"));
         let file = loaded(&bytes_of_file).unwrap();
         assert_eq!(
@@ -243,7 +258,7 @@ fn the_latest_types_have_sizes_and_are_hashed_by_their_numbers() {
             (name.into(), Some(bytes))
         );
         let hashed = super::header::read(&bytes_of_file[..]).unwrap().hashed_storage().name();
-        assert_eq!(hashed, if number == 40 { name.into() } else { format!("ggml's type {number}") });
+        assert_eq!(hashed, if number == 41 { name.into() } else { format!("ggml's type {number}") });
     }
 }
 

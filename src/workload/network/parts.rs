@@ -1,26 +1,45 @@
 //! The parts of models that the builder lacks, or has only for inference. Each is in the words of `Model::unknown_part`.
 
-use crate::model::{Ffn, Layer, Mixer, Model};
+use crate::model::{Layer, Mixer, Model, ModelFile};
 
-/// The first part of a model that cannot be built.
-pub fn missing_part(model: &Model) -> Option<&str> {
+/// The first part that is lacking in some well-known designs, by transformers' and llama.cpp's names for them.
+const LACKING: [(&[&str], &str); 8] = [
+    (&["deepseek_v32", "deepseek32", "glm-dsa"], "has sparse attention with an indexer"),
+    (&["deepseek_v4"], "has compressed attention and hyper-connections"),
+    (&["kimi_linear", "kimi-linear"], "has Kimi's delta attention, with a decay for each channel"),
+    (&["llama4_text", "llama4"], "has attention within chunks"),
+    (&["gemma3n_text", "gemma3n"], "has AltUp's several residual streams"),
+    (&["muse_glimmer_text"], "has a gate on its attention from a matrix of its own"),
+    (&["nemotron_h", "nemotron_h_moe"], "has Mamba"),
+    (&["lfm2", "lfm2_moe", "lfm2moe"], "has gated convolutions in place of attention"),
+];
+
+/// The first part of a file's model that cannot be built.
+pub fn missing_part(file: &ModelFile) -> Option<&str> {
+    let known = LACKING.iter().find(|(names, _)| names.contains(&&file.model_type[..]));
+    known
+        .map(|&(_, part)| part)
+        .or_else(|| missing_in_layers(&file.model))
+        .or(file.model.unknown_part.as_deref())
+}
+
+fn missing_in_layers(model: &Model) -> Option<&str> {
     let of_layer = |(number, layer): (u64, &Layer)| {
-        Some(match (layer.mixer, layer.ffn) {
-            (Mixer::Mamba(_), _) => "has Mamba",
-            (Mixer::Convolution { .. }, _) => "has gated convolutions in place of attention",
-            (Mixer::Other { state_values: 1.. }, _) => "has recurrent layers other than DeltaNet",
-            (Mixer::Other { .. }, _) => "has layers without attention",
-            (Mixer::Attention(own), _) if own.key_len != own.value_len => {
+        Some(match layer.mixer {
+            Mixer::Other { state_values: 0 } => "has layers without attention",
+            Mixer::Mamba(_) | Mixer::Convolution { .. } | Mixer::Other { .. } => {
+                "has recurrent layers other than DeltaNet"
+            }
+            Mixer::Attention(own) if own.key_len != own.value_len => {
                 "has keys and values of different lengths"
             }
-            (Mixer::Attention(own), _) if own.shares_cache && !reads_its_like(model, number) => {
+            Mixer::Attention(own) if own.shares_cache && !reads_its_like(model, number) => {
                 "has a layer that shares a cache which no earlier layer keeps"
             }
-            (_, Ffn::Experts(experts)) if experts.latent_width.is_some() => "has experts in a latent space",
             _ => return None,
         })
     };
-    (0..).zip(&model.layers).find_map(of_layer).or(model.unknown_part.as_deref())
+    (0..).zip(&model.layers).find_map(of_layer)
 }
 
 fn reads_its_like(model: &Model, number: u64) -> bool {

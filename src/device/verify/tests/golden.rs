@@ -9,10 +9,12 @@ use crate::device::verify::compare;
 /// These cases are about the graphs, so they use the kernels that are quickest on tiny shards.
 const LIGHT: [&str; 4] = ["attention-tiled-32", "matmul-registers", "stream-128x8", "rows-8"];
 
-fn check(prefixes: &[&str], count: usize, among: &str) {
+/// A name may end in `*`.
+fn check(names: &[&str], count: usize, among: &str) {
     let cases = golden::find(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/golden")).unwrap();
     let is_chosen = |path: &&std::path::PathBuf| {
-        prefixes.iter().any(|p| path.file_name().unwrap().to_string_lossy().starts_with(p))
+        let own = path.file_name().unwrap().to_string_lossy();
+        names.iter().any(|name| name.strip_suffix('*').map_or(own == *name, |start| own.starts_with(start)))
     };
     let cases: Vec<_> = cases.iter().filter(is_chosen).collect();
     assert_eq!(cases.len(), count);
@@ -30,28 +32,52 @@ fn check(prefixes: &[&str], count: usize, among: &str) {
 
 #[test]
 fn gelu_ffn_and_norms_match_pytorch() {
-    check(&["gelu", "ffn", "swiglu", "layernorm", "rmsnorm"], 19, "grad");
+    check(&["gelu*", "ffn*", "swiglu*", "layernorm*", "rmsnorm*"], 19, "grad");
 }
 
 #[test]
 fn attention_matches_pytorch() {
-    check(&["attention"], 11, "grad");
+    check(&["attention*"], 11, "grad");
 }
 
 #[test]
 fn a_model_of_each_family_matches_pytorch() {
     check(&["tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-modernbert"], 4, "grad");
     check(
-        &["tiny-ctrl", "tiny-gpt2", "tiny-neox", "tiny-opt", "tiny-llama", "tiny-mistral", "tiny-smollm3"],
-        7,
+        &[
+            "tiny-ctrl",
+            "tiny-gpt2",
+            "tiny-neox",
+            "tiny-opt",
+            "tiny-llama",
+            "tiny-mistral",
+            "tiny-smollm3",
+            "tiny-olmo3",
+            "tiny-ministral3",
+        ],
+        9,
         "grad",
     );
-    check(&["tiny-qwen2", "tiny-qwen3", "tiny-gemma", "tiny-phi3"], 7, "logits");
+    check(&["tiny-qwen2", "tiny-qwen2-vl", "tiny-qwen3", "tiny-qwen3-vl", "tiny-qwen3-moe"], 5, "logits");
+    check(&["tiny-gemma", "tiny-gemma2", "tiny-gemma3", "tiny-phi3"], 4, "logits");
 }
 
 #[test]
 fn prefill_and_decoding_give_the_logits_of_one_pass_with_windows_and_experts() {
     check(&["tiny-mixtral", "tiny-gpt-oss"], 2, "logits in serving");
+}
+
+#[test]
+fn so_they_do_with_recurrent_states_latents_and_shared_caches() {
+    let served = [
+        "tiny-qwen3.5*",
+        "tiny-qwen3-next",
+        "tiny-deepseek*",
+        "tiny-glm4*",
+        "tiny-gemma4*",
+        "tiny-minimax-m2",
+    ];
+    check(&served, 10, "logits in serving");
 }
 
 #[test]

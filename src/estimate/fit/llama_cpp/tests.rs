@@ -55,7 +55,7 @@ fn as_planned(row: &Row, base: Setup) -> Setup {
 #[test]
 fn every_mix_has_llama_quantizes_bytes() {
     let rows = [rows("weights.csv"), rows("low_bits.csv")].concat();
-    assert_eq!(rows.len(), 137 + 180);
+    assert_eq!(rows.len(), 137 + 200);
     for row in rows {
         let setup = in_mix(&row);
         let model = setup.workload.model();
@@ -125,7 +125,7 @@ fn a_gguf_header_gives_what_its_config_gives() {
             .find(|row| row["model"] == name && row["context"] == "32768")
             .unwrap();
         let listed = serving(&format!("headers/{name}.gguf"));
-        assert!(matches!(storage(&listed), Storage::Listed { .. }) && listed.workload.validate().is_err());
+        assert!(matches!(storage(&listed), Storage::Listed { .. }));
         let [listed, implied] = [listed, in_mix(&row)].map(|base| as_planned(&row, base).estimate().unwrap());
         for role in [Role::Weight, Role::KvCache] {
             assert!(

@@ -133,9 +133,7 @@ impl TorchModel<'_> {
         match self.workload.attention {
             Attention::Naive => (self.model.is_causal() || hides_keys)
                 .then(|| self.tape.empty(self.workload.batch as f64 * pairs, width)),
-            _ => {
-                (hides_keys && !self.behaviour.lacks_sdpa).then(|| self.tape.empty(pairs, 1.0))
-            }
+            _ => (hides_keys && !self.behaviour.lacks_sdpa).then(|| self.tape.empty(pairs, 1.0)),
         }
     }
 
