@@ -73,7 +73,15 @@ mod tests {
 
     #[test]
     fn decoding_and_prefill_plan_the_same_buffers() {
-        for preset in ["llama-3.1-8b", "gemma-3-1b", "gpt-oss-20b", "gpt2"] {
+        for preset in [
+            "llama-3.1-8b",
+            "gemma-3-1b",
+            "gpt-oss-20b",
+            "gpt2",
+            "qwen3.5-2b",
+            "glm-4.7-flash",
+            "gemma-4-e2b",
+        ] {
             let decode = Workload { batch: 3, ..decoding(preset, 1000) };
             assert_eq!(layout(&decode), layout(&Workload { pass: Pass::Prefill, ..decode }), "{preset}");
         }
@@ -102,6 +110,27 @@ mod tests {
             cache_bytes(&Workload { kv_dtype: KvDtype::Q8_0, ..short.clone() }),
             cache_bytes(&short) / 64 * 34
         );
+    }
+
+    #[test]
+    fn the_newer_designs_keep_what_llama_cpp_keeps() {
+        // 16 layers with attention, and 48 with the last 3 inputs of a convolution and a state.
+        let hybrid = 16 * 32_768 * 2 * 4 * 256 * 2 + 48 * (3 * 10_240 + 48 * 128 * 128) * 4;
+        assert_eq!(cache_bytes(&decoding("qwen3.5-27b", 32_768)), hybrid);
+        assert_eq!(cache_bytes(&decoding("glm-4.7-flash", 32_768)), 47 * 32_768 * 576 * 2);
+        // Only the first 15 layers have caches, and 3 of those have no window.
+        let shared = (3 * 32_768 * 512 + 12 * (511 + 512) * 256) * 2 * 2;
+        assert_eq!(cache_bytes(&decoding("gemma-4-e2b", 32_768)), shared);
+    }
+
+    #[test]
+    fn the_librarys_fields_leave_a_model_whose_layers_differ_as_it_is() {
+        for preset in ["gemma-4-e2b", "gemma-4-26b-a4b", "qwen3.5-35b-a3b", "glm-4.7-flash"] {
+            assert_eq!(
+                &Workload::named(preset).unwrap().request().model(),
+                Request::named(preset).unwrap().own_model()
+            );
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use tempfile::NamedTempFile;
 
-use crate::common::{rows, run};
+use crate::common::{path, rows, run};
 use crate::linux::on_card;
 use crate::sheet::on;
 
@@ -47,5 +47,21 @@ fn fit_predicts_a_measured_ceiling_and_its_advice_fits() {
             (bytes, Some("max_memory")),
             "{flags}"
         );
+    }
+}
+
+#[test]
+fn a_hybrid_and_a_latent_model_each_fill_a_card() {
+    const CARD_MIB: u64 = 600;
+    for model in ["qwen3.5", "deepseek-v3"] {
+        let words = "ceiling --pass decode --grow batch --seq 512 --chunk 32 --layers 2 --step-limit 0.000001 --no-tune";
+        let config = path(&format!("tests/fixtures/llama-cpp/small/{model}.json"));
+        let found = rows(on_card(words, CARD_MIB, "refuse").arg(config)).remove(0);
+        assert_eq!(
+            (&found["bound"], &found["stopped_by"]),
+            (&"exact".into(), &"driver_oom".into()),
+            "{found}"
+        );
+        assert!(found["planned_bytes"].as_u64().unwrap() >= (CARD_MIB << 20) / 100 * 97, "{found}");
     }
 }

@@ -46,6 +46,20 @@ fn a_search_for_the_longest_context_grows_only_the_cache() {
 }
 
 #[test]
+fn a_latent_cache_is_narrow_and_a_recurrent_state_does_not_grow() {
+    let cache_bytes = |design, seq| {
+        let shape =
+            format!("--hidden 90 --heads 3 --seq {seq} --chunk 24 --pass decode --attention {design}");
+        let row = rows(&mut vramceil(&format!("bench attention {shape} --no-tune --rounds 1"))).remove(0);
+        assert_eq!((&row["evidence"], &row["attention"]), (&json!("full"), &json!(design)));
+        row["kv_cache_bytes"].as_u64().unwrap()
+    };
+    // The heads are rounded up to 32.
+    assert_eq!(cache_bytes("latent", 300), 300 * (4 * 32 + 32) * 2);
+    assert_eq!([300, 3000].map(|seq| cache_bytes("delta", seq)), [(3 * 3 * 96 + 3 * 32 * 32) * 4; 2]);
+}
+
+#[test]
 fn a_gguf_header_names_a_model_with_its_own_types() {
     let header = std::fs::read(path("tests/fixtures/gguf/headers/llama-3.1-8b-q4_k_m.gguf")).unwrap();
     let folder = tempfile::tempdir().unwrap();
@@ -84,6 +98,12 @@ fn a_flag_that_would_do_nothing_or_mislead_is_refused() {
         ("bench layer --pass decode --attention naive", "need fused attention"),
         ("ceiling layer --weights q8_0 --grow hidden", "try --grow seq"),
         ("bench gpt-oss-20b --pass train", "mixture of experts"),
+        ("bench qwen3.5-2b --pass train", "has gated DeltaNet, and training that is not modelled"),
+        ("bench attention --attention latent --pass train", "has latent attention, and training"),
+        ("bench gemma-4-e2b --attention naive", "has no naive attention"),
+        ("bench llama-3.1-8b --attention delta", "is for blocks"),
+        ("bench attention --attention delta --heads 2", "DeltaNet takes up to 256"),
+        ("bench nemotron-3-nano-30b", "has Mamba"),
     ] {
         let error = unwrapped(&run(&mut vramceil(words), 2).stderr);
         assert!(error.contains(named), "{error}");

@@ -91,6 +91,8 @@ pub enum Need {
     Dtype(Dtype),
     /// The node has at most this many columns.
     ColsUpTo(u64),
+    /// The node has more columns than this.
+    ColsPast(u64),
     /// On a software adapter, the node has at most this many columns. With more, it would not compile in time.
     SoftwareColsUpTo(u64),
     /// At most this many rows share each weight. With more, the variant would read it too often.
@@ -154,6 +156,7 @@ impl Variant {
         self.needs.iter().all(|&need| match need {
             Need::Dtype(needed) => dtype == needed,
             Need::ColsUpTo(most) => cols <= most,
+            Need::ColsPast(least) => cols > least,
             Need::MatrixUnits(_) => dtype.encoding().is_wgsl_type,
             Need::Vulkan | Need::Blocks => true,
             Need::Software | Need::WorkgroupMemory { .. } | Need::RowsUpTo(_) | Need::RowsPast(_) => true,
@@ -187,7 +190,12 @@ impl Variant {
             Need::WorkgroupMemory { .. } => {
                 self.workgroup_bytes(cols) <= adapter.workgroup_memory_bytes.into()
             }
-            Need::Blocks | Need::Dtype(_) | Need::ColsUpTo(_) | Need::RowsUpTo(_) | Need::RowsPast(_) => true,
+            Need::Blocks
+            | Need::Dtype(_)
+            | Need::ColsUpTo(_)
+            | Need::ColsPast(_)
+            | Need::RowsUpTo(_)
+            | Need::RowsPast(_) => true,
         };
         self.lanes <= adapter.max_workgroup_lanes && self.needs.iter().all(is_met)
     }
@@ -234,6 +242,7 @@ impl std::fmt::Display for Need {
             }
             Self::Dtype(dtype) => write!(f, "{dtype}"),
             Self::ColsUpTo(most) => write!(f, "rows of at most {most} values"),
+            Self::ColsPast(least) => write!(f, "rows of more than {least} values"),
             Self::SoftwareColsUpTo(most) => write!(f, "in software, rows of at most {most} values"),
             Self::RowsUpTo(1) => write!(f, "one token"),
             Self::RowsPast(1) => write!(f, "several tokens"),

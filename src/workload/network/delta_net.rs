@@ -14,7 +14,7 @@ impl Network<'_> {
         let gates = self.linear(Linear::of(gates), x);
         let recalled = self.recall(own, qkv, gates);
         // Unlike the model's other norms, this one stores its weights as they are.
-        let norm = Norm { weight_offset: 0.0, ..self.norm_options() };
+        let norm = Norm { centered: false, weight_offset: 0.0, ..self.norm_options() };
         let weight = self.vector("delta_norm.weight", &[1, own.value_len], 1);
         let normed = self.graph.norm_with(
             norm,

@@ -7,6 +7,7 @@ use crate::compute::ops::append::CacheRows;
 use crate::compute::ops::append_latent::LatentTokens;
 use crate::compute::ops::attention::FusedAttention;
 use crate::compute::ops::combine::Ending;
+use crate::compute::ops::norm::Norm;
 use crate::compute::tensor::{Mask, Span, TensorId};
 use crate::model::Latent;
 
@@ -36,7 +37,10 @@ impl Network<'_> {
 
         let keys = self.cache_tensor(self.named("latents"), [1, self.step.seq, own.kv_rank + own.rotary_len]);
         let cache = CacheRows { tensors: [keys; 2], sequences, positions };
-        let norm = (self.norm_options(), self.vector("latent_norm.weight", &[1, own.kv_rank], 1));
+        let norm = (
+            Norm { centered: false, ..self.norm_options() },
+            self.vector("latent_norm.weight", &[1, own.kv_rank], 1),
+        );
         let queries =
             self.graph.append_latent(LatentTokens { cache, q, absorbed, latent, rotary: own.rotary(), norm });
 

@@ -48,7 +48,7 @@ pub struct LatentTokens {
     /// The latent, and the part that is to be rotated.
     pub latent: TensorId,
     pub rotary: Rotary,
-    /// The latent's norm, and its weight.
+    /// The latent's RMSNorm, and its weight.
     pub norm: (Norm, TensorId),
 }
 

@@ -17,7 +17,8 @@ pub const ALL: &[Case] = &[
     Case::in_f32("on a q4_0 cache", |graph| on_a_cache(graph, Dtype::Q4_0)),
     Case::in_every_dtype("head of 128", |graph| USUAL.forward(graph)),
     Case::in_f32("wide head", |graph| WIDE.forward(graph)),
-    Case::in_f32("a latent, in runs", in_runs),
+    Case::in_f32("a latent, in runs", |graph| in_runs(graph, 40)),
+    Case::in_f32("a wide latent, in runs", |graph| in_runs(graph, 168)),
 ];
 
 /// A problem that the gradients' cases use too.
@@ -99,10 +100,10 @@ fn on_a_cache(graph: &mut Graph, dtype: Dtype) {
 }
 
 /// The keys are also the values, and the cache goes round its end in the middle of a run.
-fn in_runs(graph: &mut Graph) {
-    let cache = graph.noisy_cache(Dtype::F16, [2, 1, 210, 40], Span::new(0, 2), Span::new(110, 311));
-    let q = graph.noise("q", &[2, 1, 37, 1, 40]);
+fn in_runs(graph: &mut Graph, head: u64) {
+    let cache = graph.noisy_cache(Dtype::F16, [2, 1, 210, head], Span::new(0, 2), Span::new(110, 311));
+    let q = graph.noise("q", &[2, 1, 37, 1, head]);
     graph.stored_as(Dtype::F16, q);
-    let attention = FusedAttention { value_len: Some(32), ..FusedAttention::TRIAL };
+    let attention = FusedAttention { value_len: Some(head - 32), ..FusedAttention::TRIAL };
     graph.attention_in_runs(attention, q, CacheRows { tensors: [cache.tensors[0]; 2], ..cache });
 }

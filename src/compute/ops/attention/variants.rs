@@ -22,14 +22,22 @@ pub fn all() -> Vec<Variant> {
         lean("attention", Tile::Rows(32)),
         // With a wider head, llvmpipe takes up to a minute to compile it.
         by_rows("broadcast", 64, 4).needing([Need::ColsUpTo(64)]),
-        by_rows("shuffled", 4, 2).needing([Need::OneSubgroup]),
-        by_rows("shuffled", 8, 8).needing([Need::OneSubgroup]),
+        by_rows("shuffled", 4, 2).needing([Need::OneSubgroup, Need::ColsUpTo(128)]),
+        by_rows("shuffled", 8, 8).needing([Need::OneSubgroup, Need::ColsUpTo(128)]),
+        sliced(4, 2),
+        sliced(8, 1),
+        sliced(8, 2),
         // It loops over the head twice for each key, so fewer keys reach llvmpipe's limit on loops. The sums
         // of a wider head would not fit in a lane's registers.
         Variant { llvmpipe_depth: 256, ..plain }.needing([Need::ColsUpTo(128)]),
     ];
     variants.extend(cooperative("attention", 1));
     variants
+}
+
+fn sliced(lanes: u32, own: u32) -> Variant {
+    Variant::new(format!("attention-sliced-{lanes}x{own}"), "sliced", lanes, Tile::Rows(lanes * own))
+        .needing([Need::Software, Need::OneSubgroup, Need::ColsPast(64)])
 }
 
 /// The gradients have this variant and the next three as well, and `op` starts each name.

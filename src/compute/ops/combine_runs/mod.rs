@@ -5,29 +5,46 @@ use std::sync::LazyLock;
 use super::attention::InRuns;
 use super::combine::Ending;
 use super::combine::reference::{Part, gated, merged};
-use super::stream;
-use crate::compute::graph::{Case, ColumnUse, Cost, Definition, Dim, Graph, Node, Op, Reduction, Step};
-use crate::compute::kernels::Tile;
+use crate::compute::graph::{
+    Case, ColumnUse, Cost, Definition, Dim, Graph, Node, Op, Reduction, Step, TuningClass,
+};
+use crate::compute::kernels::{Need, Tile, Tried, Variant};
 use crate::compute::reference::{Expected, Inputs};
 use crate::compute::tensor::{Loop, Region, Span, TensorId};
 
 pub static DEFINITION: Definition = Definition {
     folder: "combine_runs",
     columns: ColumnUse::Coupled,
-    tuning_class: stream::minor_class,
-    variants: LazyLock::new(|| stream::variants(|_, _| Tile::Block { rows: 1, cols: 32 })),
+    tuning_class: class,
+    variants: LazyLock::new(|| {
+        vec![variant(128), variant(256).tried(Tried::OnGpus), variant(8).needing([Need::Software])]
+    }),
     cases: &[Case::in_every_dtype("runs of keys", case)],
 };
 
+fn variant(lanes: u32) -> Variant {
+    Variant::new(format!("combine-runs-{lanes}"), "lines", lanes, Tile::Block { rows: 1, cols: 32 })
+}
+
 fn case(graph: &mut Graph) {
-    let [out, stats] = [44, 2].map(|cols| {
-        let input = graph.noise("runs", &[2, 2, 150, 3, cols]);
+    for count in [1, 141] {
+        on_noise(graph, [2, 2, count + 9, 3, 44], count);
+    }
+}
+
+fn on_noise(graph: &mut Graph, shape: [u64; 5], count: u64) {
+    let [out, stats] = [shape[4], 2].map(|cols| {
+        let input = graph.noise("runs", &[&shape[..4], &[cols]].concat());
         graph.uncut(3, input);
         graph.in_f32(input)
     });
-    for count in [1, 141] {
-        graph.combine_runs(InRuns { out, stats, count }, Ending::default());
-    }
+    graph.combine_runs(InRuns { out, stats, count }, Ending::default());
+}
+
+fn class(_: &Node) -> TuningClass {
+    TuningClass::new("combine_runs", |graph, size| {
+        (0..size).for_each(|_| on_noise(graph, [1, 1, 64, 16, 512], 64))
+    })
 }
 
 #[derive(Debug)]
