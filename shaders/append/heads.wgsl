@@ -4,15 +4,10 @@
 {% include "heads/rotary.wgsl" %}
 
 const NORMED = {{ NORMED | lower }};
-const NORMS_VALUES = {{ NORMS_VALUES | lower }};
 
 // What a head is still to be multiplied by, given the sum of its squares.
 fn norm_factor(squares: f32) -> f32 {
     return select(1.0, inverseSqrt(squares / f32(piece.cols) + piece.options.eps), NORMED);
-}
-
-fn value_factor(squares: f32) -> f32 {
-    return select(1.0, norm_factor(squares), NORMS_VALUES);
 }
 
 {% for name in HEADS %}

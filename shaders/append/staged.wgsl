@@ -38,7 +38,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var col4 = lane; col4 < head4; col4 += LANES) {
         let query = rotated_q(q_start, col4, position) * norm_factor(total.x);
 {% if operand("k") %}
-        let value = load_v(v_start + col4) * value_factor(total.z);
+        let value = load_v(v_start + col4){{ " * norm_factor(total.z)" if NORMS_VALUES else "" }};
         cache_keys(group, col4, rotated_k(k_start, col4, position) * norm_factor(total.y));
         cache_values(group, col4, value);
 {% endif %}

@@ -37,11 +37,12 @@ fn unpadded_keys(z: u32, origin: u32) -> u32 {
 // The keys that any query from `first` to `last` sees, in a piece whose rows are queries. With IN_RUNS, each layer of
 // the grid sees only its own run of them.
 fn visible_keys(z: u32, first: u32, last: u32) -> Span {
+    let count = min(piece.depth, unpadded_keys(z, piece.depth_origin));
 {% if IN_RUNS %}
     let ends = (piece.options.first_run + outer_index(z).z + vec2(0u, 1u)) * piece.options.run;
-    let within = clamp(ends, vec2(piece.depth_origin), vec2(piece.depth_origin + piece.depth)) - piece.depth_origin;
+    let within = clamp(ends, vec2(piece.depth_origin), vec2(piece.depth_origin + count)) - piece.depth_origin;
     return Span(within.x, within.y);
 {% else %}
-    return band_of(first, last, min(piece.depth, unpadded_keys(z, piece.depth_origin)));
+    return band_of(first, last, count);
 {% endif %}
 }

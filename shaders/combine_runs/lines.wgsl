@@ -14,15 +14,15 @@ const LINES = LANES / 8u;
 
 var<workgroup> of_lanes: array<Merged, LANES>;
 
-fn run_at(group: vec3<u32>, run: u32, col4: u32) -> Merged {
-    let attended = load_x(row_start(piece.x, group.z, group.y) + run * piece.x.depth_stride + col4);
-    return merged_of(attended, load_stats(row_start(piece.stats, group.z, group.y) + run * piece.stats.depth_stride));
+fn run_at(starts: vec2<u32>, run: u32, col4: u32) -> Merged {
+    return merged_of(load_x(starts.x + run * piece.x.depth_stride + col4), load_stats(starts.y + run * piece.stats.depth_stride));
 }
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let col4 = 8u * group.x + lane % 8u;
-    var merged = merge_runs(group, lane / 8u, LINES, piece.depth, min(col4, vec4s(piece.cols) - 1u));
+    let starts = vec2(row_start(piece.x, group.z, group.y), row_start(piece.stats, group.z, group.y));
+    var merged = merge_runs(starts, lane / 8u, LINES, piece.depth, min(col4, vec4s(piece.cols) - 1u));
     of_lanes[lane] = merged;
     workgroupBarrier();
     if lane < 8u && col4 < vec4s(piece.cols) {

@@ -15,8 +15,9 @@ const SIGMOID = {{ SIGMOID | lower }};
 
 // What the experts are chosen by.
 var<workgroup> merits: array<vec4<f32>, {{ MAX_EXPERTS // 4 }}>;
-// The logits of the chosen experts, best first, each with its expert's own scale.
-var<workgroup> best: array<vec2<f32>, {{ MAX_EXPERTS }}>;
+// The logits of the chosen experts, best first, and their own scales.
+var<workgroup> best: array<f32, {{ MAX_EXPERTS }}>;
+var<workgroup> scales_of_best: array<f32, {{ MAX_EXPERTS }}>;
 
 fn merit_of(expert: u32) -> f32 {
     return element_of(merits[expert / 4u], expert);
@@ -24,7 +25,7 @@ fn merit_of(expert: u32) -> f32 {
 
 // An expert's share, before it is divided by a sum.
 fn weights_of(logits: vec4<f32>) -> vec4<f32> {
-    return select(exp((logits - best[0].x) * piece.options.logit_scale), logits, SIGMOID);
+    return select(exp((logits - best[0]) * piece.options.logit_scale), logits, SIGMOID);
 }
 
 {% if GROUPED %}
@@ -75,14 +76,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var expert = lane; expert < piece.cols; expert += LANES) {
         let own = vec4(merit_of(expert));
         let logit = element_of(load_logits(logits + expert / 4u), expert);
-        let scale = {{ "element_of(load_scales(piece.scales.start + expert / 4u), expert)" if operand("scales") else "1.0" }};
         var rank = 0u;
         for (var at = 0u; at < vec4s(piece.cols); at++) {
             let beats = (merits[at] > own) | ((merits[at] == own) & before(4u * at, expert));
             rank += dot(vec4<u32>(beats), vec4(1u));
         }
         if rank < count {
-            best[rank] = vec2(logit, scale);
+            best[rank] = logit;
+{% if operand("scales") %}
+            scales_of_best[rank] = element_of(load_scales(piece.scales.start + expert / 4u), expert);
+{% endif %}
             store_chosen(chosen + rank * piece.chosen.row_stride, vec4(f32(expert)));
         }
     }
@@ -92,7 +95,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% if NORMALISES %}
         var sum = 1e-20;
         for (var other = 0u; other < count; other++) {
-            sum += weights_of(vec4(best[other].x)).x;
+            sum += weights_of(vec4(best[other])).x;
         }
 {% else %}
         var sum = select(0.0, 1.0, SIGMOID);
@@ -100,6 +103,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             sum += sum_of(weights_of(select(vec4(FLOOR), load_logits(logits + at), before(4u * at, piece.cols))));
         }
 {% endif %}
-        store_shares(shares + rank * piece.shares.row_stride, weights_of(vec4(best[rank].x)) / sum * piece.options.scale * best[rank].y);
+        store_shares(shares + rank * piece.shares.row_stride, weights_of(vec4(best[rank])) / sum * piece.options.scale{{ " * scales_of_best[rank]" if operand("scales") else "" }});
     }
 }

@@ -11,7 +11,7 @@ pub fn all() -> Vec<Variant> {
     };
     let plain = Variant::new("attention-plain", "plain", 32, Tile::Rows(32)).tried(Tried::Nowhere);
     let mut variants = vec![
-        tiled("attention", Tile::Rows(64), 64),
+        tiled("attention", Tile::Rows(64), 64).needing([Need::ColsUpTo(256)]),
         tiled("attention", Tile::Rows(32), 32),
         // With a wider head, its sums would leave no room for a second workgroup.
         tiled("attention", Tile::Rows(128), 128)
