@@ -108,6 +108,9 @@ def kernels(vramceil: Path) -> Iterator[Kernel]:
             sizes = re.search(r"--heads (\d+) .*--hidden (\d+)", workload)
             head = int(sizes[2]) // int(sizes[1]) if sizes else 0
             head = 576 if "--attention latent" in workload else head
+            least = re.search(r"rows of more than (\d+)", needs)
+            if least and head <= int(least[1]):
+                continue
             if widest and head > int(widest[1]):
                 continue
             flag, dtypes = types(op, row)

@@ -24,7 +24,7 @@ fn other_vec4(side: u32, z: u32, row: u32, col4: u32) -> vec4<f32> {
 
 // A value for each of a lane's queries, in groups of up to four.
 {% set QUADS = range((ROWS // 16 + 3) // 4) %}
-alias Quad = vec{{ [ROWS // 16, 4] | min }}<f32>;
+alias Quad = vec{{ 4 if ROWS > 32 else 2 }}<f32>;
 alias PerQuery = array<Quad, {{ QUADS | length }}>;
 
 // The lanes that share some queries combine their values here.

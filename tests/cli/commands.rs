@@ -123,7 +123,7 @@ fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
 fn verify_reports_each_case() {
     let verdicts = rows(&mut vramceil("verify --kernel stream-256x16"));
     let has_f16 = rows(&mut vramceil("adapters"))[0]["f16"] == true;
-    assert_eq!(verdicts.len(), if has_f16 { 41 } else { 28 });
+    assert_eq!(verdicts.len(), if has_f16 { 40 } else { 28 });
     assert!(
         verdicts
             .iter()

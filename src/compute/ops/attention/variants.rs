@@ -20,6 +20,8 @@ pub fn all() -> Vec<Variant> {
         resident("attention", 64, 1),
         resident("attention", 32, 1),
         lean("attention", Tile::Rows(32)),
+        Variant { name: "attention-lean-16".into(), ..lean("attention", Tile::Rows(16)) }
+            .needing([Need::ColsPast(128)]),
         // With a wider head, llvmpipe takes up to a minute to compile it.
         by_rows("broadcast", 64, 4).needing([Need::ColsUpTo(64)]),
         by_rows("shuffled", 4, 2).needing([Need::OneSubgroup, Need::ColsUpTo(128)]),
