@@ -130,7 +130,7 @@ pub enum CliCommand {
                             vramceil fit qwen3-8b --weights q4_k_m --seq 32k --memory 8GiB,12GiB\n  \
                             vramceil fit gpt2-medium --pass train --seq 1024 --memory 8GiB",
         mut_arg("pass", |pass| pass.help("What a step does [default: decode; infer for an encoder]")),
-        mut_arg("attention", |attention| attention.help("Whether attention stores its scores [default: as the runtime chooses]")),
+        mut_arg("attention", |attention| attention.help("The kind of attention; naive stores its scores, and fused does not [default: as the runtime chooses]")),
         mut_arg("seq", |seq| seq.help("Tokens in a sequence, such as 32k, or a list [default: 512; 4096 in llama.cpp; the model's longest in vLLM]")),
         mut_arg("chunk", |chunk| chunk.help("Tokens in a step of prefill [default: 512; in vLLM, by the size of the card]")))]
     Fit {

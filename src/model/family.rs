@@ -28,6 +28,8 @@ pub struct Family {
     pub fixed: Map<String, Value>,
     /// Config keys for which only one value is modelled, with that value.
     pub requires: Map<String, Value>,
+    /// Fields of `reads` that set the design, and for which a config must give a positive number.
+    pub needs: Vec<String>,
     /// Maps each of our modules to its name in a checkpoint, or to several names separated by spaces. `{}`
     /// stands for the layer number, and `{e}` for an expert's. Modules that share a name are parts of one fused matrix.
     pub tensors: BTreeMap<String, String>,
@@ -140,18 +142,21 @@ impl Family {
         let Some(like) = own.like.as_deref().or((name != "_base").then_some("_base")) else {
             return own.clone();
         };
-        let Self { mut reads, mut fixed, mut requires, mut tensors, pytorch, is_only_counted, .. } =
-            Self::completed(like, written);
+        let Self {
+            mut reads, mut fixed, mut requires, mut needs, mut tensors, pytorch, is_only_counted, ..
+        } = Self::completed(like, written);
         reads.extend(own.reads.clone());
         reads.retain(|field, _| !own.fixed.contains_key(field));
         fixed.extend(own.fixed.clone());
         requires.extend(own.requires.clone());
+        needs.extend(own.needs.clone());
         tensors.extend(own.tensors.clone());
         let is_only_counted = is_only_counted || own.is_only_counted;
         Self {
             reads,
             fixed,
             requires,
+            needs,
             tensors,
             is_only_counted,
             pytorch: own.pytorch.or(pytorch),

@@ -159,6 +159,11 @@ impl Format {
         base_type(self).is_none()
     }
 
+    /// Whether the benchmark can keep any model's matrices in it.
+    pub fn has_kernels(self) -> bool {
+        !self.is_method() || self == Self::Nvfp4
+    }
+
     /// Whether llama.cpp and the benchmark can keep a cache in it.
     pub fn suits_a_cache(self) -> bool {
         self.plain().is_some() || matches!(self, Self::Q8_0 | Self::Q4_0)

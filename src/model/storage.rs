@@ -46,9 +46,7 @@ impl Storage {
 
     pub fn has_kernels(&self) -> bool {
         match self {
-            Self::Format(format) => {
-                format.dtype().is_some() || matches!(format, Format::Mxfp4 | Format::Nvfp4)
-            }
+            Self::Format(format) => format.has_kernels() || *format == Format::Mxfp4,
             other => matches!(other, Self::Listed { .. }),
         }
     }

@@ -72,6 +72,21 @@ fn a_family_without_default_sizes_is_exact_if_it_runs_and_otherwise_within_half_
 }
 
 #[test]
+fn a_config_that_lacks_a_key_of_its_design_is_not_taken_for_a_simpler_one() {
+    for (family, key) in [
+        ("deepseek_v3", "kv_lora_rank"),
+        ("deepseek_v3", "n_routed_experts"),
+        ("qwen3_5_text", "linear_conv_kernel_dim"),
+        ("gemma4_text", "sliding_window"),
+    ] {
+        let mut config = counts("configs")[family]["config"].take();
+        config[key].take();
+        let error = read(config).unwrap_err();
+        assert!(error.contains("has no positive") && error.contains(key), "{error}");
+    }
+}
+
+#[test]
 fn towers_are_within_a_twentieth() {
     let towers =
         |(name, count): (String, _)| (name.clone(), load(&name).unwrap().towers.unwrap() as f64, count);

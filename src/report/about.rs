@@ -47,6 +47,8 @@ pub fn about(shape: &Shape) -> String {
         "attention" if shape.attention == Some(Attention::Latent) => "latent attention",
         "attention" if shape.attention == Some(Attention::Delta) => "a gated DeltaNet",
         "attention" => "FlashAttention-style attention",
+        _ if shape.attention == Some(Attention::Latent) => "a transformer with latent attention",
+        _ if shape.attention == Some(Attention::Delta) => "a transformer with gated DeltaNet",
         _ => "a transformer",
     };
     let (verb, link) = match shape.pass {

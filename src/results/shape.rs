@@ -86,7 +86,7 @@ impl Shape {
             weights: workload.storage().map(|storage| storage.name()),
             kv_dtype: workload.serves().then(|| workload.kv_dtype().into()),
             chunk: workload.serves().then_some(workload.chunk()),
-            window: sizes.window.filter(|_| attends),
+            window: sizes.window.filter(|_| attends && model.attentions().next().is_some()),
             experts: model.experts().map(|experts| experts.count),
             active_experts: model.experts().map(|experts| experts.active),
         }

@@ -100,6 +100,7 @@ impl Dimensions {
     pub fn unused(&self, request: &Request, types: Types) -> Vec<(&'static str, String)> {
         let (sizes, attends, has_weights) = (&self.sizes, request.attends(), request.has_weights());
         let has_plain = request.model().attentions().next().is_some();
+        let caches_tokens = request.model().layers.iter().any(|layer| layer.cache().values_per_token() > 0);
         let has_kv_heads = has_plain || request.attention == Attention::Delta;
         let lengths = Axis::all().map(|axis| (axis.flag(), self.given(axis).is_some(), request.has(axis)));
         let others = [
@@ -109,6 +110,7 @@ impl Dimensions {
             ("attention", self.attention.is_some(), attends),
             ("causal", self.causal, attends),
             ("window", sizes.window.is_some(), attends && has_plain),
+            ("kv-dtype", types.kv_dtype.is_some(), !attends || caches_tokens),
             ("experts", sizes.experts.is_some(), has_weights),
             ("active-experts", sizes.active_experts.is_some(), has_weights),
             ("weights", types.weights.is_some(), has_weights),
@@ -116,6 +118,9 @@ impl Dimensions {
         ];
         let reason = |flag| match flag {
             "optimizer" if has_weights => "has no effect unless the pass is train".into(),
+            "window" | "kv-heads" | "kv-dtype" if attends => {
+                format!("has no effect on {}", if caches_tokens { "latent attention" } else { "a DeltaNet" })
+            }
             _ => format!("has no effect, as {} has no such setting", request.name()),
         };
         let unused = lengths.chain(others).filter(|&(_, is_given, is_used)| is_given && !is_used);

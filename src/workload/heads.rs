@@ -14,6 +14,17 @@ fn cached_len(layer: &Layer) -> Option<u64> {
     }
 }
 
+/// The config's key that makes a head `len` wide.
+fn key_of_len(model: &Model, len: u64) -> &'static str {
+    let windowed_len = model.attentions().find(|own| own.window.is_some()).map(|own| own.key_len);
+    let of_layer = |layer: &Layer| match layer.mixer {
+        Mixer::DeltaNet(own) => (own.key_len == len).then_some("linear_key_head_dim"),
+        Mixer::Latent(_) => Some("kv_lora_rank"),
+        _ => windowed_len.filter(|&windowed| windowed != len).and(Some("global_head_dim")),
+    };
+    model.layers.iter().find_map(of_layer).unwrap_or("head_dim")
+}
+
 impl Request {
     /// Whether the kernels move heads as whole vec4s, as those of serving and `combine` do.
     pub(super) fn needs_vec4_heads(&self) -> bool {
@@ -36,7 +47,8 @@ impl Request {
         };
         if self.file.is_some() && (model.fixes_head_len || model.head_len() != len) {
             let cause = format!("{} has heads {len} wide, and {taker} takes up to {most}", self.name());
-            return Err(Error::input(cause, "make them narrower in a copy of the config"));
+            let fix = format!("lower {} in a copy of the config", key_of_len(&model, len));
+            return Err(Error::input(cause, fix));
         }
         let others =
             if self.needs_vec4_heads() { " or more heads" } else { " more heads, or --attention naive" };
@@ -66,7 +78,7 @@ impl Request {
         let needer = if self.serves() { format!("a cache in {}", self.kv_dtype()) } else { self.name() };
         let fix = match model.fixes_head_len {
             _ if is_quantised && head.is_multiple_of(4) => "try --kv-dtype f16".into(),
-            true => "change head_dim in a copy of the config".into(),
+            true => format!("change {} in a copy of the config", key_of_len(model, head)),
             false => format!("try --hidden {}", head.next_multiple_of(unit) * model.heads()),
         };
         Err(Error::input(
@@ -124,7 +136,8 @@ impl Request {
     }
 }
 
-pub fn validate_counts(model: &Model) -> Result<(), Error> {
+/// `is_of_file` says that no flag sets the heads of a DeltaNet.
+pub fn validate_counts(model: &Model, is_of_file: bool) -> Result<(), Error> {
     let (hidden, heads) = (model.hidden, model.heads());
     if !model.fixes_head_len && model.attentions().next().is_some() && !hidden.is_multiple_of(heads) {
         let nearest_width = ((hidden + heads / 2) / heads).max(1) * heads;
@@ -133,17 +146,27 @@ pub fn validate_counts(model: &Model) -> Result<(), Error> {
             format_args!("try --hidden {nearest_width}, or --heads {}", divisor_up_to(hidden, heads)),
         ));
     }
-    let groups = |layer: &Layer| match layer.mixer {
-        Mixer::DeltaNet(own) => Some((own.value_heads, own.key_heads)),
-        _ => layer.attention().map(|own| (own.heads, own.kv_heads)),
-    };
-    if let Some((heads, kv_heads)) =
-        model.layers.iter().filter_map(groups).find(|(all, each)| !all.is_multiple_of(*each))
-    {
-        return Err(Error::input(
-            format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
-            format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
-        ));
+    for layer in &model.layers {
+        let (heads, kv_heads) = match layer.mixer {
+            Mixer::DeltaNet(own) => (own.value_heads, own.key_heads),
+            Mixer::Attention(own) => (own.heads, own.kv_heads),
+            _ => continue,
+        };
+        if heads.is_multiple_of(kv_heads) {
+            continue;
+        }
+        return Err(match layer.mixer {
+            Mixer::DeltaNet(_) if is_of_file => Error::input(
+                format_args!(
+                    "linear_num_value_heads = {heads} is no multiple of linear_num_key_heads = {kv_heads}"
+                ),
+                "change one of them in a copy of the config",
+            ),
+            _ => Error::input(
+                format_args!("--heads {heads} cannot be shared among {kv_heads} KV heads"),
+                format_args!("try --kv-heads {}", divisor_up_to(heads, kv_heads)),
+            ),
+        });
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::{Activation, Block, MAX_LAYERS, MAX_LENGTH, Pass, Request};
 use crate::Error;
 use crate::base::units::format_count;
 use crate::compute::ops::route::MAX_EXPERTS;
-use crate::model::{Model, ModelFile, Positions, Storage, Weight, not_modelled};
+use crate::model::{Experts, Model, ModelFile, Positions, Storage, Weight, not_modelled};
 
 /// Checks what no setting can mend.
 pub(super) fn file(file: &ModelFile) -> Result<(), Error> {
@@ -39,6 +39,19 @@ pub(super) fn file(file: &ModelFile) -> Result<(), Error> {
             "the header of {name} does not match itself: it lists {listed} weights, and its sizes give {implied}"
         ),
         "download it again, or give the model's config.json",
+    ))
+}
+
+fn validate_groups(&Experts { count, active, router, .. }: &Experts) -> Result<(), Error> {
+    let (groups, kept) = (router.groups, router.kept_groups);
+    if count.is_multiple_of(groups) && kept <= groups && active <= count / groups * kept {
+        return Ok(());
+    }
+    Err(Error::input(
+        format_args!(
+            "a router that keeps {kept} of {groups} equal groups cannot choose {active} of {count} experts"
+        ),
+        "change --experts or --active-experts, or n_group and topk_group in a copy of the config",
     ))
 }
 
@@ -90,7 +103,7 @@ impl Request {
         }
         self.validate_experts(model)?;
         self.validate_serving(model)?;
-        if self.attends() { heads::validate_counts(model) } else { Ok(()) }
+        if self.attends() { heads::validate_counts(model, self.file.is_some()) } else { Ok(()) }
     }
 
     /// Checks that the graph's builder has every part of the model.
@@ -109,7 +122,7 @@ impl Request {
         self.validate_sizes(&model)?;
         if let Some(part) = inference_only_part(&model).filter(|_| self.pass == Pass::Train && self.attends())
         {
-            let cause = format!("{} {part}, and training that is not modelled", self.name());
+            let cause = format!("{} {part}, which vramceil cannot train", self.name());
             return Err(Error::input(cause, "use --pass infer, decode or prefill"));
         }
         match self.block {
@@ -177,7 +190,7 @@ impl Request {
                 format_args!("a token cannot go through {active} of {count} experts"),
                 format_args!("give --active-experts from 1 to {count}"),
             )),
-            _ => Ok(()),
+            _ => model.experts().map_or(Ok(()), validate_groups),
         }
     }
 

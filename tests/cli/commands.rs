@@ -115,7 +115,7 @@ fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
     assert!(std::fs::read_to_string(&files[1]).unwrap().contains("Naive against fused attention"));
     let probes = read_csv(&files[0]);
     let unsupported = probes.iter().filter(|row| row["status"] == "unsupported").count();
-    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 27);
+    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 28);
     assert!(probes.iter().all(|row| row["tuned"] == tunes.to_string() && !row["kernel"].contains("plain")));
 }
 

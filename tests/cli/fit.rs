@@ -230,14 +230,14 @@ fn rows_with(command: &mut Command) -> Vec<Value> {
 }
 
 #[test]
-fn a_decoder_that_the_benchmark_refuses_is_still_sized_for_serving() {
+fn recent_decoders_are_sized_for_serving_even_if_the_benchmark_refuses_them() {
     for model in ["glm-4.7-flash", "qwen3.5-9b", "gemma-4-31b", "nemotron-3-nano-30b", "devstral-small-2-24b"]
     {
         for flags in ["--runtime llama.cpp", "--runtime vllm --seq 8k", "--pass decode"] {
             run(&mut fit(&format!("{model} --memory 192GiB {flags}")), 0);
         }
-        assert!(run(&mut vramceil(&format!("bench {model}")), 2).stderr.contains("not modelled"));
     }
+    assert!(run(&mut vramceil("bench nemotron-3-nano-30b"), 2).stderr.contains("not modelled"));
 }
 
 /// Prints the errors that docs/runtimes.md gives.

@@ -92,14 +92,28 @@ fn serving_takes_the_configs_type_unless_a_flag_gives_another() {
 }
 
 #[test]
+fn nvfp4_is_the_one_method_of_quantisation_that_the_benchmark_takes() {
+    let bench = "bench ffn --hidden 64 --ffn 64 --seq 4 --rounds 1 --no-tune --weights";
+    assert_eq!(rows(&mut vramceil(&format!("{bench} nvfp4")))[0]["weights"], "nvfp4");
+    run(&mut vramceil(&format!("{bench} awq")), 2);
+    let fit = "fit qwen3.5-0.8b --runtime wgpu --pass decode --memory 8GiB --weights";
+    run(&mut vramceil(&format!("{fit} nvfp4")), 0);
+    run(&mut vramceil(&format!("{fit} awq")), 2);
+}
+
+#[test]
 fn a_flag_that_would_do_nothing_or_mislead_is_refused() {
     for (words, named) in [
         ("bench layer --kv-dtype q8_0", "add --pass decode"),
         ("bench layer --pass decode --attention naive", "need fused attention"),
         ("ceiling layer --weights q8_0 --grow hidden", "try --grow seq"),
         ("bench gpt-oss-20b --pass train", "mixture of experts"),
-        ("bench qwen3.5-2b --pass train", "has gated DeltaNet, and training that is not modelled"),
-        ("bench attention --attention latent --pass train", "has latent attention, and training"),
+        ("bench qwen3.5-2b --pass train", "has gated DeltaNet, which vramceil cannot train"),
+        ("bench deepseek-r1 --pass decode --experts 20", "keeps 4 of 8 equal groups"),
+        (
+            "bench attention --attention latent --pass train",
+            "has latent attention, which vramceil cannot train",
+        ),
         ("bench gemma-4-e2b --attention naive", "has no naive attention"),
         ("bench llama-3.1-8b --attention delta", "is for blocks"),
         ("bench attention --attention delta --heads 2", "DeltaNet takes up to 256"),

@@ -213,8 +213,12 @@ impl Setup {
     /// Refuses a setting that the runtime does not have.
     pub(super) fn check_flags(&self) -> Result<(), Error> {
         let (workload, kv_dtype) = (&self.workload, self.workload.kv_dtype);
+        let is_benchmarked = |format: Format| self.runtime == Runtime::Wgpu && format.has_kernels();
         let settings = [
-            (Setting::Method, workload.weights.is_some_and(Format::is_method)),
+            (
+                Setting::Method,
+                workload.weights.is_some_and(|format| format.is_method() && !is_benchmarked(format)),
+            ),
             (Setting::Gpus, self.gpus > 1),
             (Setting::Fp8Cache, kv_dtype == Some(Format::Fp8)),
             (Setting::BlockCache, kv_dtype.is_some_and(Format::is_mix)),

@@ -45,6 +45,7 @@ pub fn parse_beside(
         (Err(_), Some(part)) => (Reading::placeholder(config, part), false),
         (reading, _) => (reading?, true),
     };
+    reading.check_needs(name, config)?;
     let (odd_part, hash) = (reading.odd_part(config), Some(reading.settings.hash(&[])));
     let mut file = ModelFile { hash, uncounted, checkpoint, ..reading.into_file(name) };
     let apart = quantisation.map(|bytes| decode(&format!("the hf_quant_config.json of {name}"), &bytes));

@@ -76,6 +76,13 @@ impl Reading {
         Self { settings, family: Family::base(), unknown_part: Some(part.into()), notes: Vec::new() }
     }
 
+    /// Without one of the keys that its family needs, a config would be taken for a simpler design.
+    pub(super) fn check_needs(&self, name: &str, config: &Value) -> Result<(), Error> {
+        let mut needed = self.family.needs.iter().map(|field| &self.family.reads[field].0);
+        let lacking = needed.find(|keys| keys.split(' ').all(|key| config[key].as_f64() < Some(1.0)));
+        lacking.map_or(Ok(()), |keys| Err(lacks(name, &keys.replace(' ', " or "))))
+    }
+
     /// A kind of layer, or of expert, that the family does not have.
     pub(super) fn odd_part(&self, config: &Value) -> Option<String> {
         let is_counted = |kind: &&Value| {
@@ -117,6 +124,13 @@ pub fn not_modelled(name: &str, part: &str) -> Error {
     )
 }
 
+fn lacks(name: &str, key: &str) -> Error {
+    Error::input(
+        format_args!("{name} has no positive {key}"),
+        format_args!("give that key a whole number from 1 to {MAX_COUNT} in a copy of the config"),
+    )
+}
+
 /// The value of a key, in which `/` goes into an object, and `*` stands for that object's first key.
 fn value_at<'a>(config: &'a Value, key: &str) -> Option<&'a Value> {
     key.split('/').try_fold(config, |value, part| {
@@ -139,9 +153,7 @@ fn settings(name: &str, config: &Value, family: &Family) -> Result<Settings, Err
                 .map_err(|fix| Error::input(format_args!("{name} has {key} = {}", abridged(value)), fix))?,
         };
         if value.is_null() && ["hidden", "layers", "heads", "vocab"].contains(&field.as_str()) {
-            let key = keys.split(' ').next().unwrap_or(keys);
-            let fix = format!("give that key a whole number from 1 to {MAX_COUNT} in a copy of the config");
-            return Err(Error::input(format_args!("{name} has no positive {key}"), fix));
+            return Err(lacks(name, keys.split(' ').next().unwrap_or(keys)));
         }
         fields.insert(field.clone(), value);
     }

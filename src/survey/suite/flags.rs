@@ -38,7 +38,7 @@ pub struct ShapeFlags {
     dtype: Option<Format>,
     /// How the matrices are stored in inference, as one type or a mix of llama.cpp's [default: as --dtype, or in
     /// decoding and prefill as the model is published]
-    #[arg(long, value_name = "TYPE", value_parser = Format::parser(|format| format.dtype().is_some()), ignore_case = true)]
+    #[arg(long, value_name = "TYPE", value_parser = Format::parser(Format::has_kernels), ignore_case = true)]
     weights: Option<Format>,
     /// How the cache is stored in decoding and prefill [default: f16]
     #[arg(long, value_name = "TYPE", value_parser = Format::parser(Format::suits_a_cache), ignore_case = true)]

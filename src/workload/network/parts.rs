@@ -34,7 +34,7 @@ fn missing_in_layers(model: &Model) -> Option<&str> {
                 "has keys and values of different lengths"
             }
             Mixer::Attention(own) if own.shares_cache && !reads_its_like(model, number) => {
-                "has a layer that shares a cache which no earlier layer keeps"
+                "has so many num_kv_shared_layers that one finds no earlier cache to share"
             }
             _ => return None,
         })
