@@ -86,6 +86,9 @@ def test_every_block_format_verifies(backend, monkeypatch):
     [
         "attention --pass decode --hidden 1024 --heads 16 --kv-heads 2 --seq 256",
         "layer --pass decode --weights q4_k_m --kv-dtype q8_0 --hidden 256 --heads 4 --ffn 256 --seq 64",
+        "layer --attention latent --pass decode --hidden 64 --heads 2 --ffn 64 --seq 64",
+        "layer --attention delta --pass decode --hidden 64 --heads 2 --ffn 64 --seq 64",
+        "layer --attention delta --pass prefill --hidden 64 --heads 2 --ffn 64 --seq 64",
         "layer --pass train --hidden 64 --heads 2 --ffn 64 --seq 32",
     ],
 )

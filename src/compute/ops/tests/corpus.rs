@@ -115,15 +115,18 @@ fn adds_to<T: Eq + Hash>(seen: &mut HashSet<T>, items: impl IntoIterator<Item = 
     seen.len() > before
 }
 
-/// A kernel's traits are the combination of its types, the combination of its sizes, and each of its options.
+/// A kernel's traits are each of its block formats and options, the combination of its sizes, and that of its types. In the
+/// last, all block formats count as one.
 fn traits_of(shader: &Shader) -> Vec<String> {
     let (constants, dtypes) = shader.inputs();
     let (sizes, options): (Vec<_>, Vec<_>) = constants
         .iter()
         .filter(|(name, _)| *name != "OPERANDS")
         .partition(|(name, value)| value.is_number() && *name != "LOAD_LEN");
-    let traits = [format!("{dtypes:?}"), format!("{sizes:?}")]
+    let plain = Vec::from_iter(dtypes.iter().map(|dtype| Some(dtype).filter(|dtype| !dtype.is_quantised())));
+    let traits = [format!("{plain:?}"), format!("{sizes:?}")]
         .into_iter()
+        .chain(dtypes.iter().map(Dtype::to_string))
         .chain(options.iter().map(|option| format!("{option:?}")));
     traits.map(|text| format!("{} {:?} {text}", shader.template, shader.kernel)).collect()
 }
