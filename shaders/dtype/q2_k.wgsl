@@ -12,8 +12,11 @@ fn levels_q2_k(chunk: Chunk, which: u32) -> u32 {
 }
 
 fn factors_q2_k(chunk: Chunk, half: u32) -> vec2<f32> {
-    let both = byte_of(chunk.header.y, 2u * chunk.number + half);
-    return unpack2x16float(chunk.header.x) * vec2(f32(both & 15u), -f32(both >> 4u));
+    // Splitting the result of `byte_of` here gives wrong weights under FXC.
+    let start = chunk.number % 2u * 16u + half * 8u;
+    let parts = vec2(extractBits(chunk.header.y, start, 4u), extractBits(chunk.header.y, start + 4u, 4u));
+    let factors = unpack2x16float(chunk.header.x) * vec2<f32>(parts);
+    return vec2(factors.x, -factors.y);
 }
 
 fn decode_wide_q2_k(chunk: Chunk, which: u32) -> vec4<f32> {
