@@ -98,13 +98,14 @@ pub static SOURCES: LazyLock<Vec<Source>> = LazyLock::new(|| {
 });
 
 /// A few of `sources` that together take every branch of every template. Lines that differ only in their numbers count
-/// as one, and short shaders are preferred.
+/// as one, and short shaders are preferred. A block format's codec is the same in every template, so it counts once.
 pub fn one_for_each_path<'a>(sources: impl Iterator<Item = &'a Source>) -> Vec<&'a Source> {
     let (mut sources, mut seen) = (Vec::from_iter(sources), HashSet::new());
     sources.sort_by_key(|source| source.wgsl.len());
     sources.retain(|source| {
         let lines = source.wgsl.lines().map(|line| line.replace(|c: char| c.is_ascii_digit(), ""));
-        adds_to(&mut seen, lines.map(|line| (&source.shader.template, line)))
+        let has_blocks = source.shader.inputs().1.iter().any(|dtype| dtype.is_quantised());
+        adds_to(&mut seen, lines.map(|line| ((!has_blocks).then_some(&source.shader.template), line)))
     });
     sources
 }
