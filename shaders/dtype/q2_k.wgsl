@@ -12,11 +12,16 @@ fn levels_q2_k(chunk: Chunk, which: u32) -> u32 {
 }
 
 fn factors_q2_k(chunk: Chunk, half: u32) -> vec2<f32> {
-    // Splitting the result of `byte_of` here gives wrong weights under FXC.
+{% if FXC %}
+    // Under FXC the shorter form gives wrong weights. This one makes a Radeon's loops up to a tenth longer.
     let start = chunk.number % 2u * 16u + half * 8u;
     let parts = vec2(extractBits(chunk.header.y, start, 4u), extractBits(chunk.header.y, start + 4u, 4u));
     let factors = unpack2x16float(chunk.header.x) * vec2<f32>(parts);
     return vec2(factors.x, -factors.y);
+{% else %}
+    let both = byte_of(chunk.header.y, 2u * chunk.number + half);
+    return unpack2x16float(chunk.header.x) * vec2(f32(both & 15u), -f32(both >> 4u));
+{% endif %}
 }
 
 fn decode_wide_q2_k(chunk: Chunk, which: u32) -> vec4<f32> {
