@@ -99,8 +99,9 @@ impl Dimensions {
     /// Returns each flag that `request` has no use for, with the reason.
     pub fn unused(&self, request: &Request, types: Types) -> Vec<(&'static str, String)> {
         let (sizes, attends, has_weights) = (&self.sizes, request.attends(), request.has_weights());
-        let has_plain = request.model().attentions().next().is_some();
-        let caches_tokens = request.model().layers.iter().any(|layer| layer.cache().values_per_token() > 0);
+        let model = request.model();
+        let has_plain = model.attentions().next().is_some();
+        let caches_tokens = model.layers.iter().any(|layer| layer.cache().values_per_token() > 0);
         let has_kv_heads = has_plain || request.attention == Attention::Delta;
         let lengths = Axis::all().map(|axis| (axis.flag(), self.given(axis).is_some(), request.has(axis)));
         let others = [
