@@ -2,11 +2,13 @@
 //!
 //! - `dxc` and `fxc` compile each file in the working folder with wgpu's options, and print the errors.
 //! - `hold FILE` keeps a file open as Excel does, until standard input closes.
+//! - `run PROGRAM ARGUMENTS` exits with the code that Windows gives for a program. Wine's own exit status
+//!   is now and then 0 for a program that failed.
 
 use std::ffi::c_void;
 use std::fs::OpenOptions;
 use std::os::windows::fs::OpenOptionsExt;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use windows::Win32::Graphics::Direct3D::Dxc::{
     CLSID_DxcCompiler, DXC_CP_UTF8, DxcBuffer, DxcCreateInstance, IDxcCompiler3, IDxcResult,
@@ -28,7 +30,11 @@ fn main() -> ExitCode {
             std::io::stdin().lines().count();
             ExitCode::SUCCESS
         }
-        _ => panic!("usage: windows-helper dxc | fxc | hold FILE"),
+        ["run", program, ref arguments @ ..] => {
+            let code = Command::new(program).args(arguments).status().unwrap().code().unwrap();
+            ExitCode::from(u8::try_from(code).unwrap_or(u8::MAX))
+        }
+        _ => panic!("usage: windows-helper dxc | fxc | hold FILE | run PROGRAM ARGUMENTS"),
     }
 }
 
