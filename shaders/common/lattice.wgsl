@@ -1,6 +1,13 @@
 // The points that the codes of an IQ format stand for. They are in a buffer, because a constant array would be copied
 // for each lane on some drivers, and read one lane at a time on others.
-{% if (OPERANDS | selectattr("point_len") | first).point_len == 4 %}
+{% if LATTICE_WORDS is defined and PAIRS %}
+// llvmpipe 22 gathers from a uniform buffer without the branch for each lane that a storage buffer costs it.
+@group(0) @binding({{ binding }}) var<uniform> lattice: array<vec4<u32>, {{ LATTICE_WORDS // 4 }}>;
+
+fn point_at(number: u32) -> u32 {
+    return lattice[number / 4u][number % 4u];
+}
+{% elif LATTICE_WORDS is defined %}
 @group(0) @binding({{ binding }}) var<storage, read> lattice: array<u32>;
 
 fn point_at(number: u32) -> u32 {

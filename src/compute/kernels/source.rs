@@ -20,6 +20,8 @@ pub struct Shader {
     dtypes: Vec<Dtype>,
     /// For each buffer that follows the uniform, whether the shader may write it.
     pub writes: Vec<bool>,
+    /// Which of those buffers holds a lattice whose points are one word each.
+    lattice_of_words: Option<usize>,
 }
 
 /// The parts of WGSL that a shader may use.
@@ -49,6 +51,15 @@ impl Shader {
 
     pub fn binding(self, writes: impl IntoIterator<Item = bool>) -> Self {
         Self { writes: writes.into_iter().collect(), ..self }
+    }
+
+    pub fn with_lattice_of_words(self, buffer: usize, words: u64) -> Self {
+        Self { lattice_of_words: Some(buffer), ..self }.with("LATTICE_WORDS", words)
+    }
+
+    /// Whether shaders/common/lattice.wgsl declares this buffer as a uniform one.
+    pub fn is_uniform(&self, buffer: usize, dialect: Dialect) -> bool {
+        dialect.in_pairs && self.lattice_of_words == Some(buffer)
     }
 
     pub fn with_codec(mut self, dtype: Dtype) -> Self {
@@ -106,7 +117,6 @@ pub fn describe_dtype(dtype: Dtype) -> Value {
         load_len => dtype.load_len(),
         bits => format.map_or(0, |format| format.quant_bits()),
         planes => format.map_or([0; 2], |format| format.planes).to_vec(),
-        point_len => dtype.lattice().map_or(0, |lattice| lattice.point_len),
         scale_len => format.map_or(0, |format| format.scale_len),
         header_bytes => format.map_or(0, |format| format.header_bytes),
         pack_vec4s => format.map_or(0, |format| format.pack_bytes() / 16),

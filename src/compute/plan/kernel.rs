@@ -62,6 +62,12 @@ impl Kernel {
         };
         shader = variant.constants.iter().fold(shader, |shader, &(name, value)| shader.with(name, value));
         shader = node.operands.iter().fold(shader, |shader, operand| shader.with_codec(operand.dtype));
+        let lattice = node.operands.iter().find_map(|operand| operand.dtype.lattice());
+        if let Some(lattice) = lattice.filter(|lattice| lattice.point_len == 4) {
+            let buffer = node.operands.iter().position(|operand| operand.name == "lattice");
+            let words = lattice.points().len() as u64 / 4;
+            shader = shader.with_lattice_of_words(buffer.expect("`Graph::push` binds it"), words);
+        }
         if variant.matrix_side().is_some() {
             shader = shader.with_codec(node.dtype);
         }

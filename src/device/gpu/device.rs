@@ -161,7 +161,9 @@ impl Device {
 
     /// A buffer that was granted may still not exist: only filling and checking it shows that.
     pub fn allocate(&self, bytes: u64) -> Result<Buffer, Fault> {
-        let usage = Usage::STORAGE | Usage::COPY_DST;
+        let mut usage = Usage::STORAGE | Usage::COPY_DST;
+        // `Shader::is_uniform` holds only in this dialect, so no GPU's buffers have the usage.
+        usage.set(Usage::UNIFORM, self.dialect.in_pairs);
         self.errors.catch(|| Ok(create_buffer(&self.device, bytes, usage))).map(Buffer)
     }
 

@@ -23,8 +23,11 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub(super) fn new(device: &wgpu::Device, shader: &Shader, dialect: Dialect) -> Self {
-        let storage =
-            shader.writes.iter().map(|&writes| wgpu::BufferBindingType::Storage { read_only: !writes });
+        let buffers =
+            shader.writes.iter().enumerate().map(|(at, &writes)| match shader.is_uniform(at, dialect) {
+                true => wgpu::BufferBindingType::Uniform,
+                false => wgpu::BufferBindingType::Storage { read_only: !writes },
+            });
         let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,
@@ -33,7 +36,7 @@ impl Pipeline {
             count: None,
         };
         let entries: Vec<_> =
-            (0..).zip([wgpu::BufferBindingType::Uniform].into_iter().chain(storage)).map(entry).collect();
+            (0..).zip([wgpu::BufferBindingType::Uniform].into_iter().chain(buffers)).map(entry).collect();
         let layout = device
             .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
         let descriptor =
