@@ -11,7 +11,7 @@ use crate::device::tune::Policy;
 use crate::probe::{self, Listener, WORKER_VARIABLE};
 use crate::results::{Card, Row};
 use crate::survey::suite::Test;
-use crate::survey::{Activity, Journal, MAX_ROUNDS, Observer, Settings, Survey};
+use crate::survey::{Activity, Journal, MAX_ROUNDS, Moment, Observer, Settings, Survey};
 use crate::workload::{Axis, Growth, Workload};
 
 static CAN_SERVE: AtomicBool = AtomicBool::new(false);
@@ -103,4 +103,5 @@ impl Observer for Logger {
     fn next_test(&self, _: usize, _: usize, _: &str) {}
     fn begin(&self, _: Activity) {}
     fn found(&self, _: &Row) {}
+    fn sustained(&self, _: &Moment) {}
 }

@@ -1,6 +1,8 @@
-//! The host's memory, and the limits that this process runs under.
+//! The host's processor and memory, and the limits that this process runs under.
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use std::sync::LazyLock;
+
+use sysinfo::{CpuRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The bytes that this process could still take before the host, or its container, runs out. It is 0 if the
 /// host does not report its memory.
@@ -16,6 +18,23 @@ pub fn free_bytes() -> u64 {
     // Only Linux has cgroups, and on Windows asking about one process lists them all.
     let in_container = cfg!(target_os = "linux").then(|| container_free_bytes(&mut system)).flatten();
     in_container.map_or(on_host, |in_container| in_container.min(on_host))
+}
+
+pub fn total_bytes() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    Some(system.total_memory()).filter(|&bytes| bytes > 0)
+}
+
+/// The processor's model, and how many threads the host has.
+pub fn processor() -> Option<(String, u32)> {
+    static PROCESSOR: LazyLock<Option<(String, u32)>> = LazyLock::new(|| {
+        let mut system = System::new().ok()?;
+        system.refresh_cpu_list(CpuRefreshKind::nothing());
+        let model = Vec::from_iter(system.cpus().first()?.brand().split_whitespace()).join(" ");
+        (!model.is_empty()).then(|| (model, system.cpus().len() as u32))
+    });
+    PROCESSOR.clone()
 }
 
 fn container_free_bytes(system: &mut System) -> Option<u64> {

@@ -33,6 +33,9 @@ const TAIL: f64 = 0.05;
 /// Student's t for that tail, with 1, 2 and 3 degrees of freedom.
 const STUDENTS_T: [f64; 3] = [6.314, 2.920, 2.353];
 
+/// A card is ahead only by more than this. Rounds that follow each other agree more closely than two runs do.
+const LEAST_LEAD: f64 = 1.01;
+
 /// What independent rounds say of a positive quantity.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
@@ -74,6 +77,12 @@ impl Estimate {
     pub fn stored(median: Option<f64>, low: Option<f64>, high: Option<f64>) -> Option<Self> {
         let median = median.filter(|&median| median > 0.0)?;
         Some(Self { median, interval: low.zip(high).map(|(low, high)| (low.min(median), high.max(median))) })
+    }
+
+    /// Whether the rounds show this to be the higher of the two.
+    pub fn is_above(self, other: Self) -> bool {
+        let are_apart = self.low().zip(other.high()).is_some_and(|(low, high)| low > high);
+        are_apart && six_digits(self.median / other.median) > LEAST_LEAD
     }
 
     pub fn low(self) -> Option<f64> {

@@ -49,11 +49,11 @@ pub enum CliCommand {
         measuring: Measuring,
     },
     /// Verify and time one shape
-    #[command(after_help = "Example:\n  vramceil bench bert-base --pass train --batch 8 --seq 128")]
+    #[command(after_help = "Examples:\n  vramceil bench bert-base --pass train --batch 8 --seq 128\n  \
+                            vramceil bench qwen3-8b --pass decode --weights q4_k_m --sustain 300 --out hot.csv")]
     Bench {
-        /// Time each op of the step too; CSV and JSON then have a row for each op
-        #[arg(long)]
-        per_op: bool,
+        #[command(flatten)]
+        extras: BenchExtras,
         #[command(flatten)]
         name: WorkloadName,
         #[command(flatten)]
@@ -198,6 +198,22 @@ pub enum CliCommand {
     /// Serve the probes of another vramceil process
     #[command(hide = true)]
     Worker,
+}
+
+/// What `bench` can measure besides the speed.
+#[derive(Args)]
+pub struct BenchExtras {
+    /// Time each op of the step too; CSV and JSON then have a row for each op
+    #[arg(long)]
+    pub per_op: bool,
+    /// Then keep the step running this long, to see whether its speed lasts
+    #[arg(long, value_name = "SECONDS", value_parser = parse_sustain, allow_negative_numbers = true)]
+    pub sustain: Option<Duration>,
+}
+
+fn parse_sustain(text: &str) -> Result<Duration, String> {
+    let length = parse_seconds(text).ok().filter(|length| (1.0..=86_400.0).contains(&length.as_secs_f64()));
+    length.ok_or_else(|| "give a number of seconds from 1 to 86400, such as 300 for five minutes".into())
 }
 
 /// What makes `compare` fail.

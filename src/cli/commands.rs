@@ -1,6 +1,6 @@
 //! The commands that measure one workload, and the one that lists adapters.
 
-use super::args::{Kernels, Measuring};
+use super::args::{BenchExtras, Kernels, Measuring};
 use super::progress::{Progress, say};
 use super::setup::named;
 use super::{Answer, print, setup};
@@ -25,7 +25,7 @@ pub fn adapters(selector: Option<&str>, format: Format) -> Result<Answer, Error>
 }
 
 pub fn bench(
-    per_op: bool,
+    extras: &BenchExtras,
     name: &str,
     flags: &ShapeFlags,
     measuring: &Measuring,
@@ -41,13 +41,21 @@ pub fn bench(
         on_each_adapter("bench", &test.workload, measuring, &settings, kernels, |survey| {
             let device = DeviceInfo::new(&survey.lock.adapter);
             ops.extend(
-                survey.bench(&test, per_op)?.into_iter().map(|time| OpRow { device: device.clone(), time }),
+                survey
+                    .bench(&test, extras.per_op, extras.sustain)?
+                    .into_iter()
+                    .map(|time| OpRow { device: device.clone(), time }),
             );
             Ok(())
         })?;
     let rows = &journal.rows;
     let by_op = ops.chunk_by(|a, b| a.device == b.device).map(report::ops);
-    let sheets: Vec<_> = rows.iter().map(report::bench).chain(by_op).collect();
+    let sheets: Vec<_> = rows
+        .iter()
+        .flat_map(|row| [Some(report::bench(row)), report::sustained(row)])
+        .flatten()
+        .chain(by_op)
+        .collect();
     // A failed bench has no per-op times, so its own row is printed, which says why it failed.
     print(&if ops.is_empty() {
         report::render(format, rows, &sheets)

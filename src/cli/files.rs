@@ -17,7 +17,7 @@ use crate::results::{CapacityRow, Card, Comparison, is_named_like_results, pairs
 pub fn read(paths: &[PathBuf], names: Option<&Labels>) -> Result<Vec<Card>, Error> {
     let paths = &wildcards::expanded(paths)?;
     let labels = names.map(|names| names.labels(paths)).transpose()?.unwrap_or_default();
-    let (cards, warnings) = Card::read(paths, labels)?;
+    let (mut cards, warnings) = Card::read(paths, labels)?;
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
     if cards.is_empty() {
         let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
@@ -26,6 +26,7 @@ pub fn read(paths: &[PathBuf], names: Option<&Labels>) -> Result<Vec<Card>, Erro
             "`vramceil run` makes some",
         ));
     }
+    names.map(|names| names.choose_baseline(&mut cards)).transpose()?;
     Ok(cards)
 }
 

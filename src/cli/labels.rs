@@ -7,7 +7,7 @@ use clap::Args;
 use crate::Error;
 use crate::base::text::tidied;
 use crate::report::words::counted;
-use crate::results::EMPTY_CELLS;
+use crate::results::{Card, EMPTY_CELLS};
 
 const MAX_LABEL_CHARS: usize = 60;
 const MAX_TITLE_CHARS: usize = 200;
@@ -21,9 +21,43 @@ pub struct Labels {
     /// The heading of the whole comparison
     #[arg(long, value_name = "TEXT", value_parser = |text: &str| parse_line(text, MAX_TITLE_CHARS))]
     pub title: Option<String>,
+    /// The card that ratios are taken to: its label, or a part of that [default: the best in each test]
+    #[arg(long, value_name = "LABEL", value_parser = |text: &str| parse_line(text, MAX_TITLE_CHARS))]
+    baseline: Option<String>,
 }
 
 impl Labels {
+    /// Marks the card that `--baseline` names.
+    pub fn choose_baseline(&self, cards: &mut [Card]) -> Result<(), Error> {
+        let Some(wanted) = &self.baseline else { return Ok(()) };
+        let namings: [fn(&str, &str) -> bool; 3] = [
+            |name, wanted| name == wanted,
+            |name, wanted| name.to_lowercase() == wanted.to_lowercase(),
+            |name, wanted| name.to_lowercase().contains(&wanted.to_lowercase()),
+        ];
+        let called = |naming: fn(&str, &str) -> bool| {
+            Vec::from_iter((0..cards.len()).filter(|&at| naming(&cards[at].name, wanted)))
+        };
+        let cause = match namings.into_iter().map(called).find(|found| !found.is_empty()).as_deref() {
+            None => "names none of the cards",
+            // The GPUs come first.
+            Some(&[at]) if cards[at].is_software() == cards[0].is_software() => {
+                cards[at].is_baseline = true;
+                return Ok(());
+            }
+            Some([_]) => "is a software adapter, which is never ranked against a GPU",
+            Some(_) => "could be more than one card",
+        };
+        let rivals = cards.iter().filter(|card| card.is_software() == cards[0].is_software());
+        Err(Error::input(
+            format_args!("--baseline {wanted:?} {cause}"),
+            format_args!(
+                "give one of {}",
+                Vec::from_iter(rivals.map(|card| format!("{:?}", card.name))).join(", ")
+            ),
+        ))
+    }
+
     /// Returns a label for each of `paths`, or none at all.
     pub fn labels(&self, paths: &[PathBuf]) -> Result<&[String], Error> {
         if self.label.is_empty() || self.label.len() == paths.len() {

@@ -58,8 +58,8 @@ pub fn main() -> ExitCode {
         CliCommand::Run { list: false, resume, suite, measuring } => {
             run::run(suite, resume.as_deref(), measuring, format)
         }
-        CliCommand::Bench { per_op, name, shape, measuring, kernels } => {
-            commands::bench(*per_op, &name.workload, shape, measuring, kernels, format)
+        CliCommand::Bench { extras, name, shape, measuring, kernels } => {
+            commands::bench(extras, &name.workload, shape, measuring, kernels, format)
         }
         CliCommand::Ceiling { name, search, measuring, kernels } => {
             commands::ceiling(&name.workload, search, measuring, kernels, format)

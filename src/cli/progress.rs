@@ -12,7 +12,7 @@ use crate::base::units::format_bytes;
 use crate::probe::Listener;
 use crate::report::words;
 use crate::results::{Row, Shape};
-use crate::survey::{Activity, Observer};
+use crate::survey::{Activity, Moment, Observer};
 
 /// Prints a line for each finished probe and, on a terminal, shows a spinner for the running one.
 pub struct Progress {
@@ -89,7 +89,20 @@ impl Observer for Progress {
             Activity::Round(shape, number, count) => {
                 format!("round {number} of {count}, {}", probe_name(shape))
             }
+            Activity::Sustaining(shape, length) => {
+                format!("sustaining {} for {} s", probe_name(shape), length.as_secs_f64())
+            }
         });
+    }
+
+    fn sustained(&self, &Moment { seconds, length, speed: (rate, unit), ref sensed }: &Moment) {
+        let figures = [words::in_unit(rate, unit)].into_iter().chain(words::sensors(sensed));
+        let decimals = usize::from(length.as_secs() < 10);
+        self.say(&format!(
+            "  {seconds:>5.decimals$} of {} s: {}",
+            length.as_secs_f64(),
+            Vec::from_iter(figures).join(", ")
+        ));
     }
 
     fn found(&self, row: &Row) {

@@ -84,7 +84,7 @@ impl Worker {
         request: &Order,
         timeouts: Timeouts,
         clock: &mut AwakeClock,
-        on_stage: &dyn Fn(Stage),
+        on_progress: &mut dyn FnMut(Message),
     ) -> Result<Result<T, Fault>, Interrupted> {
         // A failed write is ignored. If the worker is already dead, the loop below finds that and its cause.
         let line = format!("{}\n", serde_json::json!(request));
@@ -105,8 +105,9 @@ impl Worker {
                 Ok(Message::Memory(memory)) => self.driver_memory = Some(memory),
                 Ok(Message::Stage(announced)) => {
                     (stage, heard_at) = (announced, clock.elapsed);
-                    on_stage(stage);
+                    on_progress(Message::Stage(stage));
                 }
+                Ok(timed @ (Message::Load | Message::Sample(_))) => on_progress(timed),
                 Err(RecvTimeoutError::Disconnected) => {
                     break Fault { kernel: suspect, ..self.cause_of_death() };
                 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::status::{Fault, Stage};
 use crate::compute::adapter::{Adapter, DriverMemory};
+use crate::device::exec::Sample;
 use crate::device::measure::Job;
 use crate::device::tune::{Choices, Kernels};
 use crate::workload::Request;
@@ -46,5 +47,8 @@ pub enum Message {
     /// The kernel that is to blame if the worker dies from now on.
     Suspect(Option<String>),
     Memory(DriverMemory),
+    /// A step is about to be run over and over, and each sample of that follows as it ends.
+    Load,
+    Sample(Sample),
     Done(Result<serde_json::Value, Fault>),
 }

@@ -74,6 +74,8 @@ fn announcer() -> impl Fn(Sign) {
     let last: Cell<Option<(Stage, Instant)>> = Cell::new(None);
     move |sign| match sign {
         Sign::Suspect(kernel) => send(&Message::Suspect(kernel.map(String::from))),
+        Sign::Load => send(&Message::Load),
+        Sign::Sample(sample) => send(&Message::Sample(sample)),
         Sign::Stage(stage) => {
             if last.get().is_none_or(|(announced, at)| announced != stage || at.elapsed() > HEARTBEAT) {
                 last.set(Some((stage, Instant::now())));

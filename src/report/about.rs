@@ -37,7 +37,10 @@ pub fn about(shape: &Shape) -> String {
         _ if shape.family.is_some() => "the model",
         "memory" => {
             let size = shape.bytes.map(|bytes| format!("{} of ", format_bytes(bytes)));
-            return format!("Fills {}memory, and reads every byte back.", size.unwrap_or_default());
+            return format!(
+                "Fills {}memory, and reads every byte back. Its speed is not the card's bandwidth.",
+                size.unwrap_or_default()
+            );
         }
         "gelu" => "an activation",
         "ffn" => "a feed-forward block",

@@ -26,12 +26,14 @@ pub fn bench(row: &Row) -> Sheet {
     notes.extend(
         words::first_token(cell).map(|time| format!("A step reads the whole prompt, and gives the {time}.")),
     );
+    notes
+        .extend(cell.speed.as_ref().ok().and_then(words::sensed).map(|sensed| format!("Sensors: {sensed}.")));
     notes.extend(found.gpu_ns.map(|ns| format!("By the GPU's own clock a step takes {}.", format_ns(ns))));
     notes.extend(timed.speed.and_then(|_| words::roofline(&row.peaks)));
     notes.extend(memory_by_role(&row.footprint));
     notes.extend(found.kernel.as_ref().map(|kernel| format!("Kernels: {}.", kernel.replace('+', ", "))));
     match found.status {
-        Status::Ok => notes.extend(notes::of_caveats([("", cell)])),
+        Status::Ok => notes.extend(notes::of_caveats([("", cell)], notes::BY_NAME)),
         _ => notes.push(words::verdict(found)),
     }
     let dagger = if found.lacks_matrix_units(&row.shape) { "†" } else { "" };

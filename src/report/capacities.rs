@@ -40,7 +40,7 @@ pub fn capacity_sheet(card: &Card) -> Sheet {
     }
     sheet.notes.extend(notes::of_ceilings(cells.iter().copied()));
     sheet.notes.extend(card.peaks().as_ref().and_then(words::roofline));
-    sheet.notes.extend(notes::of_caveats(cells.iter().map(|&cell| ("", cell))));
+    sheet.notes.extend(notes::of_caveats(cells.iter().map(|&cell| ("", cell)), notes::BY_NAME));
     sheet.notes.extend(stop_notes(&cells));
     sheet
         .notes
@@ -98,7 +98,11 @@ fn timing(cell: &Cell) -> Option<String> {
     let interval = words::interval(speed.rate).map(|interval| format!(": {interval} {}", speed.unit));
     let first_token = words::first_token(cell).map(|time| format!(", with the {time}"));
     let [at, interval, first_token] = [at, interval, first_token].map(Option::unwrap_or_default);
-    Some(format!("Timed{at} in {}{interval}{first_token}.", words::counted(speed.rounds.into(), "round")))
+    let sensed = words::sensed(speed).map(|sensed| format!(" Sensors: {sensed}.")).unwrap_or_default();
+    Some(format!(
+        "Timed{at} in {}{interval}{first_token}.{sensed}",
+        words::counted(speed.rounds.into(), "round")
+    ))
 }
 
 /// Returns one note for each reason that tests stopped. Each note names its tests, except the note for the most common

@@ -36,7 +36,7 @@ pub fn comparison(pair: &Pair, comparisons: &[Comparison], threshold: f64) -> Sh
     let mut notes: Vec<_> =
         sides.filter_map(|(side, card)| Some(format!("{side}: {}.", description(card?)))).collect();
     let cells = comparisons.iter().flat_map(|row| ["base", "new"].into_iter().zip(pair.cells(&row.shape)));
-    notes.extend(notes::of_caveats(cells.filter_map(|(side, cell)| Some((side, cell?)))));
+    notes.extend(notes::of_caveats(cells.filter_map(|(side, cell)| Some((side, cell?))), notes::BY_NAME));
     notes.push(format!(
         "Ratios are new over base. same: within {}%. unclear: what was measured allows both a change and none. A speed needs an \
          interval on both sides, at one size.",

@@ -1,7 +1,8 @@
 //! One card's size or speed, and how it stands to those of the other cards.
 
 use super::words;
-use crate::results::{Ceiling, Cell, RatioBound, Speed};
+use crate::base::stats::Estimate;
+use crate::results::{Card, Ceiling, Cell, RatioBound, Speed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rank {
@@ -9,8 +10,43 @@ pub enum Rank {
     /// The largest size that was found, while a card with a lower bound may hold more.
     BestMeasured,
     Equal,
-    /// The ratio to the leading card.
+    Baseline,
+    /// The ratio to the baseline or, if there is none, to the leading card.
     Ratio(f64, RatioBound),
+}
+
+/// The cards that are ranked, which are the first `count`, and the place of the baseline among them.
+#[derive(Clone, Copy)]
+pub struct Rivals {
+    pub count: usize,
+    baseline: Option<usize>,
+}
+
+impl Rivals {
+    /// A software adapter is never ranked against a GPU.
+    pub fn among(cards: &[Card]) -> Self {
+        let count = cards.iter().take_while(|card| card.is_software() == cards[0].is_software()).count();
+        Self { count, baseline: cards[..count].iter().position(|card| card.is_baseline) }
+    }
+
+    /// Ranks each card's own one of `figures`, by its `ratio` to the baseline's, or else `among` those of all rivals.
+    fn rank<T: Copy>(
+        self,
+        figures: &[Option<T>],
+        ratio: impl Fn(T, T) -> Option<(f64, RatioBound)>,
+        among: impl Fn(T, &[T]) -> Option<Rank>,
+    ) -> Vec<Option<Rank>> {
+        let rivals = Vec::from_iter(figures[..self.count].iter().flatten().copied());
+        let rank = |(at, own): (usize, &Option<T>)| {
+            let own = own.filter(|_| at < self.count)?;
+            match self.baseline {
+                None => among(own, &rivals),
+                Some(base) if base == at => (rivals.len() > 1).then_some(Rank::Baseline),
+                Some(base) => ratio(own, figures[base]?).map(|(ratio, bound)| Rank::Ratio(ratio, bound)),
+            }
+        };
+        figures.iter().enumerate().map(rank).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -32,9 +68,11 @@ impl Figure {
         Self { text: "not measured".into(), ..Self::default() }
     }
 
-    /// The largest size of each of `cells`, of which the first `rivals` are ranked.
-    pub fn sizes(cells: &[Option<&Cell>], rivals: usize) -> Vec<Self> {
-        let ceilings: Vec<_> = cells[..rivals].iter().filter_map(|&cell| cell?.ceiling).collect();
+    /// The largest size of each of `cells`.
+    pub fn sizes(cells: &[Option<&Cell>], rivals: Rivals) -> Vec<Self> {
+        let ceilings = Vec::from_iter(cells.iter().map(|&cell| cell?.ceiling));
+        let to_base = |own: Ceiling, base| own.ratio_to(base).filter(|_| is_ranked(own) && is_ranked(base));
+        let ranks = rivals.rank(&ceilings, to_base, size_rank);
         let figure = |(at, cell): (usize, &Option<&Cell>)| {
             let Some((cell, ceiling)) = cell.and_then(|cell| Some((cell, cell.ceiling?))) else {
                 return Self::not_measured();
@@ -43,7 +81,7 @@ impl Figure {
             Self {
                 value: comparable(ceiling).map(|size| size as f64),
                 text: words::ceiling(cell.shape().axis, ceiling),
-                rank: size_rank(ceiling, &ceilings).filter(|_| at < rivals),
+                rank: ranks[at],
                 remark: is_whole.then(|| "the model's limit".into()).or(words::needs(ceiling.needs())),
                 is_lower_bound: matches!(ceiling, Ceiling::AtLeast(_)),
                 interval: None,
@@ -52,10 +90,11 @@ impl Figure {
         cells.iter().enumerate().map(figure).collect()
     }
 
-    /// The speed of each of `cells`, of which the first `rivals` are ranked. One that was measured at another size
-    /// than `at` says so.
-    pub fn speeds(cells: &[Option<&Cell>], rivals: usize, at: Option<u64>) -> Vec<Self> {
-        let speeds: Vec<_> = cells[..rivals].iter().filter_map(|&cell| cell?.speed.as_ref().ok()).collect();
+    /// The speed of each of `cells`. One that was measured at another size than `at` says so.
+    pub fn speeds(cells: &[Option<&Cell>], rivals: Rivals, at: Option<u64>) -> Vec<Self> {
+        let speeds = Vec::from_iter(cells.iter().map(|&cell| cell?.speed.as_ref().ok()));
+        let ranks =
+            rivals.rank(&speeds, |own, base| Some((own.ratio_to(base)?, RatioBound::Exact)), speed_rank);
         let figure = |(place, cell): (usize, &Option<&Cell>)| {
             let Some(cell) = cell else { return Self::not_measured() };
             let elsewhere = cell.reference_size().filter(|&size| Some(size) != at);
@@ -70,13 +109,29 @@ impl Figure {
                     value: Some(speed.rate.median),
                     text,
                     interval: speed.rate.interval,
-                    rank: speed_rank(speed, &speeds).filter(|_| place < rivals && speed.at == at),
+                    rank: ranks[place].filter(|_| speed.at == at),
                     remark: elsewhere.or(words::first_token(cell)),
                     is_lower_bound: false,
                 },
             }
         };
         cells.iter().enumerate().map(figure).collect()
+    }
+
+    /// One of each card's own limits, or its work for each joule. `text` gives a median with its unit.
+    pub fn rates(rates: &[Option<Estimate>], rivals: Rivals, text: impl Fn(f64) -> String) -> Vec<Self> {
+        let ratio = |own: Estimate, other: Estimate| own.median / other.median;
+        let among = |own, rivals: &[_]| {
+            rate_rank(own, rivals, |own, other| Some(ratio(own, other)), Estimate::is_above)
+        };
+        let ranks = rivals.rank(rates, |own, base| Some((ratio(own, base), RatioBound::Exact)), among);
+        let figure = |(rate, rank): (&Option<Estimate>, _)| match *rate {
+            Some(Estimate { median, interval }) => {
+                Self { value: Some(median), text: text(median), interval, rank, ..Self::default() }
+            }
+            None => Self::not_measured(),
+        };
+        rates.iter().zip(ranks).map(figure).collect()
     }
 
     pub fn is_best(&self) -> bool {
@@ -88,6 +143,7 @@ impl Figure {
             Rank::Best => Some("best".into()),
             Rank::BestMeasured => Some("best measured".into()),
             Rank::Equal => Some("equal".into()),
+            Rank::Baseline => Some("baseline".into()),
             Rank::Ratio(ratio, bound) => words::ratio(ratio, bound).map(|ratio| ratio + "×"),
         }
     }
@@ -114,11 +170,15 @@ fn comparable(ceiling: Ceiling) -> Option<u64> {
     ceiling.size().filter(|_| !matches!(ceiling, Ceiling::Untried { .. } | Ceiling::Unsupported))
 }
 
+fn is_ranked(ceiling: Ceiling) -> bool {
+    matches!(ceiling, Ceiling::Exact(_) | Ceiling::AtLeast(_))
+}
+
 /// `rivals` includes `own`. A ratio that involves a lower bound is a bound too.
 fn size_rank(own: Ceiling, rivals: &[Ceiling]) -> Option<Rank> {
     let rivals: Vec<_> = rivals.iter().copied().filter(|&rival| comparable(rival).is_some()).collect();
     let best = rivals.iter().copied().max_by_key(|rival| (rival.size(), rival.is_open()))?;
-    if rivals.len() < 2 || !matches!(own, Ceiling::Exact(_) | Ceiling::AtLeast(_)) {
+    if rivals.len() < 2 || !is_ranked(own) {
         return None;
     }
     let open_count = rivals.iter().filter(|rival| rival.is_open()).count();
@@ -133,11 +193,20 @@ fn size_rank(own: Ceiling, rivals: &[Ceiling]) -> Option<Rank> {
     })
 }
 
-/// `rivals` includes `own`. The fastest is the best only if the rounds put it ahead of every other.
 fn speed_rank(own: &Speed, rivals: &[&Speed]) -> Option<Rank> {
-    let ratios: Vec<_> = rivals.iter().filter_map(|rival| own.ratio_to(rival)).collect();
+    rate_rank(own, rivals, Speed::ratio_to, Speed::is_ahead_of)
+}
+
+/// `rivals` includes `own`. The fastest is the best only if the rounds put it ahead of every other.
+fn rate_rank<T: Copy>(
+    own: T,
+    rivals: &[T],
+    ratio: impl Fn(T, T) -> Option<f64>,
+    is_ahead: fn(T, T) -> bool,
+) -> Option<Rank> {
+    let ratios: Vec<_> = rivals.iter().filter_map(|&rival| ratio(own, rival)).collect();
     let to_fastest = ratios.iter().copied().reduce(f64::min).filter(|_| ratios.len() > 1)?;
-    let beaten = rivals.iter().filter(|rival| own.is_ahead_of(rival)).count();
+    let beaten = rivals.iter().filter(|&&rival| is_ahead(own, rival)).count();
     Some(if beaten + 1 == rivals.len() { Rank::Best } else { Rank::Ratio(to_fastest, RatioBound::Exact) })
 }
 

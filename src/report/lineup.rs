@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::about::about;
-use super::figure::Figure;
-use super::{notes, words};
+use super::figure::{Figure, Rivals};
+use super::notes::{self, Naming};
+use super::words;
 use crate::base::units::format_bytes;
 use crate::results::{Card, Caveat, Cell, Shape, safe_on_all};
 
@@ -16,6 +17,7 @@ const NO_WINNER: &str = "A card is the best only if its interval lies above all 
 
 pub struct Lineup<'a> {
     pub cards: &'a [Card],
+    pub naming: Naming,
     pub rows: Vec<TestRow<'a>>,
 }
 
@@ -28,19 +30,20 @@ pub struct TestRow<'a> {
     /// The largest size of each card, or none at all for a bench.
     pub sizes: Vec<Figure>,
     pub speeds: Vec<Figure>,
-    /// The size at which most cards were timed, as in "at 32 sequences".
+    /// The size at which most cards were timed.
+    pub reference_size: Option<u64>,
+    /// The same, as in "at 32 sequences".
     pub timed_at: Option<String>,
 }
 
 impl<'a> TestRow<'a> {
     fn new(cards: &'a [Card], shape: &'a Shape, name: &'a str) -> Self {
         let cells: Vec<_> = cards.iter().map(|card| card.cells.get(shape)).collect();
-        // A software adapter is never ranked against a GPU.
-        let rivals = cards.iter().take_while(|card| card.is_software() == cards[0].is_software()).count();
+        let rivals = Rivals::among(cards);
         let mut timed = IndexMap::<_, [usize; 3]>::new();
         for (at, cell) in cells.iter().enumerate().filter_map(|(at, &cell)| Some((at, cell?))) {
             let counts = cell.reference_size().map(|size| timed.entry(size).or_default());
-            let votes = [at < rivals && cell.speed.is_ok(), cell.speed.is_ok(), true];
+            let votes = [at < rivals.count && cell.speed.is_ok(), cell.speed.is_ok(), true];
             counts.into_iter().flatten().zip(votes).for_each(|(count, vote)| *count += usize::from(vote));
         }
         let at =
@@ -51,6 +54,7 @@ impl<'a> TestRow<'a> {
             about: about(shape),
             sizes: if shape.axis.is_some() { Figure::sizes(&cells, rivals) } else { Vec::new() },
             speeds: Figure::speeds(&cells, rivals, at),
+            reference_size: at,
             timed_at: at.map(|size| format!("at {}", words::size_with_unit(shape.axis, size))),
             cells,
         }
@@ -67,19 +71,23 @@ impl<'a> TestRow<'a> {
 }
 
 impl<'a> Lineup<'a> {
-    pub fn new(cards: &'a [Card]) -> Self {
+    pub fn new(cards: &'a [Card], naming: Naming) -> Self {
         let cells = cards.iter().flat_map(|card| &card.cells);
-        let mut tests: IndexMap<_, _> = cells.map(|(shape, cell)| (shape, cell.test.as_str())).collect();
+        let mut tests: IndexMap<_, _> = cells.map(|(shape, cell)| (shape, naming(cell))).collect();
         tests.sort_by_cached_key(|shape, _| shape.order());
         Self {
             rows: tests.into_iter().map(|(shape, name)| TestRow::new(cards, shape, name)).collect(),
             cards,
+            naming,
         }
     }
 
     /// Returns one lineup of the GPUs and one of the software adapters, if there are any of each.
-    pub fn by_kind(cards: &'a [Card]) -> Vec<Self> {
-        cards.chunk_by(|a, b| a.is_software() == b.is_software()).map(Self::new).collect()
+    pub fn by_kind(cards: &'a [Card], naming: Naming) -> Vec<Self> {
+        cards
+            .chunk_by(|a, b| a.is_software() == b.is_software())
+            .map(|cards| Self::new(cards, naming))
+            .collect()
     }
 
     /// The rows that have a ceiling, which come first.
@@ -121,7 +129,7 @@ impl<'a> Lineup<'a> {
         let (cells, mut places) = (self.cells(self.searches()), IndexMap::<String, IndexSet<String>>::new());
         for &(card, cell) in &cells {
             for note in other_findings(cell) {
-                places.entry(note).or_default().insert(format!("{card} in {}", cell.test));
+                places.entry(note).or_default().insert(format!("{card} in {}", (self.naming)(cell)));
             }
         }
         let note = |(note, places): (_, IndexSet<_>)| {
@@ -150,12 +158,15 @@ impl<'a> Lineup<'a> {
             .map(|(hash, cards)| format!("{hash} on {}", Vec::from_iter(cards.iter().copied()).join(", ")));
         let general = [
             has_interval.then(|| INTERVALS.into()),
-            self.rows.iter().any(lacks_winner).then(|| NO_WINNER.into()),
+            match self.cards.iter().find(|card| card.is_baseline) {
+                Some(card) => Some(format!("Ratios are to {}.", card.name)),
+                None => self.rows.iter().any(lacks_winner).then(|| NO_WINNER.into()),
+            },
             (hashes.len() > 1).then(|| {
                 format!("The kernels differ (shader_hash): {}.", kernels.collect::<Vec<_>>().join("; "))
             }),
         ];
-        general.into_iter().flatten().chain(notes::of_caveats(cells)).collect()
+        general.into_iter().flatten().chain(notes::of_caveats(cells, self.naming)).collect()
     }
 }
 

@@ -5,14 +5,16 @@ use maud::{Markup, html};
 
 use super::figure::Figure;
 use super::lineup::{Lineup, TestRow, description};
+use super::notes::{BY_NAME, BY_TITLE};
 use super::sheet::{escape, paragraph};
-use super::{Sheet, headers, words};
+use super::{Sheet, grid, headers, words};
 use crate::results::Card;
+use crate::workload::Axis;
 
 const SAFE: &str = "safe on all";
 
 pub fn terminal(cards: &[Card], title: Option<&str>, with_safe: bool) -> String {
-    let lists = Lineup::by_kind(cards).into_iter().map(|lineup| list(&lineup, with_safe));
+    let lists = Lineup::by_kind(cards, BY_NAME).into_iter().map(|lineup| list(&lineup, with_safe));
     let cards = Sheet {
         notes: cards.iter().map(|card| format!("{}: {}.", card.name, description(card))).collect(),
         ..Sheet::default()
@@ -54,7 +56,7 @@ fn list(lineup: &Lineup, with_safe: bool) -> String {
 }
 
 pub fn markdown(cards: &[Card], title: Option<&str>, with_safe: bool) -> String {
-    let lineups = Lineup::by_kind(cards);
+    let lineups = Lineup::by_kind(cards, BY_NAME);
     let tables =
         lineups.iter().flat_map(|lineup| Matrix::both(lineup, with_safe)).map(|matrix| matrix.sheet());
     let cards = Sheet {
@@ -73,36 +75,32 @@ pub fn markdown(cards: &[Card], title: Option<&str>, with_safe: bool) -> String 
 
 pub fn html(cards: &[Card]) -> Markup {
     html! {
-        @for lineup in Lineup::by_kind(cards) {
+        @for lineup in Lineup::by_kind(cards, BY_TITLE) {
             @for matrix in Matrix::both(&lineup, false) { (matrix.html()) }
         }
     }
 }
 
 /// A table with a row for each test and a column for each card.
-struct Matrix {
+struct Matrix<'a> {
     title: String,
     /// The heading of the column that explains each row.
     caption_heading: &'static str,
     columns: Vec<String>,
-    /// Each row's name, caption and figures.
-    rows: Vec<(String, String, Vec<Figure>)>,
+    /// Each row's test, caption and figures.
+    rows: Vec<(&'a TestRow<'a>, String, Vec<Figure>)>,
     notes: Vec<String>,
 }
 
-impl Matrix {
+impl<'a> Matrix<'a> {
     /// Returns the table of sizes, unless there are only benches, and the table of speeds.
-    fn both(lineup: &Lineup, with_safe: bool) -> Vec<Self> {
+    fn both(lineup: &'a Lineup, with_safe: bool) -> Vec<Self> {
         let columns: Vec<_> = lineup.cards.iter().map(|card| card.name.clone()).collect();
         let mut sizes = Self {
             title: format!("The largest size on {}", lineup.kind()),
             caption_heading: "what it does",
             columns: columns.clone(),
-            rows: lineup
-                .searches()
-                .iter()
-                .map(|row| (row.name.into(), row.about.clone(), row.sizes.clone()))
-                .collect(),
+            rows: lineup.searches().iter().map(|row| (row, row.about.clone(), row.sizes.clone())).collect(),
             notes: lineup.size_notes(),
         };
         if with_safe {
@@ -111,13 +109,14 @@ impl Matrix {
                 figures.push(Figure { text, ..Figure::default() });
             }
         }
-        let timed = |row: &TestRow| {
-            let caption = if row.shape.axis.is_some() {
-                row.timed_at.clone().unwrap_or_default()
-            } else {
-                row.about.clone()
+        let timed = |row: &'a TestRow| {
+            let at = row.timed_at.clone().unwrap_or_default();
+            let caption = match row.shape.axis {
+                Some(Axis::Bytes) => format!("{at}; not the card's bandwidth"),
+                Some(_) => at,
+                None => row.about.clone(),
             };
-            (row.name.into(), caption, row.speeds.clone())
+            (row, caption, row.speeds.clone())
         };
         let speeds = Self {
             title: format!("The speed on {}", lineup.kind()),
@@ -130,8 +129,8 @@ impl Matrix {
     }
 
     fn sheet(self) -> Sheet {
-        let row = |(name, caption, figures): (_, _, Vec<Figure>)| {
-            [name].into_iter().chain(figures.iter().map(Figure::line)).chain([caption]).collect()
+        let row = |(row, caption, figures): (&TestRow, _, Vec<Figure>)| {
+            [row.name.into()].into_iter().chain(figures.iter().map(Figure::line)).chain([caption]).collect()
         };
         Sheet {
             title: self.title,
@@ -143,28 +142,12 @@ impl Matrix {
         }
     }
 
-    /// On a narrow screen the style sheet stacks each row's cells, and names each one from `data-card`.
     fn html(&self) -> Markup {
-        html! {
-            h3 { (self.title) }
-            div.scroll tabindex="0" {
-                table.matrix.many[self.columns.len() > 4] {
-                    thead { tr { th { "workload" } @for name in &self.columns { th.figure { (name) } } } }
-                    tbody {
-                        @for (name, caption, figures) in &self.rows {
-                            tr {
-                                th scope="row" { (name) " " small { (caption) } }
-                                @for (card, figure) in self.columns.iter().zip(figures) {
-                                    td.figure.best[figure.is_best()].blank[figure.text.is_empty()] data-card=(card) {
-                                        span { (figure.text) } " " small { (figure.aside()) }
-                                    }
-                                }
-                            }
-                        }
-                    }
-                }
-            }
-            ul.notes { @for note in &self.notes { li { (note) } } }
-        }
+        let rows = self.rows.iter().map(|(test, caption, figures)| grid::Row {
+            test,
+            caption: caption.clone(),
+            figures: figures.clone(),
+        });
+        html! { h3 { (self.title) } (grid::table(&self.columns, rows, &self.notes)) }
     }
 }

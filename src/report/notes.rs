@@ -7,6 +7,12 @@ use indexmap::{IndexMap, IndexSet};
 use super::words;
 use crate::results::{Caveat, Cell};
 
+/// Gives what an output calls a test.
+pub type Naming = fn(&Cell) -> &str;
+/// The name that `--only` takes and the column `test` has.
+pub const BY_NAME: Naming = |cell| &cell.test;
+pub const BY_TITLE: Naming = |cell| &cell.title;
+
 /// Explains the marks that the ceilings of `cells` have.
 pub fn of_ceilings<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String> {
     let notes: IndexSet<_> =
@@ -16,20 +22,21 @@ pub fn of_ceilings<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String>
 
 /// Gives each caveat once, by its word in the column `caveats`, with the cards and the tests that it applies to. Each
 /// cell comes with the name of its card, which is empty in a table of one card.
-pub fn of_caveats<'a>(cells: impl IntoIterator<Item = (&'a str, &'a Cell)>) -> Vec<String> {
+pub fn of_caveats<'a>(cells: impl IntoIterator<Item = (&'a str, &'a Cell)>, naming: Naming) -> Vec<String> {
     let (mut counts, mut places) =
         (IndexMap::<_, usize>::new(), BTreeMap::<Caveat, IndexMap<_, Vec<_>>>::new());
     for (card, cell) in cells {
         *counts.entry(card).or_default() += 1;
         for &caveat in &cell.caveats {
-            places.entry(caveat).or_default().entry(card).or_default().push(cell.test.as_str());
+            places.entry(caveat).or_default().entry(card).or_default().push(naming(cell));
         }
     }
     let note = |(caveat, cards): (Caveat, IndexMap<&str, Vec<&str>>)| {
         // Cards with the same tests are named together. A card whose every test has the caveat needs no list.
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for (card, tests) in cards {
-            groups.entry((tests.len() < counts[card]).then(|| tests.join(", "))).or_default().push(card);
+            let between = if tests.iter().any(|test| test.contains(", ")) { " · " } else { ", " };
+            groups.entry((tests.len() < counts[card]).then(|| tests.join(between))).or_default().push(card);
         }
         let is_everywhere = groups.get(&None).is_some_and(|cards| cards.len() == counts.len());
         let place = |(tests, cards): (Option<String>, Vec<&str>)| match (cards.join(", "), tests) {

@@ -1,9 +1,8 @@
-//! A table for people: in the terminal, in Markdown or in HTML.
+//! A table for people: in the terminal or in Markdown.
 
 use comfy_table::{
     CellAlignment, ColumnConstraint, ContentArrangement, LineStyle, Table, TableStyle, Width, presets,
 };
-use maud::{Markup, html};
 
 use crate::base::text::{printable, wrapped};
 
@@ -118,24 +117,6 @@ impl Sheet {
         }
         blocks.join("\n")
     }
-
-    /// Leaves out the title and the captions, which the page has already.
-    pub fn html(&self) -> Markup {
-        let class = |column| self.figures.contains(&column).then_some("figure");
-        html! {
-            div.scroll tabindex="0" {
-                table {
-                    thead { tr { @for (column, name) in self.header.iter().enumerate() { th class=[class(column)] { (name) } } } }
-                    tbody {
-                        @for row in &self.rows {
-                            tr { @for (column, cell) in row.iter().enumerate() { td class=[class(column)] { (cell) } } }
-                        }
-                    }
-                }
-            }
-            ul.notes { @for note in &self.notes { li { (note) } } }
-        }
-    }
 }
 
 fn table(header: &[String], rows: &[Vec<String>], figures: &[usize], text: fn(&str) -> String) -> Table {
@@ -180,7 +161,6 @@ mod tests {
         assert!(sheet.markdown().contains(r"a\|b \<i\>\_x\_ driver_oom \[2J"), "{}", sheet.markdown());
         assert!(sheet.markdown().starts_with(r"**\[t\](u)**"));
         assert!(!sheet.terminal().contains('\u{1b}'));
-        assert!(sheet.html().0.contains("&lt;i&gt;"));
     }
 
     #[test]

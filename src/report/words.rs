@@ -5,8 +5,8 @@ use crate::base::status::Status;
 use crate::base::units::{MIB, format_bytes, format_count, format_ns, three_digits};
 use crate::compute::adapter::AdapterKind;
 use crate::results::{
-    Bound, Caveat, Ceiling, Cell, DeviceInfo, Evidence, Finding, Limits, NoSpeed, Peaks, RatioBound, Shape,
-    Speed, SpeedUnit,
+    Bound, Card, Caveat, Ceiling, Cell, DeviceInfo, Evidence, Finding, Limits, NoSpeed, Peaks, RatioBound,
+    Row, Sensed, Shape, Speed, SpeedUnit, Sustained,
 };
 use crate::workload::Axis;
 
@@ -16,6 +16,21 @@ pub fn device(device: &DeviceInfo) -> String {
         kind => kind.to_string(),
     };
     format!("{} ({kind})", device.label())
+}
+
+pub fn marked_name(card: &Card) -> String {
+    format!("{}{}", card.name, if card.is_software() { " (software)" } else { "" })
+}
+
+/// The days on which the rows' runs began, as in " on 2 January 2027". It is empty if none is known.
+pub fn when<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
+    let dates = std::collections::BTreeSet::from_iter(rows.filter_map(|row| row.stamp.date()));
+    let [first, last] = [dates.first(), dates.last()].map(|date| date.map(|date| date.strftime("%-d %B %Y")));
+    match (first.zip(last), dates.len()) {
+        (None, _) => String::new(),
+        (Some((day, _)), 1) => format!(" on {day}"),
+        (Some((first, last)), _) => format!(" between {first} and {last}"),
+    }
 }
 
 /// Names the card of a row for the title of its own table.
@@ -132,7 +147,7 @@ pub fn speed(speed: &Speed) -> String {
     )
 }
 
-fn in_unit(rate: f64, unit: SpeedUnit) -> String {
+pub fn in_unit(rate: f64, unit: SpeedUnit) -> String {
     format!("{} {unit}", three_digits(rate))
 }
 
@@ -212,6 +227,48 @@ pub fn roofline(peaks: &Peaks) -> Option<String> {
     };
     let fma = peak(peaks.fma_gflops()?, SpeedUnit::Gflops);
     Some(format!("peak: the speed as a share of an FMA shader's {fma}{}{copy}.", units.unwrap_or_default(),))
+}
+
+/// The work for each joule, such as "1.25 tokens/J".
+pub fn per_joule(work: f64, unit: SpeedUnit) -> String {
+    in_unit(work, unit).replace("/s", "/J")
+}
+
+/// Each figure that the sensors gave, with its unit, and why the clock was held down.
+pub fn sensors(sensed: &Sensed) -> impl Iterator<Item = String> {
+    let figures = [(sensed.power_w, "W"), (sensed.temperature_c, "°C"), (sensed.clock_mhz, "MHz")];
+    let figures = figures.into_iter().filter_map(|(figure, unit)| Some(sensor(figure?, unit)));
+    figures.chain(sensed.throttle_reasons.as_deref().map(throttling))
+}
+
+/// No sensor is good to a tenth of its unit, except at the few watts of an idle or a tiny GPU.
+pub fn sensor(figure: f64, unit: &str) -> String {
+    match figure {
+        ..10.0 => format!("{figure:.1} {unit}"),
+        _ => format!("{} {unit}", format_count(figure.round() as u64)),
+    }
+}
+
+pub fn throttling(reasons: &str) -> String {
+    format!("throttled ({})", reasons.replace('_', " ").replace('+', ", "))
+}
+
+/// What the sensors showed while a speed was timed, with the work for each joule.
+pub fn sensed(speed: &Speed) -> Option<String> {
+    let work = speed.sensed.per_joule.map(|work| per_joule(work, speed.unit));
+    work.into_iter().chain(sensors(&speed.sensed)).reduce(|all, next| format!("{all}, {next}"))
+}
+
+/// Says how much of its speed a sustained step kept.
+pub fn lasting(sustained: &Sustained) -> Option<String> {
+    let (seconds, share) = sustained.sustained_s.zip(sustained.sustained_share)?;
+    let reasons = sustained.sustained_throttle_reasons.as_deref();
+    Some(format!(
+        "In the last tenth of {} s, the speed was {} of that in the first{}.",
+        format_count(seconds as u64),
+        percent(Some(share)),
+        reasons.map(|reasons| format!(", and the card was {}", throttling(reasons))).unwrap_or_default()
+    ))
 }
 
 /// The status, with the stage and cause of a failure.

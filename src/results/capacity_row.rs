@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::settings::reproduce;
-use super::{Bound, Capacity, Card, Caveat, Ceiling, Cell, DeviceInfo, Peaks, Shape, SpeedUnit};
+use super::{
+    Bound, Capacity, Card, Caveat, Ceiling, Cell, DeviceInfo, Peaks, Sensed, Shape, SpeedUnit, System,
+};
 use crate::base::stats::six_digits;
 use crate::workload::Axis;
 
@@ -43,6 +45,12 @@ pub struct CapacityRow {
     pub shader_hash: String,
     pub date: Option<String>,
     pub os: String,
+    #[serde(flatten)]
+    pub system: System,
+    #[serde(flatten)]
+    pub sensed: Sensed,
+    pub sustained_s: Option<f64>,
+    pub sustained_share: Option<f64>,
 }
 
 impl CapacityRow {
@@ -81,8 +89,12 @@ impl CapacityRow {
             wgpu_version: source.conditions.wgpu_version.clone(),
             method_version: source.conditions.method_version,
             shader_hash: source.conditions.shader_hash.clone(),
-            date: date_of(&source.stamp.run_id),
+            date: source.stamp.date().map(|date| date.to_string()),
             os: source.conditions.os.clone(),
+            system: source.system.clone(),
+            sensed: speed.map(|speed| speed.sensed.clone()).unwrap_or_default(),
+            sustained_s: cell.sustained.sustained_s,
+            sustained_share: cell.sustained.sustained_share,
         }
     }
 }
@@ -101,9 +113,4 @@ fn of_bench(cell: &Cell) -> Capacity {
         [found.gflops, found.gbps, found.tokens_per_s].map(|rate| Some(six_digits(rate? * to_median)));
     let (planned_bytes, evidence, roofline_share) = (found.planned_bytes, found.evidence, speed.peak_share);
     Capacity { planned_bytes, evidence, gflops, gbps, tokens_per_s, roofline_share, ..Capacity::default() }
-}
-
-/// The day on which a run began, in UTC. Spreadsheets respell the column `time`, but leave a run's id alone.
-fn date_of(run_id: &str) -> Option<String> {
-    jiff::civil::Date::strptime("%Y%m%d", run_id.get(..8)?).ok().map(|date| date.to_string())
 }

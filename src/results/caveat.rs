@@ -31,6 +31,8 @@ pub enum Caveat {
     Sampled,
     NoInterval,
     Unsteady,
+    Throttled,
+    Slowed,
     NoMatrixUnits,
     OtherKernels,
 }
@@ -86,6 +88,8 @@ impl Caveat {
             Self::Sampled => "the speed is that of a sample of the step, as the whole step takes too long",
             Self::NoInterval => "the speed was measured once, so its error is unknown",
             Self::Unsteady => "the speed was still changing when each round ended",
+            Self::Throttled => "the driver held the clock down, to keep within a limit on power or heat",
+            Self::Slowed => "the speed fell by more than 5% while it was sustained",
             Self::NoMatrixUnits => {
                 "it ran in 16 bits or fewer without matrix units: wgpu offers none for its type here, or another \
                  kernel was chosen"

@@ -2,16 +2,22 @@
 
 use std::cmp::Reverse;
 
-use super::{Bound, Capacity, Caveat, Caveats, Ceiling, Finding, NoSpeed, Row, Search, Shape, Speed};
+use super::{
+    Bound, Capacity, Caveat, Caveats, Ceiling, Finding, NoSpeed, Row, Search, Shape, Speed, Sustained,
+};
 use crate::base::status::Status;
 
 #[derive(Debug)]
 pub struct Cell {
     /// What tables call the test. It differs from the names of the tests that it was pooled with.
     pub test: String,
+    /// The same as a name in a sentence, for the page and its charts.
+    pub title: String,
     /// `None` for a bench.
     pub ceiling: Option<Ceiling>,
     pub speed: Result<Speed, NoSpeed>,
+    /// From the newest run that kept the step running. It is empty if none did.
+    pub sustained: Sustained,
     pub caveats: Caveats,
     /// The search that gave the ceiling. `capacity` is its summary.
     pub search: Search,
@@ -33,8 +39,14 @@ impl Cell {
         let most = runs.iter().map(|run| run.most).max().unwrap_or(0);
         let reset_at = runs.iter().filter_map(|run| run.reset_at).min();
         let name = runs.iter().filter_map(|run| run.search.first.timed.test_name.clone()).min();
+        let firsts = runs
+            .iter()
+            .map(|run| &run.search.first)
+            .filter(|first| first.sustained.sustained_share.is_some());
+        let newest = firsts.max_by_key(|first| (&first.stamp.run_id, first.device.adapter_index));
+        let sustained = newest.map(|first| first.sustained.clone()).unwrap_or_default();
         let place = (0..runs.len()).min_by_key(|&at| runs[at].precedence()).expect("there is a search");
-        let mut cell = Self { most, reset_at, ..runs.swap_remove(place) };
+        let mut cell = Self { most, reset_at, sustained, ..runs.swap_remove(place) };
         cell.search.first.timed.test_name = name;
 
         // A run with a slightly lower ceiling must not hide a speed that was measured with more care.
@@ -67,6 +79,8 @@ impl Cell {
         });
         Self {
             test: String::new(),
+            title: String::new(),
+            sustained: Sustained::default(),
             speed: Speed::of(&search, ceiling, usable_bytes),
             caveats: Caveats::new(),
             other_source: None,
@@ -122,7 +136,7 @@ impl Cell {
     fn caveats(&self) -> Caveats {
         let (first, capacity) = (&self.search.first, &self.capacity);
         let past_ceiling = capacity.stopped_by.filter(|_| capacity.bound == Some(Bound::Exact));
-        let of_size = Caveat::among([
+        let own = Caveat::among([
             (
                 Caveat::Capped,
                 self.stop().is_some_and(|stop| stop.status == Status::MaxMemory) && !self.fits_no_size(),
@@ -137,12 +151,14 @@ impl Cell {
                 Caveat::Unfinished,
                 (self.ceiling.is_some() && capacity.stopped_by.is_none()) || self.lacks_rounds(),
             ),
+            (Caveat::Throttled, self.sustained.sustained_throttle_reasons.is_some()),
+            (Caveat::Slowed, self.sustained.has_slowed()),
         ]);
         let of_speed =
             self.speed.as_ref().map_or_else(|reason| [reason.caveat()].into(), |speed| speed.caveats.clone());
         let source = self.source();
         [
-            of_size,
+            own,
             of_speed,
             Caveat::of_disturbance(first),
             Caveat::of_disturbance(source),

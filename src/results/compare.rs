@@ -183,6 +183,9 @@ impl<'a> Pair<'a> {
         let is_crowded = |row: &Row| Caveat::of_disturbance(row).contains(&Caveat::Crowded);
         let kernel = |cell: &'a Cell| cell.speed.as_ref().ok()?.typical.kernel.as_ref();
         let chose_others = shared.iter().any(|(a, b)| kernel(a).zip(kernel(b)).is_some_and(|(a, b)| a != b));
+        let cpu = |cell: &'a Cell| cell.source().system.cpu.as_ref();
+        let has_other_cpu = shared.iter().any(|(a, b)| cpu(a).zip(cpu(b)).is_some_and(|(a, b)| a != b));
+        let is_throttled = |cell: &Cell| cell.caveats.contains(&Caveat::Throttled);
         let checks = [
             ("the method (method_version)", differ(shared, |row| row.conditions.method_version)),
             ("the kernels (shader_hash)", differ(shared, |row| row.conditions.shader_hash.clone())),
@@ -194,6 +197,8 @@ impl<'a> Pair<'a> {
             ("sharing the adapter with another run", differ(shared, |row| row.conditions.shared_adapter)),
             ("the memory that other programs held (crowded)", differ(shared, is_crowded)),
             ("the kernels that were chosen (kernel)", chose_others),
+            ("the processor (cpu)", has_other_cpu),
+            ("throttling (throttled)", shared.iter().any(|(a, b)| is_throttled(a) != is_throttled(b))),
         ];
         checks.into_iter().filter_map(|(what, differs)| differs.then_some(what)).collect()
     }

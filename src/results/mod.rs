@@ -17,11 +17,15 @@ mod read;
 mod rooflines;
 mod row;
 mod search;
+mod sensed;
 mod settings;
 mod shape;
 mod speed;
+mod sustained;
+mod system;
 #[cfg(test)]
 mod tests;
+mod titles;
 
 pub use capacity::{Bound, Capacity};
 pub use capacity_row::CapacityRow;
@@ -40,8 +44,11 @@ pub use row::{
     Timed,
 };
 pub use search::{Probe, Round, Search, Searches};
+pub use sensed::Sensed;
 pub use settings::{DEFAULT_ROUNDS, DEFAULT_STEP_LIMIT, DEFAULT_TIME_LIMIT};
 pub use shape::Shape;
 pub use speed::{NoSpeed, Speed};
+pub use sustained::{LEAST_SUSTAINED_STEPS, Sustained, Trace};
+pub use system::System;
 
 pub use crate::compute::adapter::DeviceInfo;

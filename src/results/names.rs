@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::columns::fields;
-use super::{Card, Shape};
+use super::{Card, Cell, Row, Shape, SuiteKind};
 use crate::base::groups::grouped;
 use crate::base::units::format_bytes;
 
@@ -58,6 +58,26 @@ pub fn name_tests<'a>(tests: impl Iterator<Item = (&'a Shape, Option<&'a str>)>)
         }
     }
     names
+}
+
+/// Gives each test its title. A test keeps its name instead if a user's own suite gave it that, or if another test has
+/// the same title.
+pub fn title_tests<'a>(
+    cells: impl Iterator<Item = &'a Cell>,
+    names: &IndexMap<Shape, String>,
+) -> IndexMap<Shape, String> {
+    let is_users =
+        |first: &Row| first.timed.test_name.is_some() && first.conditions.suite == Some(SuiteKind::File);
+    let named: IndexSet<_> = cells.filter(|cell| is_users(&cell.search.first)).map(Cell::shape).collect();
+    let mut titles = names.clone();
+    for (title, shapes) in grouped(names.keys().map(|shape| (shape.long_title(), shape))) {
+        if let [shape] = shapes[..]
+            && !named.contains(shape)
+        {
+            titles[shape] = title;
+        }
+    }
+    titles
 }
 
 fn unbracketed(name: &str) -> String {

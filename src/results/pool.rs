@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use super::identity::Identity;
-use super::names::{name_cards, name_tests};
+use super::names::{name_cards, name_tests, title_tests};
 use super::{Bound, Ceiling, Cell, Peaks, Row, Search, Searches, Shape, read_all};
 use crate::Error;
 use crate::base::groups::grouped;
@@ -21,6 +21,8 @@ pub struct Card {
     /// One of the card's rows, kept for the columns that describe the card.
     pub row: Row,
     pub cells: IndexMap<Shape, Cell>,
+    /// Whether the user chose it as the card that ratios are taken to.
+    pub is_baseline: bool,
 }
 
 impl Card {
@@ -71,7 +73,7 @@ impl Card {
             cells.insert(shape, cell);
         }
         cells.sort_by_cached_key(|shape, _| shape.order());
-        Self { name: String::new(), row: cells[0].search.first.clone(), cells }
+        Self { name: String::new(), row: cells[0].search.first.clone(), cells, is_baseline: false }
     }
 
     pub fn is_software(&self) -> bool {
@@ -99,13 +101,15 @@ impl Card {
         most.map(|(_, bytes, bound)| (bytes, bound))
     }
 
-    /// The adapter's own limits, from the newest of the runs that measured them in the most rounds.
+    /// The adapter's own limits.
     pub fn peaks(&self) -> Option<Peaks> {
-        let timed = self
-            .cells
-            .values()
-            .filter_map(|cell| Some((cell.speed.as_ref().ok()?, &cell.source().stamp.run_id)));
-        timed.max_by_key(|&(speed, run_id)| (speed.rounds, run_id)).map(|(speed, _)| speed.peaks)
+        Some(self.source_of_peaks()?.speed.as_ref().ok()?.peaks)
+    }
+
+    /// A test from the newest of the runs that measured the adapter's own limits in the most rounds.
+    pub fn source_of_peaks(&self) -> Option<&Cell> {
+        let timed = self.cells.values().filter_map(|cell| Some((cell, cell.speed.as_ref().ok()?.rounds)));
+        timed.max_by_key(|&(cell, rounds)| (rounds, &cell.source().stamp.run_id)).map(|(cell, _)| cell)
     }
 
     /// Returns the cells that come from a search along an axis, which leaves out the benches.
@@ -149,8 +153,9 @@ fn part_models(searches: &mut [Search]) {
 fn named(mut cards: Vec<Card>) -> Vec<Card> {
     name_cards(&mut cards);
     let names = name_tests(cards.iter().flat_map(|card| card.cells.values()).map(Cell::given_name));
+    let titles = title_tests(cards.iter().flat_map(|card| card.cells.values()), &names);
     for (shape, cell) in cards.iter_mut().flat_map(|card| &mut card.cells) {
-        cell.test = names[shape].clone();
+        (cell.test, cell.title) = (names[shape].clone(), titles[shape].clone());
     }
     cards
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Peaks, Shape};
+use super::{Peaks, Sensed, Shape, Sustained, System};
 use crate::base::stats::six_digits;
 use crate::base::status::{Stage, Status, may_be_reset, wgpu_blames_memory};
 use crate::compute::adapter::{Adapter, Backend, DeviceInfo, DriverMemory};
@@ -43,6 +43,12 @@ pub struct Row {
     pub limits: Limits,
     #[serde(flatten)]
     pub conditions: Conditions,
+    #[serde(flatten)]
+    pub system: System,
+    #[serde(flatten)]
+    pub sensed: Sensed,
+    #[serde(flatten)]
+    pub sustained: Sustained,
 }
 
 impl Row {
@@ -87,6 +93,13 @@ pub struct Stamp {
     pub run_id: String,
     pub time: String,
     pub command: String,
+}
+
+impl Stamp {
+    /// The day on which the run began, in UTC. Spreadsheets respell the column `time`, but leave a run's id alone.
+    pub fn date(&self) -> Option<jiff::civil::Date> {
+        jiff::civil::Date::strptime("%Y%m%d", self.run_id.get(..8)?).ok()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,8 +179,7 @@ impl Finding {
 
     /// Whether a reader might expect matrix units behind a speed that came from ordinary shader cores.
     pub fn lacks_matrix_units(&self, shape: &Shape) -> bool {
-        shape.weights.as_ref().map_or(shape.dtype.is_16_bit(), |weights| weights != "f32")
-            && self.matrix_units == Some(false)
+        shape.has_short_factors() && self.matrix_units == Some(false)
     }
 
     /// Whether part of the memory read far more slowly than the rest.

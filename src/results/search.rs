@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::identity::Identity;
-use super::{Finding, Peaks, Row, Shape, Timed};
+use super::{Finding, Peaks, Row, Sensed, Shape, Timed};
 use crate::base::text::tidied;
 use crate::compute::graph::Footprint;
 
@@ -24,6 +24,7 @@ pub struct Round {
     pub finding: Finding,
     pub timed: Timed,
     pub peaks: Peaks,
+    pub sensed: Sensed,
 }
 
 /// What one run found for one test on one device. A bench is a search with no axis and no probes.
@@ -53,7 +54,13 @@ impl Search {
             Some(size) => {
                 self.probes.push(Probe { size, finding, footprint: row.footprint, is_past_working_set })
             }
-            None => self.rounds.push(Round { size, finding, timed: row.timed.clone(), peaks: row.peaks }),
+            None => self.rounds.push(Round {
+                size,
+                finding,
+                timed: row.timed.clone(),
+                peaks: row.peaks,
+                sensed: row.sensed.clone(),
+            }),
         }
         if place <= self.place {
             std::mem::swap(&mut self.first, &mut row);

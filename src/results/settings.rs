@@ -43,13 +43,7 @@ impl Shape {
             self.attention
                 .filter(|&attention| is_attention || attention != Attention::Fused)
                 .map(|a| a.to_string()),
-            said(
-                is_block
-                    && self.causal == Some(true)
-                    && self.kv_dtype.is_none()
-                    && !self.attention.is_some_and(Attention::is_a_mixer),
-                "causal",
-            ),
+            said(self.is_made_causal(), "causal"),
             Some(self.workload.clone()),
             self.activation
                 .filter(|&activation| is_block && activation != Activation::Gelu)
@@ -69,12 +63,26 @@ impl Shape {
     /// The title with every length that is not the workload's own. A bench always has its batch and its sequence, so
     /// it is never taken for a search.
     pub fn test_name(&self) -> String {
-        let own = self.own_settings();
-        let mut lengths = self.lengths_unlike(own.as_ref().unwrap_or(self));
+        let lengths = self.own_lengths().into_iter();
+        self.title()
+            + &String::from_iter(
+                lengths.map(|(flag, value)| format!(" {flag}={}", value.unwrap_or_default())),
+            )
+    }
+
+    /// Whether this is a block that is causal only because it was asked to be.
+    pub(super) fn is_made_causal(&self) -> bool {
+        self.family.is_none()
+            && self.causal == Some(true)
+            && self.kv_dtype.is_none()
+            && !self.attention.is_some_and(Attention::is_a_mixer)
+    }
+
+    /// The lengths that the workload's name does not imply, and the axis if that is not the usual one.
+    pub(super) fn own_lengths(&self) -> Vec<Flag> {
+        let mut lengths = self.lengths_unlike(self.own_settings().as_ref().unwrap_or(self));
         lengths.extend(unless("grow", self.axis, Some(self.usual_axis())));
-        let lengths =
-            lengths.into_iter().map(|(flag, value)| format!(" {flag}={}", value.unwrap_or_default()));
-        self.title() + &lengths.collect::<String>()
+        lengths
     }
 
     fn usual_axis(&self) -> Axis {

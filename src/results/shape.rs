@@ -109,6 +109,15 @@ impl Shape {
         self.family.is_some() || self.pass == Pass::Decode
     }
 
+    pub fn is_memory_check(&self) -> bool {
+        self.workload == "memory"
+    }
+
+    /// Whether its matmuls have factors of 16 bits or fewer, which matrix units can take.
+    pub fn has_short_factors(&self) -> bool {
+        self.weights.as_ref().map_or(self.dtype.is_16_bit(), |weights| weights != "f32")
+    }
+
     pub fn of_any_config(&self) -> Self {
         Self { config_hash: None, ..self.clone() }
     }

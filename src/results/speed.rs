@@ -1,6 +1,6 @@
 //! The speed of one test on one card, from the rounds of one run.
 
-use super::{Caveat, Caveats, Ceiling, Evidence, Finding, Peaks, Round, Search, Shape, SpeedUnit};
+use super::{Caveat, Caveats, Ceiling, Evidence, Finding, Peaks, Round, Search, Sensed, Shape, SpeedUnit};
 use crate::base::stats::{Estimate, Quartiles, six_digits};
 use crate::base::status::{Stage, Status};
 use crate::device::exec::TimingStop;
@@ -9,8 +9,6 @@ use crate::workload::{Axis, Pass};
 
 /// A round with fewer samples than this cannot show that a speed is changing.
 const TREND_SAMPLES: usize = 3;
-/// A card is ahead only by more than this. Rounds that follow each other agree more closely than two runs do.
-const LEAST_LEAD: f64 = 1.01;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Speed {
@@ -25,6 +23,7 @@ pub struct Speed {
     pub peaks: Peaks,
     /// The speed as a share of the limit that applies to it.
     pub peak_share: Option<f64>,
+    pub sensed: Sensed,
     pub caveats: Caveats,
 }
 
@@ -91,6 +90,7 @@ impl Speed {
         };
         let found = || rounds.iter().map(|round| &round.finding);
         let shares: Vec<_> = found().filter_map(|found| found.roofline_share).collect();
+        let sensed = Sensed::of_rounds(rounds.iter().map(|round| &round.sensed), Some(rate.median));
         Some(Self {
             rate,
             unit,
@@ -104,7 +104,9 @@ impl Speed {
                 (Caveat::NoInterval, rate.interval.is_none()),
                 (Caveat::Unsteady, found().all(is_unsettled)),
                 (Caveat::NoMatrixUnits, typical.finding.lacks_matrix_units(shape)),
+                (Caveat::Throttled, sensed.throttle_reasons.is_some()),
             ]),
+            sensed,
         })
     }
 
@@ -116,8 +118,7 @@ impl Speed {
 
     /// Whether the rounds show this speed to be the higher of the two.
     pub fn is_ahead_of(&self, other: &Self) -> bool {
-        let are_apart = self.rate.low().zip(other.rate.high()).is_some_and(|(low, high)| low > high);
-        are_apart && self.ratio_to(other) > Some(LEAST_LEAD)
+        self.ratio_to(other).is_some() && self.rate.is_above(other.rate)
     }
 
     /// If a step reads a model's whole prompt, its time is the time to the first token.
@@ -152,6 +153,7 @@ fn stand_in(search: &Search, held: u64) -> Option<Round> {
         finding: Finding { slowest_read_gbps: None, ..probe.finding.clone() },
         timed: Default::default(),
         peaks: Peaks { medians: first.peaks.medians, ..Peaks::default() },
+        sensed: Sensed::default(),
     })
 }
 

@@ -7,11 +7,13 @@ pub mod resume;
 mod rounds;
 mod search;
 pub mod suite;
+mod sustain;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use journal::Journal;
+pub use sustain::Moment;
 
 use self::suite::Test;
 use crate::Error;
@@ -64,6 +66,7 @@ pub enum Activity<'a> {
     Probe(&'a Shape),
     /// A round, and how many there will be.
     Round(&'a Shape, u32, u32),
+    Sustaining(&'a Shape, Duration),
 }
 
 /// Receives a survey's progress.
@@ -72,6 +75,7 @@ pub trait Observer: Listener {
     fn next_test(&self, number: usize, count: usize, name: &str);
     fn begin(&self, activity: Activity);
     fn found(&self, row: &Row);
+    fn sustained(&self, moment: &Moment);
 }
 
 /// The measuring of tests on one adapter.
@@ -104,8 +108,14 @@ impl Survey<'_> {
     }
 
     /// Measures all the rounds of one shape, and records them as one row. With `per_op`, it returns each op's time.
-    pub fn bench(&mut self, test: &Test, per_op: bool) -> Result<Vec<OpTime>, Error> {
-        self.visit(test, &mut Kernels::new(self.policy.clone()), 1).take_all_rounds(per_op)
+    /// With `sustain`, it keeps the step running for that long after the rounds.
+    pub fn bench(
+        &mut self,
+        test: &Test,
+        per_op: bool,
+        sustain: Option<Duration>,
+    ) -> Result<Vec<OpTime>, Error> {
+        self.visit(test, &mut Kernels::new(self.policy.clone()), 1).take_all_rounds(per_op, sustain)
     }
 
     fn visit<'v>(&'v mut self, test: &'v Test, kernels: &'v mut Kernels, round: u32) -> Visit<'v> {

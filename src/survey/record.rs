@@ -7,7 +7,7 @@ use crate::compute::ops;
 use crate::device::gpu;
 use crate::device::tune::Policy;
 use crate::probe::Outcome;
-use crate::results::{Conditions, Finding, Limits, METHOD_VERSION, Peaks, Row, Timed};
+use crate::results::{Conditions, Finding, Limits, METHOD_VERSION, Peaks, Row, System, Timed};
 
 impl Visit<'_> {
     /// The adapter's own limits over those of `rounds` in which they were measured.
@@ -36,6 +36,8 @@ impl Visit<'_> {
             memory: self.prober.driver_memory(),
             limits: Limits::new(self.adapter),
             conditions: self.conditions(),
+            system: System::this(),
+            ..Row::default()
         }
     }
 
@@ -46,7 +48,7 @@ impl Visit<'_> {
         Ok(())
     }
 
-    fn conditions(&self) -> Conditions {
+    pub(super) fn conditions(&self) -> Conditions {
         let failed = Vec::from_iter(self.kernels.failed.iter().map(String::as_str));
         Conditions {
             shard_bytes: self.limits().shard_bytes,

@@ -33,6 +33,8 @@ mod publishing;
 mod resaved;
 #[cfg(target_os = "linux")]
 mod safety;
+#[cfg(target_os = "linux")]
+mod sensors;
 mod serving;
 mod shader;
 mod sheet;

@@ -6,6 +6,7 @@
 //! | `VIRTUAL_CARD_FAILURE` | what happens past that size: a [`Failure`], in lower case with hyphens |
 //! | `VIRTUAL_CARD_DISCRETE` | if set, it reports itself as a discrete GPU with a heap of that size |
 //! | `VIRTUAL_CARD_VENDOR` | if set, the PCI vendor id that it reports, in hexadecimal |
+//! | `VIRTUAL_CARD_UUID`, `VIRTUAL_CARD_BUS` | if set, its UUID as hexadecimal digits, and the number of its PCI bus |
 //! | `VIRTUAL_CARD_BINDING` | if set, a shader fails only if it has this binding |
 //!
 //! `pace.rs` has the variables that give it a speed, and `tally.rs` one that records its submits.
@@ -63,6 +64,8 @@ pub struct Card {
     failure: Failure,
     discrete: bool,
     vendor_id: Option<u32>,
+    pub uuid: Option<u128>,
+    pub bus: Option<u32>,
     faulty_binding: u32,
     pub has_dropped: bool,
     /// Each with its size, oldest first.
@@ -84,6 +87,10 @@ pub fn card() -> MutexGuard<'static, Card> {
             vendor_id: std::env::var("VIRTUAL_CARD_VENDOR")
                 .ok()
                 .map(|id| u32::from_str_radix(&id, 16).unwrap()),
+            uuid: std::env::var("VIRTUAL_CARD_UUID")
+                .ok()
+                .map(|uuid| u128::from_str_radix(&uuid, 16).unwrap()),
+            bus: std::env::var("VIRTUAL_CARD_BUS").ok().map(|bus| bus.parse().unwrap()),
             faulty_binding: std::env::var("VIRTUAL_CARD_BINDING")
                 .map_or(0, |binding| binding.parse().unwrap()),
             has_dropped: false,

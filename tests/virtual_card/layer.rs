@@ -74,6 +74,7 @@ unsafe fn hook(name: *const c_char) -> vk::PFN_vkVoidFunction {
         b"vkGetPhysicalDeviceMemoryProperties2" | b"vkGetPhysicalDeviceMemoryProperties2KHR" => {
             memory_properties2 as _
         }
+        b"vkEnumerateDeviceExtensionProperties" if card().bus.is_some() => extensions as _,
         b"vkCreateShaderModule" => create_shader_module as _,
         b"vkAllocateMemory" => allocate_memory as _,
         b"vkFreeMemory" => free_memory as _,
@@ -155,6 +156,40 @@ unsafe extern "system" fn properties(physical: vk::PhysicalDevice, out: &mut vk:
 unsafe extern "system" fn properties2(physical: vk::PhysicalDevice, out: &mut vk::PhysicalDeviceProperties2) {
     unsafe { instance().get_physical_device_properties2(physical, out) };
     card().disguise(&mut out.properties);
+    let (uuid, bus) = {
+        let card = card();
+        (card.uuid, card.bus)
+    };
+    let mut next = out.p_next.cast::<vk::BaseOutStructure>();
+    while let Some(&vk::BaseOutStructure { s_type, p_next, .. }) = unsafe { next.as_ref() } {
+        match (s_type, uuid, bus) {
+            (vk::StructureType::PHYSICAL_DEVICE_ID_PROPERTIES, Some(uuid), _) => unsafe {
+                (*next.cast::<vk::PhysicalDeviceIDProperties>()).device_uuid = uuid.to_be_bytes();
+            },
+            (vk::StructureType::PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT, _, Some(bus)) => unsafe {
+                (*next.cast::<vk::PhysicalDevicePCIBusInfoPropertiesEXT>()).pci_bus = bus;
+            },
+            _ => {}
+        }
+        next = p_next;
+    }
+}
+
+/// Adds the extension that gives a card's PCI address.
+unsafe extern "system" fn extensions(
+    physical: vk::PhysicalDevice,
+    _layer: *const c_char,
+    count: &mut u32,
+    out: *mut vk::ExtensionProperties,
+) -> vk::Result {
+    let mut all = unsafe { instance().enumerate_device_extension_properties(physical) }.unwrap();
+    all.push(vk::ExtensionProperties::default().extension_name(ash::ext::pci_bus_info::NAME).unwrap());
+    if !out.is_null() {
+        all.truncate(*count as usize);
+        unsafe { out.copy_from(all.as_ptr(), all.len()) };
+    }
+    *count = all.len() as u32;
+    vk::Result::SUCCESS
 }
 
 unsafe extern "system" fn memory_properties(

@@ -16,7 +16,7 @@ use crate::base::status::{Fault, Status};
 use crate::compute::tensor::Dtype;
 
 const AMD: u32 = 0x1002;
-const NVIDIA: u32 = 0x10de;
+pub const NVIDIA: u32 = 0x10de;
 const INTEL: u32 = 0x8086;
 /// A card counts as crowded if more than one part in this many is in use. A desktop takes less than that.
 const CROWDED_SHARE: u64 = 5;

@@ -5,7 +5,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value, context};
 
 use super::aliases::spelled_out;
-use crate::compute::tensor::Dtype;
+use crate::compute::tensor::{Dtype, Lattice};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/shaders");
 
@@ -20,8 +20,8 @@ pub struct Shader {
     dtypes: Vec<Dtype>,
     /// For each buffer that follows the uniform, whether the shader may write it.
     pub writes: Vec<bool>,
-    /// Which of those buffers holds a lattice whose points are one word each.
-    lattice_of_words: Option<usize>,
+    /// Which of those buffers holds the lattice of an IQ format.
+    lattice: Option<usize>,
 }
 
 /// The parts of WGSL that a shader may use.
@@ -33,10 +33,14 @@ pub struct Dialect {
     pub has_f16: bool,
     /// FXC miscompiles a dynamic index into a vector, even one in a buffer.
     pub is_for_fxc: bool,
+    /// Lavapipe 22 branches for each lane in a load from a storage buffer, but not in one from a uniform buffer.
+    /// This needs `in_pairs`.
+    pub has_uniform_lattice: bool,
 }
 
 impl Dialect {
-    pub const GPU: Self = Self { in_pairs: false, has_f16: true, is_for_fxc: false };
+    pub const GPU: Self =
+        Self { in_pairs: false, has_f16: true, is_for_fxc: false, has_uniform_lattice: false };
 }
 
 impl Shader {
@@ -53,13 +57,14 @@ impl Shader {
         Self { writes: writes.into_iter().collect(), ..self }
     }
 
-    pub fn with_lattice_of_words(self, buffer: usize, words: u64) -> Self {
-        Self { lattice_of_words: Some(buffer), ..self }.with("LATTICE_WORDS", words)
+    pub fn with_lattice(self, buffer: usize, lattice: &Lattice) -> Self {
+        let points = lattice.points().len() / lattice.point_len;
+        Self { lattice: Some(buffer), ..self }.with("POINT_LEN", lattice.point_len).with("POINTS", points)
     }
 
-    /// Whether shaders/common/lattice.wgsl declares this buffer as a uniform one.
+    /// Whether the shader declares this buffer as a uniform one.
     pub fn is_uniform(&self, buffer: usize, dialect: Dialect) -> bool {
-        dialect.in_pairs && self.lattice_of_words == Some(buffer)
+        dialect.has_uniform_lattice && self.lattice == Some(buffer)
     }
 
     pub fn with_codec(mut self, dtype: Dtype) -> Self {
@@ -101,6 +106,7 @@ impl Shader {
         let encodings = || self.dtypes.iter().map(|dtype| dtype.encoding());
         environment.get_template(&self.template)?.render(context! {
             PAIRS => dialect.in_pairs,
+            UNIFORM_LATTICE => dialect.has_uniform_lattice,
             FXC => dialect.is_for_fxc,
             CODECS => encodings().map(|encoding| encoding.codec).collect::<Vec<_>>(),
             NATIVE_F16 => dialect.has_f16 && encodings().any(|encoding| encoding.needs_f16),

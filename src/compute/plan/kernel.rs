@@ -62,11 +62,9 @@ impl Kernel {
         };
         shader = variant.constants.iter().fold(shader, |shader, &(name, value)| shader.with(name, value));
         shader = node.operands.iter().fold(shader, |shader, operand| shader.with_codec(operand.dtype));
-        let lattice = node.operands.iter().find_map(|operand| operand.dtype.lattice());
-        if let Some(lattice) = lattice.filter(|lattice| lattice.point_len == 4) {
+        if let Some(lattice) = node.operands.iter().find_map(|operand| operand.dtype.lattice()) {
             let buffer = node.operands.iter().position(|operand| operand.name == "lattice");
-            let words = lattice.points().len() as u64 / 4;
-            shader = shader.with_lattice_of_words(buffer.expect("`Graph::push` binds it"), words);
+            shader = shader.with_lattice(buffer.expect("`Graph::push` binds it"), lattice);
         }
         if variant.matrix_side().is_some() {
             shader = shader.with_codec(node.dtype);

@@ -6,6 +6,7 @@ mod lookup;
 mod mask;
 mod region;
 
+pub use blocks::Lattice;
 pub use dtype::Dtype;
 pub use lookup::Lookup;
 pub use mask::{Band, Mask};

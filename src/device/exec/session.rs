@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::Sample;
 use crate::base::status::{Fault, Stage};
 use crate::base::units::KIB;
 use crate::compute::adapter::Adapter;
@@ -34,6 +35,10 @@ pub enum Sign<'a> {
     Stage(Stage),
     /// The kernel that is to blame for any failure from now on.
     Suspect(Option<&'a str>),
+    /// A step is about to be run over and over, with no rest.
+    Load,
+    /// A sample of that load has just ended.
+    Sample(Sample),
 }
 
 pub struct Session {
@@ -59,6 +64,10 @@ impl Session {
             suspect: RefCell::default(),
             observer: Box::new(observer),
         }))
+    }
+
+    pub fn announce(&self, sign: Sign) {
+        (self.observer)(sign);
     }
 
     /// Announces `stage`, does its work, and marks any fault with it.

@@ -15,7 +15,7 @@ const MIN_SAMPLES: usize = 5;
 const LOW_NOISE: f64 = 0.03;
 
 /// An idle card takes up to half a second to raise its clock.
-const WARM_UP: Duration = Duration::from_millis(600);
+pub const WARM_UP: Duration = Duration::from_millis(600);
 /// After the warm-up, samples are gathered in windows of this length until two in a row agree.
 const WINDOW: Duration = Duration::from_millis(300);
 /// Two windows whose medians are this close agree, however little noise they have.
@@ -135,6 +135,23 @@ pub fn steady(
         }
         earlier = std::mem::take(&mut window);
     }
+}
+
+/// Runs steps for `length`, starting with `steps` of them in a sample. Returns how many a further sample should have.
+pub fn keep_busy(
+    length: Duration,
+    mut steps: u64,
+    mut run_steps: impl FnMut(u64) -> Result<Sample, Fault>,
+) -> Result<u64, Fault> {
+    let mut spent = Duration::ZERO;
+    while spent < length {
+        let elapsed = run_steps(steps)?.elapsed;
+        spent += elapsed;
+        if elapsed < STEADY_SAMPLE / 2 {
+            steps = lengthened(steps, elapsed, STEADY_SAMPLE);
+        }
+    }
+    Ok(steps)
 }
 
 /// Each median must lie within the other window's noise. A window that the change of speed falls in is noisy itself,

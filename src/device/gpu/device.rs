@@ -112,8 +112,10 @@ impl Device {
         };
         let (device, queue) = unchecked::on_compute_queue(&handle, &descriptor)
             .unwrap_or_else(|| pollster::block_on(handle.request_device(&descriptor)).map_err(lost))?;
+        let in_pairs = device.features().contains(wgpu::Features::SHADER_INT64);
         let dialect = Dialect {
-            in_pairs: device.features().contains(wgpu::Features::SHADER_INT64),
+            in_pairs,
+            has_uniform_lattice: in_pairs && adapter.is_llvmpipe() && adapter.driver.contains("Mesa 22."),
             has_f16: device.features().contains(wgpu::Features::SHADER_F16),
             is_for_fxc: adapter.shader_compiler == Some(ShaderCompiler::Fxc),
         };
@@ -162,8 +164,7 @@ impl Device {
     /// A buffer that was granted may still not exist: only filling and checking it shows that.
     pub fn allocate(&self, bytes: u64) -> Result<Buffer, Fault> {
         let mut usage = Usage::STORAGE | Usage::COPY_DST;
-        // `Shader::is_uniform` holds only in this dialect, so no GPU's buffers have the usage.
-        usage.set(Usage::UNIFORM, self.dialect.in_pairs);
+        usage.set(Usage::UNIFORM, self.dialect.has_uniform_lattice);
         self.errors.catch(|| Ok(create_buffer(&self.device, bytes, usage))).map(Buffer)
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::OpTime;
 use crate::base::stats::Estimate;
 use crate::base::status::{Fault, Stage};
-use crate::device::exec::{ReadSpeed, Runner, Sample, Session, Timing, TimingStop, timing};
+use crate::device::exec::{ReadSpeed, Runner, Sample, Session, Sign, Timing, TimingStop, timing};
 use crate::device::tune::Choices;
 use crate::device::verify::Coverage;
 use crate::workload::Request;
@@ -30,8 +30,11 @@ pub enum Purpose {
     /// To learn whether a size fits. A spill ends it, and is judged against the read speed at a safe size, if
     /// there is one.
     Probe { safe_gbps: Option<f64> },
-    /// To measure a speed, and with `per_op` that of each op as well.
-    Round { per_op: bool },
+    /// To measure a speed, and with `per_op` that of each op as well. The step runs on until it has run for
+    /// `least_load`, so that a slow sensor can be read.
+    Round { per_op: bool, least_load: Duration },
+    /// To keep the step running for this long. Only the samples that are announced meanwhile give its speed.
+    Sustain(Duration),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,7 +64,7 @@ impl Job {
         let plan = self.choices.plan(self.workload.graph(), &session.adapter, self.shard_bytes)?;
         let (is_probe, safe_gbps) = match self.purpose {
             Purpose::Probe { safe_gbps } => (true, safe_gbps),
-            Purpose::Round { .. } => (false, None),
+            Purpose::Round { .. } | Purpose::Sustain(_) => (false, None),
         };
         let runner = Runner::load_unless_spilled(session, plan, safe_gbps)?;
         let read_speed = runner.memory.read_speed(safe_gbps)?;
@@ -71,6 +74,9 @@ impl Job {
         let (kernels, uses_matrix_units) = (runner.plan.kernel_names(), runner.plan.uses_matrix_units());
         let found = Measurement { kernels, uses_matrix_units, read_speed, ..Measurement::default() };
 
+        if let Purpose::Sustain(length) = self.purpose {
+            return sustain(&runner, length).map(|()| found);
+        }
         let is_exceeded = |limit: &Duration| runner.plan.estimated_step_seconds() > limit.as_secs_f64();
         let step_ns = match self.step_limit.filter(is_exceeded) {
             Some(limit) if is_probe => 1e9 * runner.verify_sample(limit.min(SAMPLE_TIME))?,
@@ -79,8 +85,8 @@ impl Job {
                 timing::steady(session.busy_for(), |patches| runner.time_sample(patches))?.step_ns().median
             }
             None => {
-                let timing = time_whole_steps(&runner, is_probe)?;
-                let ops = if self.purpose == (Purpose::Round { per_op: true }) {
+                let timing = time_whole_steps(&runner, self.purpose)?;
+                let ops = if matches!(self.purpose, Purpose::Round { per_op: true, .. }) {
                     runner.profile()?
                 } else {
                     Vec::new()
@@ -97,22 +103,42 @@ impl Job {
     }
 }
 
-fn time_whole_steps(runner: &Runner, is_probe: bool) -> Result<Timing, Fault> {
+fn time_whole_steps(runner: &Runner, purpose: Purpose) -> Result<Timing, Fault> {
     let first = runner.verify(Coverage::Spots)?.elapsed;
-    let long_step = if is_probe { LONG_PROBE } else { LONG_ROUND };
+    let long_step = if matches!(purpose, Purpose::Probe { .. }) { LONG_PROBE } else { LONG_ROUND };
     if first >= long_step.max(LONG_NODE * runner.plan.schedules.len() as u32) {
         return Ok(Timing::once(first));
     }
-    let run_steps = |steps| {
-        let (wall, gpu) = runner.session().device.clocked(|| runner.time_steps(steps))?;
-        // The GPU's time lies within the wall's, unless its clock is wrong.
-        let gpu = gpu.filter(|&gpu| gpu <= wall.mul_f64(CLOCK_MARGIN));
-        Ok(Sample { gpu_ns: gpu.map(|gpu| Sample::of(gpu, steps).step_ns), ..Sample::of(wall, steps) })
+    let Purpose::Round { least_load, .. } = purpose else {
+        return timing::rough(Duration::ZERO, PROBE_TIMING, |steps| sample(runner, steps));
     };
-    if is_probe {
-        return timing::rough(Duration::ZERO, PROBE_TIMING, run_steps);
-    }
-    timing::steady(runner.session().busy_for(), run_steps)
+    let (mut spent, mut last_steps) = (Duration::ZERO, 1);
+    runner.session().announce(Sign::Load);
+    let timing = timing::steady(runner.session().busy_for(), |steps| {
+        announced_sample(runner, steps)
+            .inspect(|sample| (spent, last_steps) = (spent + sample.elapsed, steps))
+    })?;
+    timing::keep_busy(least_load.saturating_sub(spent), last_steps, |steps| announced_sample(runner, steps))?;
+    Ok(timing)
+}
+
+/// The warm-up comes before the load is announced, or a clock that is still rising would hide a later fall.
+fn sustain(runner: &Runner, length: Duration) -> Result<(), Fault> {
+    runner.verify(Coverage::Spots)?;
+    let steps = timing::keep_busy(timing::WARM_UP, 1, |steps| sample(runner, steps))?;
+    runner.session().announce(Sign::Load);
+    timing::keep_busy(length, steps, |steps| announced_sample(runner, steps)).map(drop)
+}
+
+fn sample(runner: &Runner, steps: u64) -> Result<Sample, Fault> {
+    let (wall, gpu) = runner.session().device.clocked(|| runner.time_steps(steps))?;
+    // The GPU's time lies within the wall's, unless its clock is wrong.
+    let gpu = gpu.filter(|&gpu| gpu <= wall.mul_f64(CLOCK_MARGIN));
+    Ok(Sample { gpu_ns: gpu.map(|gpu| Sample::of(gpu, steps).step_ns), ..Sample::of(wall, steps) })
+}
+
+fn announced_sample(runner: &Runner, steps: u64) -> Result<Sample, Fault> {
+    sample(runner, steps).inspect(|&sample| runner.session().announce(Sign::Sample(sample)))
 }
 
 impl Measurement {

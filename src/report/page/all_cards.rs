@@ -2,129 +2,185 @@
 
 use std::cmp::Reverse;
 
-use super::bars::bars;
+use super::bars::{Bars, bars};
+use super::by_length::ONE_PROBE;
+use super::chart::Chart;
 use super::leading;
-use super::lines::{MEMORY, Series, lines};
-use super::scale::ScaleKind;
-use super::svg::{Chart, SERIES};
-use crate::base::groups::grouped;
+use super::limits::Limit;
+use super::lines::{MEMORY, Series, speed_lines};
+use super::svg::{Drawing, SERIES};
+use crate::base::stats::Estimate;
+use crate::report::figure::{Figure, Rivals};
 use crate::report::lineup::{Lineup, TestRow};
 use crate::report::words;
-use crate::results::{Caveat, Cell};
+use crate::results::Cell;
 use crate::workload::Axis;
 
-/// If one card is this many times as fast as another, the slower one would lie flat on a linear scale.
-const FAR_APART: f64 = 20.0;
+const WHISKERS: &str = "The range after a speed is its 90% confidence interval.";
 
-/// Returns the charts in groups, each with its heading.
-pub fn charts(lineup: &Lineup) -> [(&'static str, Vec<Chart>); 3] {
-    let (rows, charts) = (leading::rows(lineup), Charts::new(lineup));
-    let benches = &lineup.rows[lineup.searches().len()..];
-    // The workloads that most cards ran come first. Plain memory has a speed only because it is read back.
-    let mut by_work = rows.clone();
-    by_work.sort_by_key(|row| (row.shape.axis == Some(Axis::Bytes), Reverse(row.card_count())));
-    [
-        ("Capacity", rows.iter().map(|row| charts.capacity(row)).collect()),
-        ("Speed", rows.iter().copied().chain(benches).filter_map(|row| charts.speed(row)).collect()),
-        ("Throughput against memory", by_work.iter().flat_map(|row| charts.throughput(row)).collect()),
-    ]
-}
-
-struct Charts<'a> {
+pub struct AllCards<'a> {
     lineup: &'a Lineup<'a>,
+    leading: Vec<&'a TestRow<'a>>,
     /// The cards' names, with a mark on each software adapter if there are GPUs too.
     names: Vec<String>,
     are_all_software: bool,
 }
 
-impl<'a> Charts<'a> {
-    fn new(lineup: &'a Lineup) -> Self {
+impl<'a> AllCards<'a> {
+    pub fn new(lineup: &'a Lineup) -> Self {
         let are_all_software = lineup.cards.iter().all(|card| card.is_software());
-        let mark = |is_software| if is_software && !are_all_software { " (software)" } else { "" };
-        let names =
-            lineup.cards.iter().map(|card| format!("{}{}", card.name, mark(card.is_software()))).collect();
-        Self { lineup, names, are_all_software }
-    }
-
-    fn chart(
-        &self,
-        row: &TestRow,
-        what: &str,
-        detail: &str,
-        (drawing, height): (maud::Markup, f64),
-    ) -> Chart {
-        let kind = if self.are_all_software { ", in software" } else { "" };
-        Chart {
-            title: row.name.into(),
-            subtitle: format!("{what}{detail}{kind}"),
-            file_name: format!("{what} {}", row.name),
-            height,
-            drawing,
+        let name = |card: &crate::results::Card| {
+            if are_all_software { card.name.clone() } else { words::marked_name(card) }
+        };
+        Self {
+            lineup,
+            leading: leading::rows(lineup),
+            names: lineup.cards.iter().map(name).collect(),
+            are_all_software,
         }
     }
 
-    fn capacity(&self, row: &TestRow) -> Chart {
-        let what = match row.shape.axis {
-            Some(Axis::Bytes) => "Usable memory",
-            Some(Axis::Batch) => "Largest batch",
-            Some(Axis::Seq) if row.shape.kv_dtype.is_some() => "Longest context",
-            Some(Axis::Seq) => "Longest sequence",
-            _ => "Largest size",
-        };
-        let open =
-            row.sizes.iter().any(|size| size.is_lower_bound).then(|| "≥ The card may hold more.".into());
-        let notes: Vec<_> = [row.about.clone()].into_iter().chain(open).chain(self.caveats(row)).collect();
-        self.chart(row, what, "", bars(&self.names, &row.sizes, &notes))
-    }
-
-    fn speed(&self, row: &TestRow) -> Option<Chart> {
-        let marked = [Caveat::Sampled, Caveat::NoMatrixUnits].into_iter();
-        let marked =
-            marked.filter(|caveat| row.cells.iter().flatten().any(|cell| cell.caveats.contains(caveat)));
-        let marks = marked.filter_map(|caveat| Some(format!("{} {}.", words::mark(caveat)?, caveat)));
-        let marks = Some(marks.collect::<Vec<_>>().join(" ")).filter(|marks| !marks.is_empty());
-        let notes: Vec<_> = [row.about.clone()].into_iter().chain(marks).chain(self.caveats(row)).collect();
-        let at = row.timed_at.as_ref().map(|at| format!(" {at}")).unwrap_or_default();
-        row.has_speed().then(|| self.chart(row, "Speed", &at, bars(&self.names, &row.speeds, &notes)))
-    }
-
-    /// One line for each set of caveats that have no mark, with the cards that have it.
-    fn caveats(&self, row: &TestRow) -> Vec<String> {
-        let unmarked = |cell: &Cell| {
-            let caveats = cell.caveats.iter().filter(|&&caveat| words::mark(caveat).is_none());
-            caveats.map(ToString::to_string).collect::<Vec<_>>().join(", ")
-        };
-        let cards = grouped(self.lineup.cells([row]).into_iter().map(|(card, cell)| (unmarked(cell), card)));
-        let line = |(caveats, cards): (String, Vec<_>)| match cards.len() == self.names.len() {
-            true => format!("Caveats: {caveats}."),
-            false => format!("Caveats of {}: {caveats}.", cards.join(", ")),
-        };
-        cards.into_iter().filter(|(caveats, _)| !caveats.is_empty()).map(line).collect()
-    }
-
-    fn throughput(&self, row: &TestRow) -> Vec<Chart> {
-        let cells = || row.cells.iter().copied();
-        let line = |(at, cell): (usize, Option<_>)| {
-            let mut series = Series::of_speed(cell?, self.names[at].clone())?;
-            series.style = (self.names.len() <= SERIES).then_some(at);
-            Some(series)
-        };
-        let series: Vec<_> = cells().enumerate().filter_map(line).collect();
-        let probes = cells().flatten().flat_map(|cell| &cell.search.probes);
-        let unit = probes
-            .filter_map(|probe| probe.finding.speed(row.shape))
-            .map(|(_, unit)| unit.to_string())
-            .next()
-            .unwrap_or_default();
-        let chart = |some: &[Series]| {
-            let is_flattened =
-                |slow: &Series| some.iter().any(|fast| fast.highest() > FAR_APART * slow.highest());
-            let drawing = match some.iter().any(is_flattened) {
-                true => lines(some, MEMORY, (ScaleKind::LogRate, &format!("{unit}, on a logarithmic scale"))),
-                false => lines(some, MEMORY, (ScaleKind::Rate, &unit)),
+    pub fn capacities(&self) -> Vec<Chart<'a>> {
+        let chart = |row: &&TestRow<'a>| {
+            let what = match row.shape.axis {
+                Some(Axis::Bytes) => "Usable memory",
+                Some(Axis::Batch) => "Largest batch",
+                Some(Axis::Seq) if row.shape.kv_dtype.is_some() => "Longest context",
+                Some(Axis::Seq) => "Longest sequence",
+                _ => "Largest size",
             };
-            self.chart(row, "Throughput against memory", "", drawing)
+            let open =
+                row.sizes.iter().any(|size| size.is_lower_bound).then(|| "≥ The card may hold more.".into());
+            let chart = self.chart(row, what, "", bars(Bars::OfCards, &self.names, &row.sizes)?, open);
+            Some(match row.shape.axis {
+                Some(Axis::Bytes) => Chart {
+                    title: what.into(),
+                    subtitle: self.subtitle("Every byte written and checked"),
+                    notes: chart.notes[1..].into(),
+                    ..chart
+                },
+                _ => chart,
+            })
         };
-        series.chunks(SERIES).map(chart).collect()
+        self.leading.iter().filter_map(chart).collect()
     }
+
+    /// The speed of each test that leads the page or is a bench, and then each of the cards' own limits.
+    pub fn speeds(&self) -> Vec<Chart<'a>> {
+        let whiskers = |figures: &[Figure]| {
+            figures.iter().any(|figure| figure.interval.is_some()).then(|| WHISKERS.into())
+        };
+        let of_test = |row: &TestRow<'a>| {
+            Some(self.chart(
+                row,
+                "Speed",
+                &timed_at(row),
+                bars(Bars::OfCards, &self.names, &row.speeds)?,
+                whiskers(&row.speeds),
+            ))
+        };
+        let of_limit = |limit: Limit| {
+            let figures = limit.figures(self.lineup.cards);
+            Some(Chart {
+                title: limit.name().into(),
+                subtitle: self.subtitle(&format!("Measured by {}", limit.method())),
+                file_name: limit.name().into(),
+                drawing: bars(Bars::OfCards, &self.names, &figures)?,
+                notes: whiskers(&figures).into_iter().collect(),
+                sources: self
+                    .lineup
+                    .cards
+                    .iter()
+                    .filter_map(|card| Some((card, card.source_of_peaks()?)))
+                    .collect(),
+            })
+        };
+        self.timed().filter_map(of_test).chain(Limit::ALL.into_iter().filter_map(of_limit)).collect()
+    }
+
+    pub fn efficiencies(&self) -> Vec<Chart<'a>> {
+        let chart = |row: &TestRow<'a>| {
+            let timed = |cell: &Option<&'a Cell>| {
+                cell.filter(|cell| cell.reference_size() == row.reference_size)?.speed.as_ref().ok()
+            };
+            let speeds = Vec::from_iter(row.cells.iter().map(timed));
+            let unit = speeds.iter().flatten().next()?.unit;
+            let work = Vec::from_iter(
+                speeds.iter().map(|&speed| Estimate::stored(speed?.sensed.per_joule, None, None)),
+            );
+            let mut figures =
+                Figure::rates(&work, Rivals::among(self.lineup.cards), |work| words::per_joule(work, unit));
+            for (figure, speed) in figures.iter_mut().zip(speeds) {
+                figure.remark = speed.and_then(|speed| Some(words::sensor(speed.sensed.power_w?, "W")));
+            }
+            let note =
+                "The power is what each driver reports. Vendors differ in how much of the board that covers.";
+            Some(self.chart(
+                row,
+                "Work for each joule",
+                &timed_at(row),
+                bars(Bars::OfCards, &self.names, &figures)?,
+                Some(note.into()),
+            ))
+        };
+        self.timed().filter_map(chart).collect()
+    }
+
+    /// The workloads that most cards ran come first.
+    pub fn throughputs(&self) -> Vec<Chart<'a>> {
+        let mut rows = Vec::from_iter(self.timed().filter(|row| row.shape.axis.is_some()));
+        rows.sort_by_key(|row| Reverse(row.card_count()));
+        let mut charts = Vec::new();
+        for row in rows {
+            let line = |(at, cell): (usize, &Option<&Cell>)| {
+                let series = Series::of_speed((*cell)?, self.names[at].clone())?;
+                Some(Series { style: (self.names.len() <= SERIES).then_some(at), ..series })
+            };
+            let series = Vec::from_iter(row.cells.iter().enumerate().filter_map(line));
+            let mut probes = row.cells.iter().flatten().flat_map(|cell| &cell.search.probes);
+            let unit =
+                probes.find_map(|probe| probe.finding.speed(row.shape)).map(|(_, unit)| unit.to_string());
+            let drawings = series.chunks(SERIES).filter_map(|some| speed_lines(some, MEMORY, unit.as_ref()?));
+            charts.extend(drawings.map(|drawing| {
+                self.chart(row, "Throughput against memory", "", drawing, Some(ONE_PROBE.into()))
+            }));
+        }
+        charts
+    }
+
+    /// The leading searches and all benches. The check of memory is left out, as its speed would pass for the bandwidth.
+    fn timed(&self) -> impl Iterator<Item = &'a TestRow<'a>> {
+        let benches = &self.lineup.rows[self.lineup.searches().len()..];
+        self.leading.iter().copied().chain(benches).filter(|row| !row.shape.is_memory_check())
+    }
+
+    fn subtitle(&self, what: &str) -> String {
+        format!("{what}{}", if self.are_all_software { ", in software" } else { "" })
+    }
+
+    /// Its first note says what the test does.
+    fn chart(
+        &self,
+        row: &TestRow<'a>,
+        what: &str,
+        detail: &str,
+        drawing: Drawing,
+        note: Option<String>,
+    ) -> Chart<'a> {
+        let sources = Vec::from_iter(
+            self.lineup.cards.iter().zip(&row.cells).filter_map(|(card, &cell)| Some((card, cell?))),
+        );
+        Chart {
+            title: row.name.into(),
+            subtitle: self.subtitle(&format!("{what}{detail}")),
+            file_name: format!("{what} {}", sources[0].1.test),
+            drawing,
+            notes: [row.about.clone()].into_iter().chain(note).collect(),
+            sources,
+        }
+    }
+}
+
+fn timed_at(row: &TestRow) -> String {
+    row.timed_at.as_ref().map(|at| format!(" {at}")).unwrap_or_default()
 }

@@ -1,21 +1,26 @@
-//! A chart of one figure, with a bar for each card.
+//! A chart of one figure, with a bar for each card or each test.
 
 use maud::{Markup, html};
 
-use super::svg::{LINE_HEIGHT, SERIES, TOP, WIDTH, letters, px, shortened};
+use super::svg::{Drawing, LINE_HEIGHT, LINE_LETTERS, SERIES, WIDTH, letters, px, text_lines, wrapped};
 use crate::report::figure::Figure;
 
 const BAR_HEIGHT: f64 = 10.0;
-const ROW_HEIGHT: f64 = 32.0;
 /// The room for the arrow of a lower bound.
 const ARROW_WIDTH: f64 = 12.0;
-/// How many usual letters a line has room for.
-const LINE_LETTERS: usize = 56;
 
-/// Returns the drawing and its height. A chart may be published alone, so `notes` explain its marks.
-pub fn bars(names: &[String], figures: &[Figure], notes: &[String]) -> (Markup, f64) {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bars {
+    /// Each card has its own colour, and the highest figure has the whole width.
+    OfCards,
+    /// The figures are shares, and each bar lies on a track of 100%.
+    OfShares,
+}
+
+/// Returns `None` unless there are two bars to compare.
+pub fn bars(kind: Bars, names: &[String], figures: &[Figure]) -> Option<Drawing> {
     let texts: Vec<_> = figures.iter().map(Figure::line).collect();
-    // Each figure stands beside its card's name if all of them fit there. If not, the bars make room for them.
+    // Each figure stands beside its name if all of them fit there. If not, the bars make room for them.
     let share_a_line =
         |(name, text): (&String, &String)| letters(name) + letters(text) < LINE_LETTERS as f64 - 4.0;
     let is_beside_names = names.iter().zip(&texts).all(share_a_line);
@@ -25,25 +30,27 @@ pub fn bars(names: &[String], figures: &[Figure], notes: &[String]) -> (Markup, 
     let most = figures
         .iter()
         .filter_map(|figure| figure.interval.map(|(_, high)| high).or(figure.value))
-        .fold(f64::MIN_POSITIVE, f64::max);
+        .fold(if kind == Bars::OfShares { 1.0 } else { f64::MIN_POSITIVE }, f64::max);
 
-    let bottom = TOP + ROW_HEIGHT * figures.len() as f64;
-    let notes: Vec<_> = notes.iter().flat_map(|note| textwrap::wrap(note, LINE_LETTERS - 2)).collect();
-    let drawing = html! {
+    let mut height = 0.0;
+    let markup = html! {
         @for (at, figure) in figures.iter().enumerate() {
-            @let top = TOP + ROW_HEIGHT * at as f64;
-            g class={ "s" (at % SERIES) } {
-                text x="4" y=(top + 11.0) { (shortened(&names[at], LINE_LETTERS)) }
-                text.best[figure.is_best()] x=(WIDTH - 4.0) y=(top + if is_beside_names { 11.0 } else { 25.0 })
+            @let name = wrapped(&names[at], LINE_LETTERS);
+            @let (top, bar_top) = (height, height + LINE_HEIGHT * name.len() as f64);
+            @let () = height = bar_top + LINE_HEIGHT;
+            g class={ "s" (if kind == Bars::OfCards { at % SERIES } else { 0 }) } {
+                (text_lines(&name, 4.0, top + 11.0))
+                text.best[figure.is_best()] x=(WIDTH - 4.0) y=(if is_beside_names { top + 11.0 } else { bar_top + 9.0 })
                     text-anchor="end" { (texts[at]) }
-                (bar(figure, top + 16.0, longest_bar, most))
+                @if kind == Bars::OfShares {
+                    rect.track x="4" y=(bar_top) width=(px(longest_bar / most)) height=(BAR_HEIGHT) rx="1" {}
+                }
+                (bar(figure, bar_top, longest_bar, most))
             }
         }
-        @for (at, line) in notes.iter().enumerate() {
-            text.faint x="4" y=(bottom + 14.0 + LINE_HEIGHT * at as f64) { (shortened(line, LINE_LETTERS + 2)) }
-        }
     };
-    (drawing, bottom + LINE_HEIGHT * notes.len() as f64 + 6.0)
+    (figures.iter().filter(|figure| figure.value > Some(0.0)).count() > 1)
+        .then_some(Drawing { markup, height })
 }
 
 /// A value of `most` gets a bar that is `longest` long.

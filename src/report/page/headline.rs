@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::leading::Topic;
+use super::leading::{self, Topic};
+use super::limits::Limit;
 use super::svg::SERIES;
 use crate::base::units::format_bytes;
 use crate::report::figure::Figure;
@@ -21,18 +22,19 @@ struct Measure<'a> {
 
 pub fn headline(lineup: &Lineup) -> Markup {
     let measures = measures(lineup);
-    let mut rows: Vec<_> = measures.iter().filter_map(|measure| measure.row).collect();
-    rows.dedup_by_key(|row| row.shape);
+    let rows = lineup
+        .rows
+        .iter()
+        .filter(|row| measures.iter().any(|measure| measure.row.is_some_and(|own| own.shape == row.shape)));
     let cells = lineup.cells(rows);
-    let notes = [notes::of_ceilings(cells.iter().map(|&(_, cell)| cell)), notes::of_caveats(cells)].concat();
+    let notes =
+        [notes::of_ceilings(cells.iter().map(|&(_, cell)| cell)), notes::of_caveats(cells, lineup.naming)]
+            .concat();
     html! {
         div.headline {
             @for (at, card) in lineup.cards.iter().enumerate() {
                 article.chart {
-                    h3 {
-                        span class={ "swatch s" (at % SERIES) } {}
-                        (card.name) @if card.is_software() { " " span.tag { "software, not a GPU" } }
-                    }
+                    h3 { span class={ "swatch s" (at % SERIES) } {} (super::name(card)) }
                     dl {
                         @for Measure { title, subject, figures, .. } in &measures {
                             div {
@@ -70,17 +72,27 @@ fn measures<'a>(lineup: &'a Lineup) -> Vec<Measure<'a>> {
         .iter()
         .filter_map(|topic| topic.row(lineup))
         .find(|row| row.has_speed());
-    let speed = decoding.map(|row| Measure {
-        title: "Decoding speed",
+    let other =
+        || leading::rows(lineup).into_iter().find(|row| row.has_speed() && !row.shape.is_memory_check());
+    let speed = decoding.or_else(other).map(|row| Measure {
+        title: if decoding.is_some() { "Decoding speed" } else { "Speed" },
         subject: format!("{}, {}", row.name, row.timed_at.as_deref().unwrap_or_default()),
         figures: row.speeds.clone(),
         row: Some(row),
     });
+    let limit = |limit: Limit| {
+        let figures = limit.figures(lineup.cards);
+        let is_known = figures.iter().any(|figure| figure.value.is_some());
+        is_known.then(|| Measure { title: limit.name(), subject: limit.method().into(), figures, row: None })
+    };
+    let ran = |topic: Topic| topic.row(lineup).filter(|row| row.card_count() > 0);
     let measures = [
         (!lineup.searches().is_empty()).then_some(memory),
-        Topic::Context.row(lineup).map(|row| size("Longest context", row)),
+        ran(Topic::Context).map(|row| size("Longest context", row)),
         speed,
-        Topic::Training.row(lineup).map(|row| size("Largest training batch", row)),
+        ran(Topic::Training).map(|row| size("Largest training batch", row)),
+        limit(Limit::Bandwidth),
+        limit(Limit::Arithmetic),
     ];
     measures.into_iter().flatten().collect()
 }

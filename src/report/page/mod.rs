@@ -2,25 +2,30 @@
 
 mod all_cards;
 mod bars;
+mod by_length;
+mod chart;
 mod headline;
 mod leading;
+mod limits;
 mod lines;
 mod one_card;
 mod roles;
 mod scale;
+mod summary;
+mod sustained;
 mod svg;
+mod system;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use self::svg::Chart;
-use super::capacities::capacity_sheet;
+use self::all_cards::AllCards;
+use self::chart::Chart;
 use super::lineup::Lineup;
-use super::{matrix, words};
+use super::matrix;
+use super::notes::BY_TITLE;
 use crate::base::text::NONCHARACTERS;
-use crate::base::units::format_bytes;
-use crate::results::{Card, SpeedUnit};
+use crate::results::Card;
 
-const TITLE: &str = "GPU memory capacity for transformers";
 const PAGE_STYLE: &str = include_str!("page.css");
 /// The content security policy, which keeps the page from running or fetching anything, whatever text a
 /// result file holds.
@@ -47,7 +52,11 @@ pub fn writer_of(start: &str) -> Option<Writer> {
 }
 
 pub fn page(cards: &[Card], title: Option<&str>, writer: Writer) -> String {
-    let (lineup, title) = (Lineup::new(cards), title.unwrap_or(TITLE));
+    let lineup = Lineup::new(cards, BY_TITLE);
+    let title = title.map(String::from).unwrap_or_else(|| match cards {
+        [card] => format!("{}: memory and speed for transformers", card.name),
+        _ => "GPU memory and speed for transformers".into(),
+    });
     let markup = html! {
         (DOCTYPE)
         html lang="en" {
@@ -62,82 +71,96 @@ pub fn page(cards: &[Card], title: Option<&str>, writer: Writer) -> String {
             }
             body {
                 h1 { (title) }
-                p {
-                    (SIGNATURE) " A size counts only if every byte of"
-                    " it was written and read back, and its results passed a check in f64."
-                    @if lineup.cards.len() > 1 { " A ratio such as 0.50× is to the best card." }
-                    @if Lineup::by_kind(cards).len() > 1 { " Software adapters are not ranked against GPUs." }
-                }
+                p { (SIGNATURE) " " (summary::what_ran(&lineup)) }
+                p { (summary::how_to_read(&lineup)) }
                 (headline::headline(&lineup))
-                @for (heading, charts) in all_cards::charts(&lineup).iter().filter(|(_, charts)| !charts.is_empty()) {
-                    h2 { (heading) }
-                    div.charts.all-cards { @for chart in charts { (chart.inline()) } }
+                @if let [card] = cards { (tables(card, |heading| html! { h2 { (heading) } })) }
+                @for (heading, charts) in sections(&lineup) {
+                    section { h2 { (heading) } (gallery(&charts)) }
                 }
-                h2 { "Every test" }
-                (matrix::html(cards))
-                h2 { "Each card in detail" }
-                @for (at, card) in lineup.cards.iter().enumerate() { (details(at, card, lineup.cards.len() == 1)) }
+                @if let [card] = cards {
+                    section.whole { h2 { "The test system" } (system::facts(card)) }
+                } @else {
+                    h2 { "Every test" }
+                    (matrix::html(cards))
+                    h2 { "The test systems" }
+                    @for card in cards { section.whole { h3 { (name(card)) } (system::facts(card)) } }
+                    section.unprinted {
+                        h2 { "Each card in detail" }
+                        @for (at, card) in cards.iter().enumerate() {
+                            details id={ "adapter-" (at + 1) } {
+                                summary { (name(card)) }
+                                (tables(card, |heading| html! { h3 { (heading) } }))
+                                (gallery(&details(card)))
+                            }
+                        }
+                    }
+                }
             }
         }
     };
     markup.into_string().replace(NONCHARACTERS, " ")
 }
 
-fn details(at: usize, card: &Card, is_open: bool) -> Markup {
+/// The charts of the page in groups, each with its heading.
+fn sections<'a>(lineup: &'a Lineup) -> Vec<(&'static str, Vec<Chart<'a>>)> {
+    let cards = lineup.cards;
+    let (first, last) = match cards {
+        [card] => {
+            (vec![("Speed against the card's own limits", one_card::shares(card))], one_card::growth(card))
+        }
+        _ => {
+            let all = AllCards::new(lineup);
+            (
+                vec![
+                    ("Capacity", all.capacities()),
+                    ("Speed", all.speeds()),
+                    ("Efficiency", all.efficiencies()),
+                ],
+                all.throughputs(),
+            )
+        }
+    };
+    let by_length = by_length::decoding(cards).into_iter().chain(by_length::attention(cards)).collect();
+    let rest = [
+        ("Sustained speed", sustained::charts(cards)),
+        ("Longer sequences", by_length),
+        ("Throughput against memory", last),
+    ];
+    first.into_iter().chain(rest).filter(|(_, charts)| !charts.is_empty()).collect()
+}
+
+/// The charts that each of several cards has to itself.
+fn details(card: &Card) -> Vec<Chart<'_>> {
+    one_card::shares(card).into_iter().chain(one_card::growth(card)).collect()
+}
+
+fn tables(card: &Card, heading: fn(&str) -> Markup) -> Markup {
     html! {
-        details id={ "adapter-" (at + 1) } open[is_open] {
-            summary { (card.name) @if card.is_software() { " " span.tag { "software, not a GPU" } } }
-            div.charts { @for chart in one_card::charts(card) { (chart.inline()) } }
-            (capacity_sheet(card).html())
-            (facts(card))
+        @for (name, of_models) in [("Models", true), ("Blocks and memory", false)] {
+            @if let Some(table) = one_card::table(card, of_models) { (heading(name)) (table) }
         }
     }
+}
+
+fn gallery(charts: &[Chart]) -> Markup {
+    html! { div.charts { @for chart in charts { (chart.inline()) } } }
+}
+
+fn name(card: &Card) -> Markup {
+    html! { (card.name) @if card.is_software() { " " span.tag { "software, not a GPU" } } }
 }
 
 /// A file's name and its contents, for each chart of the page.
 pub fn chart_files(cards: &[Card]) -> Vec<(String, String)> {
-    let (lineup, mut files) = (Lineup::new(cards), Vec::<(String, String)>::new());
-    let of_all = all_cards::charts(&lineup).into_iter().flat_map(|(_, charts)| charts);
-    for chart in lineup.cards.iter().flat_map(one_card::charts).chain(of_all) {
+    let (lineup, mut files) = (Lineup::new(cards, BY_TITLE), Vec::<(String, String)>::new());
+    let of_each = cards.iter().filter(|_| cards.len() > 1).flat_map(details);
+    for chart in sections(&lineup).into_iter().flat_map(|(_, charts)| charts).chain(of_each) {
         let stem = chart.file_stem();
         let free = (1..)
             .map(|number| if number == 1 { format!("{stem}.svg") } else { format!("{stem}-{number}.svg") });
         let name = free.into_iter().find(|name| files.iter().all(|(taken, _)| taken != name));
-        files.push((name.expect("the numbers do not end"), Chart::standalone(&chart)));
+        files.push((name.expect("the numbers do not end"), chart.standalone()));
     }
     files
-}
-
-fn facts(card: &Card) -> Markup {
-    let (row, peaks) = (&card.row, card.peaks().unwrap_or_default());
-    let (limits, conditions) = (&row.limits, &row.conditions);
-    let bytes = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > 0).map(format_bytes);
-    let facts = [
-        ("Adapter", Some(words::device(&row.device))),
-        ("Vendor", Some(row.device.vendor.clone())),
-        ("Driver", Some(row.device.driver.clone())),
-        ("System", Some(conditions.os.clone())),
-        ("Heap, as the driver says", bytes(row.memory.heap_bytes)),
-        ("Budget, as the driver says", bytes(row.memory.budget_bytes)),
-        ("Largest buffer", bytes(Some(limits.max_buffer_bytes))),
-        ("Largest binding", bytes(Some(limits.max_binding_bytes))),
-        ("Subgroup", Some(words::subgroup(limits))),
-        ("f16", Some(if limits.f16 { "yes" } else { "no" }.into())),
-        ("FMA shader", peaks.fma_gflops().map(|limit| words::peak(limit, SpeedUnit::Gflops))),
-        ("Copy", peaks.copy_gbps().map(|limit| words::peak(limit, SpeedUnit::Gbps))),
-        ("Cap on memory", bytes(conditions.max_memory_bytes)),
-        ("Process limit", bytes(conditions.process_limit_bytes)),
-        (
-            "Measured with",
-            Some(format!("vramceil {}, wgpu {}", conditions.tool_version, conditions.wgpu_version)),
-        ),
-        ("Run", Some(row.stamp.run_id.clone())),
-    ];
-    html! {
-        dl.facts {
-            @for (name, value) in facts {
-                @if let Some(value) = value.filter(|value| !value.is_empty()) { div { dt { (name) } dd { (value) } } }
-            }
-        }
-    }
 }

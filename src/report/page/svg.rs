@@ -1,6 +1,6 @@
-//! What all charts share: the frame, the colours and the markers.
+//! What all charts share: the colours, the markers and the setting of text.
 
-use maud::{Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use crate::base::text::printable;
 
@@ -20,55 +20,36 @@ const MARKERS: [&str; SERIES] = [
 pub const SERIES: usize = 8;
 /// A phone shows a chart this wide at its full size.
 pub const WIDTH: f64 = 360.0;
-/// Where the drawing may begin, below the titles.
-pub const TOP: f64 = 44.0;
 pub const LINE_HEIGHT: f64 = 16.0;
-const MAX_STEM_CHARS: usize = 120;
+/// How many usual letters a line has room for.
+pub const LINE_LETTERS: usize = 56;
 
-pub struct Chart {
-    pub title: String,
-    pub subtitle: String,
-    /// The words that its file is named by.
-    pub file_name: String,
+/// What a chart shows between its titles and its notes, from the height 0 down.
+pub struct Drawing {
+    pub markup: Markup,
     pub height: f64,
-    pub drawing: Markup,
 }
 
-impl Chart {
-    pub fn inline(&self) -> Markup {
-        self.framed(html! {})
-    }
+/// Lines of text, of which the first stands on the height `y`.
+pub fn text_lines(lines: &[String], x: f64, y: f64) -> Markup {
+    html! { @for (at, line) in lines.iter().enumerate() { text x=(x) y=(y + LINE_HEIGHT * at as f64) { (line) } } }
+}
 
-    pub fn standalone(&self) -> String {
-        self.framed(html! { style { (PreEscaped(STYLE)) } }).into_string() + "\n"
-    }
-
-    pub fn file_stem(&self) -> String {
-        let name = self.file_name.to_lowercase();
-        let words: Vec<_> =
-            name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        words.join("-").chars().take(MAX_STEM_CHARS).collect()
-    }
-
-    fn framed(&self, style: Markup) -> Markup {
-        let label = printable(&format!("{}: {}", self.title, self.subtitle));
-        html! {
-            svg.chart xmlns="http://www.w3.org/2000/svg" viewBox={ "0 0 " (WIDTH) " " (self.height) }
-                width=(1.25 * WIDTH) height=(1.25 * self.height) role="img" aria-label=(label) {
-                (style)
-                rect.paper width="100%" height="100%" {}
-                text.title x="4" y="15" { (shortened(&self.title, 44)) }
-                text.faint x="4" y="31" { (shortened(&self.subtitle, 56)) }
-                (self.drawing)
-            }
+/// Breaks `text` between words into lines of `most` usual letters, because SVG cannot wrap text.
+pub fn wrapped(text: &str, most: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in printable(text).split(' ').filter(|word| !word.is_empty()) {
+        match lines.last_mut().filter(|line| letters(line) + letters(" ") + letters(word) <= most as f64) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(shortened(word, most)),
         }
     }
+    lines
 }
 
-/// Cuts `text` to the width of `most` usual letters, because SVG cannot wrap text. The middle goes, as names
-/// often differ only at their ends.
-pub fn shortened(text: &str, most: usize) -> String {
-    let chars: Vec<_> = printable(text).chars().collect();
+/// Cuts `text` to the width of `most` usual letters. The middle goes, as names often differ only at their ends.
+fn shortened(text: &str, most: usize) -> String {
+    let chars: Vec<_> = text.chars().collect();
     let fitting = |chars: &mut dyn Iterator<Item = &char>, mut room: f64| {
         chars
             .take_while(|&&c| {

@@ -111,6 +111,9 @@ impl Columns {
             memory: cells.next_group()?,
             limits: cells.next_group()?,
             conditions: cells.next_group()?,
+            system: cells.next_group()?,
+            sensed: cells.next_group()?,
+            sustained: cells.next_group()?,
         };
         Ok((row, cells.lost_flops))
     }

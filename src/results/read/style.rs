@@ -9,7 +9,7 @@ use super::number::decimal_mark;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The suffixes of the columns that hold fractional numbers.
-const FRACTIONAL: [&str; 4] = ["gflops", "gbps", "_s", "_share"];
+const FRACTIONAL: [&str; 5] = ["gflops", "gbps", "_s", "_share", "_joule"];
 
 pub struct CsvStyle {
     delimiter: u8,

@@ -19,7 +19,7 @@ const FULL: &str = include_str!("../../../suites/full.toml");
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Tests")]
 pub struct Selection {
-    /// Run only memory, GELU, FFN, attention and the longest context of an 8B model
+    /// Run only memory, GELU, FFN, attention and the longest contexts of a small model and an 8B one
     #[arg(long, conflicts_with_all = ["full", "suite"])]
     pub(super) quick: bool,
     /// Add layers, inference and larger models to the suite

@@ -17,7 +17,7 @@ use crate::device::verify::cases;
 use crate::model::Format;
 use crate::workload::{Pass, Request};
 
-const FXC: Dialect = Dialect { has_f16: false, in_pairs: false, is_for_fxc: true };
+const FXC: Dialect = Dialect { has_f16: false, is_for_fxc: true, ..Dialect::GPU };
 
 /// One distinct text of a shader.
 pub struct Source {
