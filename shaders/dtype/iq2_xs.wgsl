@@ -15,9 +15,7 @@ fn levels_iq2_xs(chunk: Chunk, which: u32) -> u32 {
 }
 
 fn factors_iq2_xs(chunk: Chunk, half: u32) -> vec2<f32> {
-    let block = chunk.number / 8u;
-    let scale = odd(chunk.header.y, (2u * block + 2u + chunk.number) % 4u * 8u + 4u * half, 4u);
-    return vec2(half_of(chunk.header.x, block) * 0.125 * scale, 0.0);
+    return iq2_factors(chunk, chunk.header.y, half);
 }
 
 fn decode_wide_iq2_xs(chunk: Chunk, which: u32) -> vec4<f32> {

@@ -46,6 +46,13 @@ fn shifted(levels: u32, is_lowered: bool) -> u32 {
     return levels + select(0x01010101u, 0xfefefeffu, is_lowered);
 }
 
+// The factors of IQ2_S and IQ2_XS, given the word that has the chunk's two scales of 4 bits.
+fn iq2_factors(chunk: Chunk, scales: u32, half: u32) -> vec2<f32> {
+    let block = chunk.number / 8u;
+    let scale = odd(scales, (2u * block + 2u + chunk.number) % 4u * 8u + 4u * half, 4u);
+    return vec2(half_of(chunk.header.x, block) * 0.125 * scale, 0.0);
+}
+
 // 2 n + 1, for the number n in these bits of a word.
 fn odd(word: u32, first: u32, count: u32) -> f32 {
     return f32(2u * extractBits(word, first, count) + 1u);

@@ -124,6 +124,17 @@ impl<'a> Lineup<'a> {
             .collect()
     }
 
+    pub fn caveat_notes<'r>(&self, rows: impl IntoIterator<Item = &'r TestRow<'a>>) -> Vec<String>
+    where
+        'a: 'r,
+    {
+        let cells = self.cells(rows).into_iter();
+        notes::of_caveats(
+            cells.map(|(card, cell)| (if self.cards.len() > 1 { card } else { "" }, cell)),
+            self.naming,
+        )
+    }
+
     /// Explains the marks that the sizes have, and says what else is known of any of them.
     pub fn size_notes(&self) -> Vec<String> {
         let (cells, mut places) = (self.cells(self.searches()), IndexMap::<String, IndexSet<String>>::new());
@@ -166,7 +177,7 @@ impl<'a> Lineup<'a> {
                 format!("The kernels differ (shader_hash): {}.", kernels.collect::<Vec<_>>().join("; "))
             }),
         ];
-        general.into_iter().flatten().chain(notes::of_caveats(cells, self.naming)).collect()
+        general.into_iter().flatten().chain(self.caveat_notes(&self.rows)).collect()
     }
 }
 

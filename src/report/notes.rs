@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::words;
-use crate::results::{Caveat, Cell};
+use crate::base::groups::grouped;
+use crate::results::{Caveat, Caveats, Cell};
 
 /// Gives what an output calls a test.
 pub type Naming = fn(&Cell) -> &str;
@@ -23,38 +24,49 @@ pub fn of_ceilings<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<String>
 /// Gives each caveat once, by its word in the column `caveats`, with the cards and the tests that it applies to. Each
 /// cell comes with the name of its card, which is empty in a table of one card.
 pub fn of_caveats<'a>(cells: impl IntoIterator<Item = (&'a str, &'a Cell)>, naming: Naming) -> Vec<String> {
-    let (mut counts, mut places) =
-        (IndexMap::<_, usize>::new(), BTreeMap::<Caveat, IndexMap<_, Vec<_>>>::new());
-    for (card, cell) in cells {
-        *counts.entry(card).or_default() += 1;
-        for &caveat in &cell.caveats {
-            places.entry(caveat).or_default().entry(card).or_default().push(naming(cell));
-        }
-    }
-    let note = |(caveat, cards): (Caveat, IndexMap<&str, Vec<&str>>)| {
-        // Cards with the same tests are named together. A card whose every test has the caveat needs no list.
-        let mut groups = IndexMap::<_, Vec<_>>::new();
-        for (card, tests) in cards {
-            let between = if tests.iter().any(|test| test.contains(", ")) { " · " } else { ", " };
-            groups.entry((tests.len() < counts[card]).then(|| tests.join(between))).or_default().push(card);
-        }
-        let is_everywhere = groups.get(&None).is_some_and(|cards| cards.len() == counts.len());
-        let place = |(tests, cards): (Option<String>, Vec<&str>)| match (cards.join(", "), tests) {
-            (cards, Some(tests)) if !cards.is_empty() => format!("{cards} in {tests}"),
-            (cards, tests) => tests.unwrap_or(cards),
+    by_caveat(cells, naming).into_values().collect()
+}
+
+pub fn by_caveat<'a>(
+    cells: impl IntoIterator<Item = (&'a str, &'a Cell)>,
+    naming: Naming,
+) -> BTreeMap<Caveat, String> {
+    let cards = grouped(cells);
+    let all = || cards.values().flatten();
+    let note = |caveat: Caveat| {
+        // Cards with the same tests are named together.
+        let groups = grouped(
+            cards.iter().filter_map(|(&card, cells)| Some((tests_with(caveat, cells, naming)?, card))),
+        );
+        let place = |(tests, cards): (String, Vec<&str>)| match (cards.join(", "), tests) {
+            (cards, tests) if cards.is_empty() || tests.is_empty() => cards + &tests,
+            (cards, tests) => format!("{cards} in {tests}"),
         };
         let (name, meaning) = (caveat.to_string(), caveat.meaning());
         match words::mark(caveat) {
             Some(mark) => format!("{mark} {name}: {meaning}."),
-            None if counts.values().sum::<usize>() == 1 => format!("{name}: {meaning}."),
-            None if is_everywhere => format!("{name} (all): {meaning}."),
+            None if all().count() == 1 => format!("{name}: {meaning}."),
+            None if all().all(|cell| cell.caveats.contains(&caveat)) => format!("{name} (all): {meaning}."),
             None => {
-                format!(
-                    "{name} ({}): {meaning}.",
-                    groups.into_iter().map(place).collect::<Vec<_>>().join("; ")
-                )
+                format!("{name} ({}): {meaning}.", Vec::from_iter(groups.into_iter().map(place)).join("; "))
             }
         }
     };
-    places.into_iter().map(note).collect()
+    let caveats = Caveats::from_iter(all().flat_map(|cell| cell.caveats.iter().copied()));
+    caveats.into_iter().map(|caveat| (caveat, note(caveat))).collect()
+}
+
+/// Names those of a card's tests that have the caveat, or the others if they are far fewer. It is empty if all of them
+/// have it, and `None` if none does.
+fn tests_with(caveat: Caveat, cells: &[&Cell], naming: Naming) -> Option<String> {
+    let listed = |cells: &[&Cell]| {
+        let names = Vec::from_iter(cells.iter().map(|cell| naming(cell)));
+        names.join(if names.iter().any(|name| name.contains(", ")) { " · " } else { ", " })
+    };
+    let (with, without): (Vec<_>, Vec<_>) = cells.iter().partition(|cell| cell.caveats.contains(&caveat));
+    (!with.is_empty()).then(|| match without.len() {
+        0 => String::new(),
+        few if 3 * few < with.len() => format!("all but {}", listed(&without)),
+        _ => listed(&with),
+    })
 }

@@ -1,7 +1,6 @@
 //! What `bench --sustain` prints: the speed and the sensors in each tenth of the time.
 
 use super::{Sheet, words};
-use crate::base::units::three_digits;
 use crate::results::{Row, Trace};
 
 const PARTS: usize = 10;
@@ -23,7 +22,7 @@ pub fn sustained(Row { sustained, timed, .. }: &Row) -> Option<Sheet> {
         sensors.iter().filter_map(|(name, unit, trace)| Some((*name, *unit, trace.as_ref()?))),
     );
     let row = |(part, &speed): (usize, &f64)| {
-        let end = format!("{} s", three_digits(seconds * (part + 1) as f64 / PARTS as f64));
+        let end = format!("{:.*} s", usize::from(seconds < 50.0), seconds * (part + 1) as f64 / PARTS as f64);
         let sensor = |&(_, unit, trace): &(_, _, &Trace)| {
             trace.mean(part, PARTS).map(|figure| words::sensor(figure, unit)).unwrap_or_default()
         };

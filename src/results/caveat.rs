@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Row;
 use crate::compute::ops::shader_hash;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -58,6 +58,18 @@ impl Caveat {
             (Self::KernelFailed, first.conditions.failed_kernels.is_some()),
             (Self::OtherKernels, first.conditions.shader_hash != shader_hash()),
         ])
+    }
+
+    /// Whether it says nothing of a speed.
+    pub fn is_only_of_size(self) -> bool {
+        use Caveat::*;
+        matches!(self, Crowded | Capped | Ulimit | Reset | SpillsPast | WrongPast | CrashesPast | Spilled)
+    }
+
+    /// Whether it says nothing of a size.
+    pub fn is_only_of_speed(self) -> bool {
+        !self.is_only_of_size()
+            && !matches!(self, Self::Shared | Self::Unfinished | Self::Unsupported | Self::Wrong)
     }
 
     /// The column `caveats`.

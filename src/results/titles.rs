@@ -66,7 +66,7 @@ impl Shape {
                 ("seq", _) => doing += &format!(" at {value} tokens"),
                 ("hidden", _) => lengths.push(format!("width {value}")),
                 ("ffn", _) => lengths.push(format!("inner width {value}")),
-                ("grow", _) => lengths.push(format!("growing {value}")),
+                ("grow", _) => lengths.push(format!("by {value}")),
                 ("kv-heads", _) => lengths.push(format!("{value} KV heads")),
                 ("batch" | "window" | "chunk", _) => lengths.push(format!("{flag} {value}")),
                 _ => lengths.push(format!("{value} {}", flag.replace('-', " "))),
@@ -143,7 +143,7 @@ mod tests {
         for title in [
             "Memory check",
             "Llama 3.1 8B, Q4_K_M: decoding",
-            "Llama 3.1 8B, Q4_K_M: decoding at 8,192 tokens, growing batch",
+            "Llama 3.1 8B, Q4_K_M: decoding at 8,192 tokens, by batch",
             "GPT-2 Medium, f32: training at 1,024 tokens, naive attention",
             "Fused attention, f16: inference at 4,096 tokens, batch 2, width 4,096, 32 heads",
         ] {

@@ -132,7 +132,7 @@ fn tests_take_their_rounds_in_turn_and_a_resumed_run_adds_only_those_that_are_mi
     std::fs::write(&file, text.split_inclusive('\n').take(text.lines().count() - 3).collect::<String>())
         .unwrap();
     let table = unwrapped(&run(on_card("table", 28, "refuse").arg(&file), 0).stdout);
-    assert!(table.contains("unfinished (llvmpipe in memory, wide seq=8)"), "{table}");
+    assert!(table.contains("unfinished (memory, wide seq=8)"), "{table}");
     let fewer = run(card("run --suite own.toml --rounds 2 --resume rows.csv", 28).current_dir(&folder), 2);
     assert!(fewer.stderr.contains("that run has 3 rounds"), "{}", fewer.stderr);
     let resumed = here("--rounds 3 --resume rows.csv");

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::bars::{Bars, bars};
 use super::by_length::ONE_PROBE;
-use super::chart::Chart;
+use super::chart::{Chart, Shows};
 use super::leading;
 use super::limits::Limit;
 use super::lines::{MEMORY, Series, speed_lines};
@@ -13,7 +13,7 @@ use crate::base::stats::Estimate;
 use crate::report::figure::{Figure, Rivals};
 use crate::report::lineup::{Lineup, TestRow};
 use crate::report::words;
-use crate::results::Cell;
+use crate::results::{Card, Cell};
 use crate::workload::Axis;
 
 const WHISKERS: &str = "The range after a speed is its 90% confidence interval.";
@@ -29,7 +29,7 @@ pub struct AllCards<'a> {
 impl<'a> AllCards<'a> {
     pub fn new(lineup: &'a Lineup) -> Self {
         let are_all_software = lineup.cards.iter().all(|card| card.is_software());
-        let name = |card: &crate::results::Card| {
+        let name = |card: &Card| {
             if are_all_software { card.name.clone() } else { words::marked_name(card) }
         };
         Self {
@@ -51,7 +51,10 @@ impl<'a> AllCards<'a> {
             };
             let open =
                 row.sizes.iter().any(|size| size.is_lower_bound).then(|| "≥ The card may hold more.".into());
-            let chart = self.chart(row, what, "", bars(Bars::OfCards, &self.names, &row.sizes)?, open);
+            let chart = Chart {
+                shows: Shows::Sizes,
+                ..self.chart(row, what, "", bars(Bars::OfCards, &self.names, &row.sizes)?, open)
+            };
             Some(match row.shape.axis {
                 Some(Axis::Bytes) => Chart {
                     title: what.into(),
@@ -82,6 +85,7 @@ impl<'a> AllCards<'a> {
         let of_limit = |limit: Limit| {
             let figures = limit.figures(self.lineup.cards);
             Some(Chart {
+                shows: Shows::Limits,
                 title: limit.name().into(),
                 subtitle: self.subtitle(&format!("Measured by {}", limit.method())),
                 file_name: limit.name().into(),
@@ -141,8 +145,9 @@ impl<'a> AllCards<'a> {
             let unit =
                 probes.find_map(|probe| probe.finding.speed(row.shape)).map(|(_, unit)| unit.to_string());
             let drawings = series.chunks(SERIES).filter_map(|some| speed_lines(some, MEMORY, unit.as_ref()?));
-            charts.extend(drawings.map(|drawing| {
-                self.chart(row, "Throughput against memory", "", drawing, Some(ONE_PROBE.into()))
+            charts.extend(drawings.map(|drawing| Chart {
+                shows: Shows::Both,
+                ..self.chart(row, "Throughput against memory", "", drawing, Some(ONE_PROBE.into()))
             }));
         }
         charts
@@ -171,6 +176,7 @@ impl<'a> AllCards<'a> {
             self.lineup.cards.iter().zip(&row.cells).filter_map(|(card, &cell)| Some((card, cell?))),
         );
         Chart {
+            shows: Shows::Speeds,
             title: row.name.into(),
             subtitle: self.subtitle(&format!("{what}{detail}")),
             file_name: format!("{what} {}", sources[0].1.test),

@@ -19,14 +19,14 @@ pub enum Bars {
 
 /// Returns `None` unless there are two bars to compare.
 pub fn bars(kind: Bars, names: &[String], figures: &[Figure]) -> Option<Drawing> {
-    let texts: Vec<_> = figures.iter().map(Figure::line).collect();
-    // Each figure stands beside its name if all of them fit there. If not, the bars make room for them.
-    let share_a_line =
-        |(name, text): (&String, &String)| letters(name) + letters(text) < LINE_LETTERS as f64 - 4.0;
-    let is_beside_names = names.iter().zip(&texts).all(share_a_line);
-    let widest =
-        texts.iter().map(|text| letters(text) + 3.0).fold(0.0, f64::max) * WIDTH / LINE_LETTERS as f64;
-    let longest_bar = (WIDTH - 8.0 - ARROW_WIDTH - if is_beside_names { 0.0 } else { widest }).max(1.0);
+    // A figure stands beside its name, with all that is said of it if every one has room. If not, the bars make room for that.
+    let is_roomy =
+        names.iter().zip(figures).all(|(name, figure)| room_beside(&figure.line()) as f64 > letters(name));
+    let texts = |figure: &Figure| {
+        if is_roomy { (figure.line(), String::new()) } else { (figure.text.clone(), figure.aside()) }
+    };
+    let widest_aside = figures.iter().map(|figure| letters(&texts(figure).1)).fold(0.0, f64::max);
+    let longest_bar = (WIDTH - 8.0 - ARROW_WIDTH - widest_aside * WIDTH / LINE_LETTERS as f64).max(1.0);
     let most = figures
         .iter()
         .filter_map(|figure| figure.interval.map(|(_, high)| high).or(figure.value))
@@ -35,13 +35,14 @@ pub fn bars(kind: Bars, names: &[String], figures: &[Figure]) -> Option<Drawing>
     let mut height = 0.0;
     let markup = html! {
         @for (at, figure) in figures.iter().enumerate() {
-            @let name = wrapped(&names[at], LINE_LETTERS);
+            @let (text, aside) = texts(figure);
+            @let name = wrapped(&names[at], room_beside(&text));
             @let (top, bar_top) = (height, height + LINE_HEIGHT * name.len() as f64);
             @let () = height = bar_top + LINE_HEIGHT;
             g class={ "s" (if kind == Bars::OfCards { at % SERIES } else { 0 }) } {
                 (text_lines(&name, 4.0, top + 11.0))
-                text.best[figure.is_best()] x=(WIDTH - 4.0) y=(if is_beside_names { top + 11.0 } else { bar_top + 9.0 })
-                    text-anchor="end" { (texts[at]) }
+                text.best[figure.is_best()] x=(WIDTH - 4.0) y=(bar_top - 5.0) text-anchor="end" { (text) }
+                @if !aside.is_empty() { text.faint x=(WIDTH - 4.0) y=(bar_top + 9.0) text-anchor="end" { (aside) } }
                 @if kind == Bars::OfShares {
                     rect.track x="4" y=(bar_top) width=(px(longest_bar / most)) height=(BAR_HEIGHT) rx="1" {}
                 }
@@ -51,6 +52,11 @@ pub fn bars(kind: Bars, names: &[String], figures: &[Figure]) -> Option<Drawing>
     };
     (figures.iter().filter(|figure| figure.value > Some(0.0)).count() > 1)
         .then_some(Drawing { markup, height })
+}
+
+/// How many letters a line has left for a name.
+fn room_beside(figure: &str) -> usize {
+    (LINE_LETTERS as f64 - 4.0 - letters(figure)).max(8.0) as usize
 }
 
 /// A value of `most` gets a bar that is `longest` long.

@@ -1,6 +1,6 @@
 //! The charts against the length of a sequence: the speed of decoding, and the memory of attention.
 
-use super::chart::Chart;
+use super::chart::{Chart, Shows};
 use super::lines::{MEMORY, Series, lines, speed_lines};
 use super::scale::ScaleKind;
 use super::svg::SERIES;
@@ -42,6 +42,7 @@ pub fn decoding(cards: &[Card]) -> Vec<Chart<'_>> {
             };
             charts.extend(speed_lines(&series, CONTEXT, "tokens/s").map(|drawing| {
                 Chart {
+                    shows: Shows::Both,
                     title,
                     subtitle,
                     file_name: format!("decoding against context {name}"),
@@ -108,6 +109,7 @@ pub fn attention(cards: &[Card]) -> Vec<Chart<'_>> {
         let (series, sources): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         for (series, sources) in series.chunks(SERIES).zip(sources.chunks(SERIES)) {
             charts.extend(lines(series, (ScaleKind::Tokens, "tokens"), MEMORY).map(|drawing| Chart {
+                shows: Shows::Sizes,
                 title: format!("Attention's memory in {}", pass.noun()),
                 subtitle: match cards {
                     [card] => words::marked_name(card),

@@ -8,12 +8,34 @@ use crate::base::groups::grouped;
 use crate::base::text::{joined, printable};
 use crate::report::notes::{self, BY_TITLE};
 use crate::report::words;
-use crate::results::{Card, Caveat, Cell};
+use crate::results::{Card, Caveat, Caveats, Cell};
 
 const TITLE_LETTERS: usize = 44;
 const MAX_STEM_CHARS: usize = 120;
 
+/// What a chart's figures are, which decides the caveats that belong on it.
+#[derive(Clone, Copy)]
+pub enum Shows {
+    Sizes,
+    Speeds,
+    Both,
+    /// The cards' own limits, which were measured beside its sources.
+    Limits,
+}
+
+impl Shows {
+    fn needs(self, caveat: Caveat) -> bool {
+        match self {
+            Self::Sizes => !caveat.is_only_of_speed(),
+            Self::Speeds => !caveat.is_only_of_size(),
+            Self::Both => true,
+            Self::Limits => matches!(caveat, Caveat::Shared | Caveat::NoInterval),
+        }
+    }
+}
+
 pub struct Chart<'a> {
+    pub shows: Shows,
     pub title: String,
     pub subtitle: String,
     /// The words that its file is named by.
@@ -35,7 +57,9 @@ impl Chart<'_> {
         let is_of_one = self.card_count() == 1;
         let cells =
             self.sources.iter().map(|&(card, cell)| (if is_of_one { "" } else { card.name.as_str() }, cell));
-        let notes = [notes::of_caveats(cells, BY_TITLE), vec![self.credit()]].concat();
+        let notes =
+            notes::by_caveat(cells, BY_TITLE).into_iter().filter(|&(caveat, _)| self.shows.needs(caveat));
+        let notes = notes.map(|(_, note)| note).chain([self.credit()]).collect();
         self.framed(html! { style { (PreEscaped(STYLE)) } }, notes).into_string() + "\n"
     }
 
@@ -49,27 +73,24 @@ impl Chart<'_> {
         IndexSet::<_>::from_iter(self.sources.iter().map(|(card, _)| &card.name)).len()
     }
 
-    /// One line for each set of caveats, with the cards that have it.
+    /// A line for the caveats that all of the cards have, and one for each set of further ones.
     fn caveat_words(&self) -> Vec<String> {
-        let word = |caveat: Caveat| {
-            words::mark(caveat).map_or(caveat.to_string(), |mark| format!("{mark} {caveat}"))
+        let of_card = |cells: Vec<&Cell>| {
+            let all = cells.into_iter().flat_map(|cell| cell.caveats.iter().copied());
+            Caveats::from_iter(all.filter(|&caveat| self.shows.needs(caveat)))
         };
-        let listed = |(card, cells): (_, Vec<&Cell>)| {
-            let all = std::collections::BTreeSet::from_iter(
-                cells.iter().flat_map(|cell| cell.caveats.iter().copied()),
-            );
-            (Vec::from_iter(all.into_iter().map(word)).join(", "), card)
+        let cards = grouped(self.sources.iter().map(|&(card, cell)| (card.name.as_str(), cell)));
+        let cards = Vec::from_iter(cards.into_iter().map(|(card, cells)| (of_card(cells), card)));
+        let common = cards.iter().map(|(own, _)| own.clone()).reduce(|a, b| &a & &b).unwrap_or_default();
+        let further = grouped(cards.iter().map(|(own, card)| (own - &common, *card)));
+        let further =
+            further.into_iter().map(|(own, cards)| (format!("Caveats of {}", cards.join(", ")), own));
+        let word = |caveat: &Caveat| format!("{}{caveat}", words::mark(*caveat).unwrap_or_default());
+        let line = |(whose, caveats): (String, Caveats)| {
+            (!caveats.is_empty())
+                .then(|| format!("{whose}: {}.", Vec::from_iter(caveats.iter().map(word)).join(", ")))
         };
-        let by_card = grouped(self.sources.iter().map(|&(card, cell)| (card.name.as_str(), cell)));
-        let line = |(caveats, cards): (String, Vec<_>)| match cards.len() == self.card_count() {
-            true => format!("Caveats: {caveats}."),
-            false => format!("Caveats of {}: {caveats}.", cards.join(", ")),
-        };
-        grouped(by_card.into_iter().map(listed))
-            .into_iter()
-            .filter(|(caveats, _)| !caveats.is_empty())
-            .map(line)
-            .collect()
+        [("Caveats".into(), common.clone())].into_iter().chain(further).filter_map(line).collect()
     }
 
     fn credit(&self) -> String {

@@ -26,10 +26,8 @@ pub fn headline(lineup: &Lineup) -> Markup {
         .rows
         .iter()
         .filter(|row| measures.iter().any(|measure| measure.row.is_some_and(|own| own.shape == row.shape)));
-    let cells = lineup.cells(rows);
-    let notes =
-        [notes::of_ceilings(cells.iter().map(|&(_, cell)| cell)), notes::of_caveats(cells, lineup.naming)]
-            .concat();
+    let cells = lineup.cells(rows.clone()).into_iter().map(|(_, cell)| cell);
+    let notes = [notes::of_ceilings(cells), lineup.caveat_notes(rows)].concat();
     html! {
         div.headline {
             @for (at, card) in lineup.cards.iter().enumerate() {
@@ -76,7 +74,7 @@ fn measures<'a>(lineup: &'a Lineup) -> Vec<Measure<'a>> {
         || leading::rows(lineup).into_iter().find(|row| row.has_speed() && !row.shape.is_memory_check());
     let speed = decoding.or_else(other).map(|row| Measure {
         title: if decoding.is_some() { "Decoding speed" } else { "Speed" },
-        subject: format!("{}, {}", row.name, row.timed_at.as_deref().unwrap_or_default()),
+        subject: row.timed_at.iter().fold(row.name.into(), |name, at| format!("{name}; {at}")),
         figures: row.speeds.clone(),
         row: Some(row),
     });

@@ -4,7 +4,7 @@ use maud::Markup;
 
 use super::bars::{Bars, bars};
 use super::by_length::ONE_PROBE;
-use super::chart::Chart;
+use super::chart::{Chart, Shows};
 use super::limits::Limit;
 use super::lines::{MEMORY, Series, speed_lines};
 use super::roles::{Bar, roles};
@@ -15,7 +15,7 @@ use crate::report::lineup::{Lineup, TestRow};
 use crate::report::notes::BY_TITLE;
 use crate::report::{grid, headers, words};
 use crate::results::{Card, Cell, Shape};
-use crate::workload::Pass;
+use crate::workload::{Axis, Pass};
 
 /// The tests of models, or those of blocks, with their sizes and speeds. It is `None` if the card has none.
 pub fn table(card: &Card, of_models: bool) -> Option<Markup> {
@@ -69,7 +69,7 @@ pub fn shares(card: &Card) -> Vec<Chart<'_>> {
         let whole = limit.figures(std::slice::from_ref(card)).remove(0).line();
         let note = format!("The limit is {whole}, measured by {}.", limit.method());
         let title = format!("Speed as a share {}", limit.as_whole());
-        Some(chart(card, &title, bars(Bars::OfShares, &names, &figures)?, Some(note), &cells))
+        Some(chart(card, Shows::Speeds, &title, bars(Bars::OfShares, &names, &figures)?, Some(note), &cells))
     };
     Limit::ALL.into_iter().filter_map(of_limit).collect()
 }
@@ -77,7 +77,11 @@ pub fn shares(card: &Card) -> Vec<Chart<'_>> {
 /// How the speeds change as the tests grow, and where the memory goes.
 pub fn growth(card: &Card) -> Vec<Chart<'_>> {
     let label = |cell: &Cell| format!("{}, to {}", cell.title, words::ceiling_of(cell));
-    let searches = card.grown().filter(|cell| !cell.shape().is_memory_check());
+    let searches = card.grown().filter(|cell| {
+        // Decoding has a chart of its own against the context.
+        let shape = cell.shape();
+        !shape.is_memory_check() && (shape.pass, shape.axis) != (Pass::Decode, Some(Axis::Seq))
+    });
     let mut charts = Vec::new();
     for ((title, unit), lines) in
         grouped(searches.filter_map(|cell| Some((group(cell), (Series::of_speed(cell, label(cell))?, cell)))))
@@ -86,19 +90,22 @@ pub fn growth(card: &Card) -> Vec<Chart<'_>> {
         for (series, cells) in series.chunks(SERIES).zip(cells.chunks(SERIES)) {
             charts.extend(
                 speed_lines(series, MEMORY, unit)
-                    .map(|drawing| chart(card, title, drawing, Some(ONE_PROBE.into()), cells)),
+                    .map(|drawing| chart(card, Shows::Both, title, drawing, Some(ONE_PROBE.into()), cells)),
             );
         }
     }
     let (by_role, cells): (Vec<_>, Vec<_>) = card.grown().filter_map(|cell| Some((bar(cell)?, cell))).unzip();
     charts.extend(
-        roles(&by_role).map(|drawing| chart(card, "Memory by role, at each ceiling", drawing, None, &cells)),
+        roles(&by_role).map(|drawing| {
+            chart(card, Shows::Sizes, "Memory by role, at each ceiling", drawing, None, &cells)
+        }),
     );
     charts
 }
 
 fn chart<'a>(
     card: &'a Card,
+    shows: Shows,
     title: &str,
     drawing: Drawing,
     note: Option<String>,
@@ -106,6 +113,7 @@ fn chart<'a>(
 ) -> Chart<'a> {
     let subtitle = words::marked_name(card);
     Chart {
+        shows,
         title: title.into(),
         file_name: format!("{subtitle:.60} {title}"),
         subtitle,

@@ -24,15 +24,11 @@ pub fn what_ran(lineup: &Lineup) -> String {
     ];
     let mut types = grouped(work().map(|row| (row.shape.types(), ())));
     types.sort_by_cached_key(|_, tests| Reverse(tests.len()));
+    let counted = types.iter().map(|(name, tests)| format!("{} in {name}", tests.len()));
     let types = match types.len() {
         0 => String::new(),
         1 => format!(" The work is all in {}.", types.keys()[0]),
-        _ => {
-            let counted = types
-                .iter()
-                .map(|(name, tests)| format!("{name} in {}", words::counted(tests.len() as u64, "test")));
-            format!(" The work is in {}.", joined(&Vec::from_iter(counted)))
-        }
+        _ => format!(" Of those tests, it ran {}.", joined(&Vec::from_iter(counted))),
     };
     format!(
         "It ran {} on {}{}.{types} A size counts only if every byte of it was written and read back, and its results passed \

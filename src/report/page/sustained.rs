@@ -2,7 +2,7 @@
 
 use maud::html;
 
-use super::chart::Chart;
+use super::chart::{Chart, Shows};
 use super::lines::{LEFT, RIGHT, axis, grid};
 use super::scale::{Scale, ScaleKind};
 use super::svg::{Drawing, px};
@@ -46,6 +46,7 @@ fn chart<'a>(card: &'a Card, cell: &'a Cell) -> Option<Chart<'a>> {
         (axis(&xs, "seconds", bottom))
     };
     (!panels.is_empty()).then(|| Chart {
+        shows: Shows::Speeds,
         title: cell.title.clone(),
         subtitle: format!("Sustained on {}", words::marked_name(card)),
         file_name: format!("{:.60} sustained {}", card.name, cell.test),

@@ -1,19 +1,19 @@
 //! The test system of a card: the machine, the driver, and the limits of the run.
 
+use indexmap::IndexSet;
 use maud::{Markup, html};
 
 use crate::base::units::format_bytes;
 use crate::report::words;
-use crate::results::Card;
+use crate::results::{Card, Row};
 
 pub fn facts(card: &Card) -> Markup {
     let row = &card.row;
     let (limits, conditions) = (&row.limits, &row.conditions);
     let bytes = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > 0).map(format_bytes);
     // Cards of one kind are pooled, so they may have been in several machines.
-    let in_any = |fact: fn(&crate::results::Row) -> Option<String>| {
-        let all =
-            indexmap::IndexSet::<_>::from_iter(card.cells.values().filter_map(|cell| fact(cell.source())));
+    let in_any = |fact: fn(&Row) -> Option<String>| {
+        let all = IndexSet::<_>::from_iter(card.cells.values().filter_map(|cell| fact(cell.source())));
         Some(Vec::from_iter(all).join("; "))
     };
     let links = card.cells.values().filter_map(|cell| cell.speed.as_ref().ok()?.sensed.link());
