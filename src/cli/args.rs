@@ -33,7 +33,7 @@ pub enum CliCommand {
         #[arg(long)]
         adapter: Option<String>,
     },
-    /// Run the standard suite: a capacity table, and a CSV and a report under results/
+    /// Run the standard suite: print a capacity table, and write a result file and a report under results/
     #[command(after_help = "Examples:\n  vramceil run --quick --label 'RTX 4090' --out 4090.csv\n  \
                             vramceil run --adapter nvidia --only memory,attention")]
     Run {
@@ -87,7 +87,7 @@ pub enum CliCommand {
         #[command(flatten)]
         kernels: Kernels,
     },
-    /// Merge result files into one capacity table
+    /// Merge result files into one capacity table or, as CSV or JSON, into capacity rows
     #[command(after_help = "Example:\n  vramceil table results/ --safe --format markdown")]
     Table {
         /// Result files, or folders of them; the cards appear in this order
@@ -246,7 +246,7 @@ pub struct Target {
 pub struct Measuring {
     #[command(flatten)]
     pub target: Target,
-    /// Add a row for each probe and each round to this CSV file
+    /// Add a row for each probe and each round to this result file, a CSV
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// What tables and charts will call this card

@@ -53,6 +53,7 @@ fn the_commands_of_the_readme_run() {
                 "--layers 1 --hidden 12 --ffn 12 --attention naive --max-memory 16MiB --step-limit 0.000001 --no-tune",
                 0,
             ),
+            "bench" => ("--hidden 8 --ffn 8 --sustain 1 --max-memory 1MiB --no-tune", 0),
             // The examples with a memory are of steps that do not fit.
             "fit" => ("", i32::from(words.contains("--memory"))),
             // On a busy machine, two runs can differ by any speed.
