@@ -112,10 +112,10 @@ fn the_suite_leaves_a_new_csv_a_report_and_a_capacity_table() {
         folder.path().join("results").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     assert_eq!(files[1..], [files[0].with_extension("html")]);
-    assert!(std::fs::read_to_string(&files[1]).unwrap().contains("Naive against fused attention"));
+    assert!(std::fs::read_to_string(&files[1]).unwrap().contains("memory in inference"));
     let probes = read_csv(&files[0]);
     let unsupported = probes.iter().filter(|row| row["status"] == "unsupported").count();
-    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 28);
+    assert_eq!(probes.iter().filter(|row| row["status"] == "max_memory").count() + unsupported, 31);
     assert!(probes.iter().all(|row| row["tuned"] == tunes.to_string() && !row["kernel"].contains("plain")));
 }
 

@@ -97,9 +97,10 @@ fn of_markdown(markdown: &str) -> HashMap<(String, String), String> {
 }
 
 fn of_page(page: &str) -> HashMap<(String, String), String> {
-    let [tag, caption] =
-        ["<[^>]*>", r#"(scope="row">[^<]*)<small>[^<]*"#].map(|text| regex::Regex::new(text).unwrap());
-    let page = caption.replace_all(page, "$1");
+    // A row is headed by the test's title, and has its name in an attribute.
+    let [tag, heading] =
+        ["<[^>]*>", r#"<tr data-test="([^"]*)">.*?</th>"#].map(|text| regex::Regex::new(text).unwrap());
+    let page = heading.replace_all(page, "<tr>$1</th>");
     let cells = |row: &str| {
         row.replace("</th>", "</td>")
             .split("</td>")

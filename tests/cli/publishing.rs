@@ -29,6 +29,19 @@ fn cards_keep_the_order_of_their_files_and_have_a_ratio_to_the_best() {
 }
 
 #[test]
+fn a_baseline_takes_the_place_of_the_best_and_must_name_one_rival() {
+    let (small, large, software) = (gpu("Zeta-8GB", 2), gpu("Alpha-16GB", 1), Sheet::new().file());
+    let table = printed("table --format markdown --baseline zeta", &[&small, &large]);
+    assert!(table.contains("| memory | 46 MiB (baseline) | 92 MiB (2.00×) |"), "{table}");
+    assert!(table.contains("Ratios are to Zeta-8GB."), "{table}");
+    for (wanted, cause) in [("Beta", "names none"), ("GB", "more than one"), ("llvmpipe", "never ranked")] {
+        let said =
+            run(&mut on(&format!("table --baseline {wanted}"), &[&small, &large, &software]), 2).stderr;
+        assert!(said.contains(cause) && said.contains(r#"one of "Zeta-8GB", "Alpha-16GB""#), "{said}");
+    }
+}
+
+#[test]
 fn speeds_at_different_sizes_have_no_ratio_and_no_winner() {
     let (small, large) = (gpu("Small", 2), gpu("Large", 1));
     let table = printed("table --format markdown", &[&small, &large]);
@@ -84,7 +97,7 @@ fn labels_and_titles_stay_text() {
     assert!(markdown.starts_with(r#"## =a\|\<b\>\*"c"\&"#) && !markdown.contains("<b>"), "{markdown}");
 
     let folder = tempfile::tempdir().unwrap();
-    run(on(&format!("report --svg . {names}"), &[&file]).current_dir(&folder), 0);
+    run(on(&format!("report --svg . {names}"), &[&Sheet::new().file()]).current_dir(&folder), 0);
     let written: Vec<_> = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(written.len() >= 4);
     for path in written {

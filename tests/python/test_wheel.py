@@ -11,7 +11,7 @@ SMALL = "--max-memory 16MiB --no-tune --step-limit 0.000001"
 COMMANDS = [
     "adapters",
     f"run --quick --label Mine --out rows.csv {SMALL}",
-    "bench gelu --seq 8 --no-tune",
+    "bench gelu --seq 8 --no-tune --sustain 1",
     f"ceiling ffn --hidden 32 --ffn 32 {SMALL}",
     "verify --kernel stream-256x16",
     "table rows.csv",
