@@ -91,7 +91,7 @@ fn curves(card: &Card) -> impl Iterator<Item = Curve<'_>> {
     })
 }
 
-/// A shape takes the same bytes on every card, so each line is from the card that went furthest.
+/// Only its shards make a shape's bytes differ between cards, so each line is from the card that went furthest.
 pub fn attention(cards: &[Card]) -> Vec<Chart<'_>> {
     let searches = cards.iter().flat_map(|card| card.grown().map(move |cell| (cell.shape(), (card, cell))));
     let searches =
@@ -113,7 +113,7 @@ pub fn attention(cards: &[Card]) -> Vec<Chart<'_>> {
                 title: format!("Attention's memory in {}", pass.noun()),
                 subtitle: match cards {
                     [card] => words::marked_name(card),
-                    _ => "A length takes the same memory on every card".into(),
+                    _ => "Each kind on the card that held the most".into(),
                 },
                 file_name: format!("attention memory against length {pass}"),
                 drawing,
