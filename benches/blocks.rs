@@ -40,7 +40,11 @@ fn group(criterion: &mut Criterion, gpu: &Gpu, name: &str, shapes: &[(&str, Work
             _ => format!("{}x{}", workload.batch, workload.seq),
         };
         let id = BenchmarkId::new(gpu.name(), format!("{size} {label}").trim_end());
-        group.bench_function(id, |bencher| bencher.iter_custom(|steps| common::or_exit(loaded.time(steps))));
+        group.bench_function(id, |bencher| {
+            // Criterion sizes its samples by the wall clock of `iter_custom`, so loading comes before that.
+            let loaded = &*loaded;
+            bencher.iter_custom(|steps| common::or_exit(loaded.time(steps)));
+        });
     }
     group.finish();
 }

@@ -154,7 +154,8 @@ pub enum CliCommand {
         mut_arg("pass", |pass| pass.help("What the step did [default: train]"))
     )]
     Explain {
-        /// The log, or - for standard input
+        /// The log, or - to paste or pipe it
+        #[arg(default_value = "-")]
         log: PathBuf,
         /// The model that was running [default: the one that the log names, or a guess from the tensor's size]
         #[arg(long)]

@@ -1,7 +1,9 @@
 //! The command `explain`.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
+use super::progress::say;
 use super::setup::with_notes;
 use super::{Answer, print, wildcards};
 use crate::Error;
@@ -26,6 +28,10 @@ pub fn explain(
         model.map(|name| Request::named_for_estimates(name).map(with_notes)).transpose()?,
     );
     let facts = if log == "-" {
+        if std::io::stdin().is_terminal() {
+            let end = if cfg!(windows) { "Ctrl-Z and Enter" } else { "Ctrl-D" };
+            say(&format!("Paste the log, and then press {end} on a new line."));
+        }
         Facts::read(std::io::stdin().lock())
     } else {
         std::fs::File::open(log).and_then(Facts::read)

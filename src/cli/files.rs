@@ -99,7 +99,11 @@ pub fn report(paths: &[PathBuf], out: &Path, svg: Option<&Path>, names: &Labels)
         for (name, chart) in &charts {
             std::fs::write(folder.join(name), chart).map_err(|error| unwritable(folder, error))?;
         }
-        say(&format!("Its {} charts are in {}", charts.len(), shell_word(folder)));
+        say(&format!(
+            "{} has its {}",
+            shell_word(folder),
+            report::words::counted(charts.len() as u64, "chart")
+        ));
     }
     Ok(Answer::Yes)
 }

@@ -39,7 +39,7 @@ pub fn smaller_cards(needed: u64, bytes: u64) -> Option<String> {
     })
 }
 
-fn subject(fit: &Fit) -> String {
+pub fn subject(fit: &Fit) -> String {
     let how = if fit.runtime == Runtime::Wgpu { "as vramceil plans it" } else { "estimated" };
     format!("{} in {}, {how}: {}.", fit.workload, fit.runtime.title(), fit.setup.settings().join(", "))
 }
@@ -113,10 +113,14 @@ fn bar(share: f64) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
+/// What can be said of a change.
+pub fn gain(fit: &Fit) -> &'static str {
+    if fit.is_contradicted { "needs less" } else { "fits" }
+}
+
 fn advice(fit: &Fit) -> Option<Sheet> {
-    let gain = if fit.is_contradicted { "needs less" } else { "fits" };
     Some(Sheet {
-        title: format!("Each of these {gain}, gentlest first:"),
+        title: format!("Each of these {}, gentlest first:", gain(fit)),
         ..changes(fit.runtime, &fit.advice)?
     })
 }

@@ -85,7 +85,7 @@ fn summary(comparisons: &[Comparison]) -> String {
     let count = |has: fn(&Comparison) -> bool| comparisons.iter().filter(|row| has(row)).count();
     let (total, unclear) = (comparisons.len(), count(Comparison::is_unclear));
     let mut text = format!(
-        "{} of {total} regressed, and {unclear} could not be judged",
+        "{} of {total} regressed. In {unclear} of {total}, a figure could not be judged",
         count(Comparison::has_regressed)
     );
     text += if unclear > 0 { ", which --fail-on-unclear counts as failing." } else { "." };

@@ -9,7 +9,16 @@ pub fn explanation(explanation: &Explanation) -> Vec<Sheet> {
     let (cures, notes) = explanation.notes.split_at(explanation.cure_count);
     let answer = Sheet { title: explanation.summary.clone(), notes: cures.into(), ..Sheet::default() };
     let sheets = [Some(answer), by_card(&explanation.by_card), evidence(explanation, notes)];
-    sheets.into_iter().flatten().chain(explanation.fit.iter().flat_map(advice::fit)).collect()
+    let estimate =
+        |fit| if explanation.is_measured { Vec::from_iter(other_changes(fit)) } else { advice::fit(fit) };
+    sheets.into_iter().flatten().chain(explanation.fit.iter().flat_map(estimate)).collect()
+}
+
+/// Those of the estimate's changes that do not compete with a cure from the log's buffers.
+fn other_changes(fit: &Fit) -> Option<Sheet> {
+    let others = Vec::from_iter(fit.advice.iter().filter(|advice| !advice.sets_context_or_layers).cloned());
+    let title = format!("{} Each of these {} too:", advice::subject(fit), advice::gain(fit));
+    Some(Sheet { title, ..advice::changes(fit.runtime, &others)? })
 }
 
 fn evidence(explanation: &Explanation, notes: &[String]) -> Option<Sheet> {

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::figure::Figure;
 use super::lineup::TestRow;
 
-/// With more columns than this, a table gets smaller type, and is stacked on all but wide screens.
+/// With more columns than this, a table gets smaller type.
 const FEW_COLUMNS: usize = 4;
 
 pub struct Row<'a> {

@@ -33,7 +33,8 @@ fn list(lineup: &Lineup, with_safe: bool) -> String {
     };
     let safe = with_safe.then(|| lineup.safe_sizes());
     for (at, row) in lineup.rows.iter().enumerate() {
-        let timed = row.timed_at.as_ref().map(|at| format!(" Timed {at}.")).unwrap_or_default();
+        let verb = if row.has_speed() { "Timed" } else { "It would be timed" };
+        let timed = row.timed_at.as_ref().map(|at| format!(" {verb} {at}.")).unwrap_or_default();
         sheet.headings.push((sheet.rows.len(), format!("{}: {}{timed}", row.name, row.about)));
         for (place, (card, speed)) in lineup.cards.iter().zip(&row.speeds).enumerate() {
             let size = row.sizes.get(place).cloned().unwrap_or_default();

@@ -17,6 +17,7 @@ pub enum Caveat {
     Shared,
     Crowded,
     Capped,
+    OutOfTime,
     Ulimit,
     Reset,
     SpillsPast,
@@ -63,7 +64,10 @@ impl Caveat {
     /// Whether it says nothing of a speed.
     pub fn is_only_of_size(self) -> bool {
         use Caveat::*;
-        matches!(self, Crowded | Capped | Ulimit | Reset | SpillsPast | WrongPast | CrashesPast | Spilled)
+        matches!(
+            self,
+            Crowded | Capped | OutOfTime | Ulimit | Reset | SpillsPast | WrongPast | CrashesPast | Spilled
+        )
     }
 
     /// Whether it says nothing of a size.
@@ -84,6 +88,7 @@ impl Caveat {
             Self::Shared => "another run was using the adapter, so the card may hold more and be faster",
             Self::Crowded => "other programs held over a fifth of the card's memory, so it may hold more",
             Self::Capped => "--max-memory kept larger sizes from being tried",
+            Self::OutOfTime => "--time-limit ended the search, so the card may hold more",
             Self::Ulimit => "the process had a limit on its memory",
             Self::Reset => "a size hung or reset the card, so nothing near it was tried",
             Self::SpillsPast => "the driver grants larger sizes, but spills them to slower memory",

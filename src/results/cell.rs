@@ -141,6 +141,7 @@ impl Cell {
                 Caveat::Capped,
                 self.stop().is_some_and(|stop| stop.status == Status::MaxMemory) && !self.fits_no_size(),
             ),
+            (Caveat::OutOfTime, capacity.stopped_by == Some(Status::TimeLimit)),
             (Caveat::Ulimit, first.conditions.process_limit_bytes.is_some()),
             (Caveat::Reset, self.stop().is_some_and(Finding::may_be_reset)),
             (Caveat::SpillsPast, past_ceiling == Some(Status::Spill)),

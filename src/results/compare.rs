@@ -49,7 +49,7 @@ pub struct Comparison {
     pub new_speed_high: Option<f64>,
     pub new_speed_at: Option<u64>,
     pub new_caveats: Option<String>,
-    /// The new side's run ended before this test did.
+    /// The new side's run ended before this test did, or did not get as far with it as the base's.
     #[serde(skip)]
     pub is_unfinished: bool,
 }
@@ -164,7 +164,7 @@ impl<'a> Pair<'a> {
                 new_speed_high: new_speed.and_then(|speed| speed.rate.high()),
                 new_speed_at: new_speed.and_then(|speed| speed.at),
                 new_caveats,
-                is_unfinished: cells[1].is_some_and(|new| new.caveats.contains(&Caveat::Unfinished)),
+                is_unfinished: cells[1].is_some_and(|new| is_unfinished(cells[0], new)),
             }
         };
         shapes.iter().copied().map(compare).collect()
@@ -202,6 +202,15 @@ impl<'a> Pair<'a> {
         ];
         checks.into_iter().filter_map(|(what, differs)| differs.then_some(what)).collect()
     }
+}
+
+/// A driver that is too slow to finish must not pass a gate for want of figures.
+fn is_unfinished(base: Option<&Cell>, new: &Cell) -> bool {
+    let lags = |base: &Cell| {
+        (new.caveats.contains(&Caveat::OutOfTime) && !base.caveats.contains(&Caveat::OutOfTime))
+            || (new.caveats.contains(&Caveat::Untimed) && base.speed.is_ok())
+    };
+    new.caveats.contains(&Caveat::Unfinished) || base.is_some_and(lags)
 }
 
 /// Judges the ceiling and the speed. A bench has no ceiling, and gets a change for one only if there are not two

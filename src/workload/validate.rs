@@ -108,10 +108,11 @@ impl Request {
 
     /// Checks that the graph's builder has every part of the model.
     pub fn validate_parts(&self) -> Result<(), Error> {
-        self.file
-            .as_deref()
-            .and_then(missing_part)
-            .map_or(Ok(()), |part| Err(not_modelled(&self.name(), part)))
+        let Some(part) = self.file.as_deref().and_then(missing_part) else { return Ok(()) };
+        let refusal = not_modelled(&self.name(), part);
+        let fix =
+            format!("`vramceil fit` may still estimate its memory in other runtimes\n  {}", refusal.fix());
+        Err(Error::input(refusal.cause(), fix))
     }
 
     /// Checks only what a graph needs in order to be built.

@@ -74,12 +74,14 @@ fn a_fall_of_a_third_is_a_regression_with_rounds_and_cannot_be_judged_without() 
         unwrapped(&run(&mut on(words, &[&sheet.file(), &sheet.clone().faster(0.65).file()]), code).stdout)
     };
     assert!(
-        compared("compare", Sheet::with_rounds(), 1).contains("7 of 8 regressed, and 0 could not be judged.")
+        compared("compare", Sheet::with_rounds(), 1)
+            .contains("7 of 8 regressed. In 0 of 8, a figure could not be judged.")
     );
     let old = || Sheet::of("tests/fixtures/results/method-2/lavapipe-22-vulkan.csv");
     let summary = compared("compare", old(), 0);
     assert!(
-        summary.contains("0 of 7 regressed, and 7 could not be judged") && summary.contains("0.65 unclear"),
+        summary.contains("0 of 7 regressed. In 7 of 7, a figure could not be judged")
+            && summary.contains("0.65 unclear"),
         "{summary}"
     );
     compared("compare --fail-on-unclear", old(), 1);
@@ -151,4 +153,18 @@ fn a_run_that_cannot_be_resumed_is_left_as_it_was() {
     let file = old.file();
     assert!(run(&mut on("run --resume", &[&file]), 2).stderr.contains("earlier"));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), old.text());
+}
+
+#[test]
+fn a_search_that_ran_out_of_time_says_so_in_print_and_fails_a_gate_on_missing_cells() {
+    let whole = Sheet::new().keep("workload", |name| name == "memory");
+    let mut short = whole.clone();
+    short.0.truncate(3);
+    short.0[2] = short.clone().set("status", "time_limit").set("evidence", "").0.remove(2);
+    let (whole, short) = (whole.file(), short.file());
+    let table = run(&mut on("table --format markdown", &[&short]), 0).stdout;
+    assert!(table.contains("out_of_time: --time-limit ended the search"), "{table}");
+    let gate = run(&mut on("compare --fail-on-missing", &[&whole, &short]), 1).stdout;
+    assert!(unwrapped(&gate).contains("The new side has 1 unfinished"), "{gate}");
+    run(&mut on("compare --fail-on-missing", &[&short, &short]), 0);
 }

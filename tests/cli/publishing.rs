@@ -45,7 +45,7 @@ fn a_baseline_takes_the_place_of_the_best_and_must_name_one_rival() {
 fn speeds_at_different_sizes_have_no_ratio_and_no_winner() {
     let (small, large) = (gpu("Small", 2), gpu("Large", 1));
     let table = printed("table --format markdown", &[&small, &large]);
-    assert!(table.contains("GB/s (at 64 MiB) | at 32 MiB |"), "{table}");
+    assert!(table.contains("GB/s (at 64 MiB) | at 32 MiB; not the card's bandwidth |"), "{table}");
     assert!(rows(&mut on("compare --threshold 100%", &[&small, &large]))[0]["speed_ratio"].is_null());
 }
 

@@ -153,7 +153,7 @@ fn a_host_share_sets_the_guard_and_is_recorded() {
 fn a_full_disk_is_an_error_that_loses_no_earlier_row() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut command = vramceil("ceiling memory --max-memory 512MiB --out");
-    let mut limited = under_ulimit("-f 2", command.arg(file.path()));
+    let mut limited = under_ulimit("-f 3", command.arg(file.path()));
     let ran = run(limited.env("MESA_SHADER_CACHE_DISABLE", "true"), 3);
     assert!(ran.stderr.contains("the rows so far are intact"), "{}", ran.stderr);
     assert!(ran.stdout.contains("unfinished"), "{}", ran.stdout);

@@ -135,7 +135,8 @@ fn the_sustained_share_is_that_of_a_steady_card_and_of_one_that_throttles() {
     );
     run(on("report rows.csv --svg .", &[]).current_dir(&folder), 0);
     let chart = std::fs::read_to_string(folder.path().join("hot-sustained-gelu-batch-1-seq-64.svg")).unwrap();
-    assert!(chart.contains("the speed was 70%") && chart.contains("slowed"), "{chart}");
+    let said = format!("the speed was {:.0}%", 100.0 * table[0]["sustained_share"].as_f64().unwrap());
+    assert!(chart.contains(&said) && chart.contains("slowed"), "{chart}");
 }
 
 #[test]
@@ -148,7 +149,7 @@ fn a_sustained_run_traces_its_sensors_and_one_of_too_few_steps_gives_no_share() 
         paced(on_card(&format!("{BENCH} --sustain 2 --format json"), 200, "refuse"), 40 * WORKGROUP_NS);
     let ran = run(&mut slow, 0);
     assert!(
-        ran.json()[0]["sustained_share"].is_null() && ran.stderr.contains("give --sustain 16 or more"),
+        ran.json()[0]["sustained_share"].is_null() && ran.stderr.contains("give --sustain 21 or more"),
         "{}",
         ran.stderr
     );

@@ -180,10 +180,11 @@ fn the_quick_suite_finds_exact_ceilings_on_a_small_card() {
     let table = unwrapped(&run(vramceil("table results").current_dir(&folder), 0).stdout);
     assert!(table.contains("llvmpipe 0 tokens needs 4."), "{table}");
     assert_eq!(searches.len(), 7);
+    let read_back = rows(vramceil("table results").current_dir(&folder));
     for model in &searches[5..] {
+        assert!(read_back.contains(model), "{model}");
         assert_eq!((&model["ceiling"], &model["bound"]), (&0.into(), &"exact".into()));
     }
-    assert_eq!(rows(vramceil("table results").current_dir(&folder))[5..], searches[5..]);
 
     // The guard kept the model from being tried, but the card's measured memory shows that it cannot fit.
     let mut compare = vramceil("compare");

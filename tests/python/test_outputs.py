@@ -149,7 +149,7 @@ def test_the_report_says_what_was_run_and_has_every_part(browser, folder, names)
         assert words in headline
 
     of_all = ["Sustained speed", "Longer sequences", "Throughput against memory"]
-    of_one = ["Models", "Blocks and memory", "Speed against the card's own limits"]
+    of_one = ["Models", "Blocks and memory", "Speed against its limits"]
     assert page.locator("h2").all_text_contents() == (
         [*of_one, *of_all, "The test system"]
         if len(names) == 1

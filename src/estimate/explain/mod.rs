@@ -77,6 +77,9 @@ pub struct Explanation {
     pub by_card: Vec<Fit>,
     /// Whether the estimate says that the setting which failed fits.
     pub contradicted: bool,
+    /// The context and the layers that fit are known from the log's own buffers, which count for more than `fit` does.
+    #[serde(skip)]
+    pub is_measured: bool,
 }
 
 /// What the flags say about the run that failed.
@@ -105,7 +108,10 @@ impl Explanation {
         let run = reckoned.as_ref().and_then(|reckoned| reckoned.as_ref().ok());
         let (cause, summary) = cause::diagnose(&case, run.map(|run| run.weight_bytes));
         let forecast = Forecast::of(&case, reckoned.as_ref(), cause);
-        let (cures, others) = cures(&case, run, &forecast, cause);
+        let measured = remedy::measured(cause, facts, forecast.longest_with_later_caches());
+        let is_measured =
+            !measured.is_empty() && facts.tool() != Framework::Vllm && case.failed_with.is_none();
+        let (cures, others) = cures(&case, run, &forecast, cause, measured);
         Ok(Self {
             cause,
             summary,
@@ -113,6 +119,7 @@ impl Explanation {
             notes: [cures, others, notes::on_the_log(&case), forecast.notes].concat(),
             advice: forecast.fit.iter().flat_map(|fit| fit.advice.clone()).collect(),
             contradicted: forecast.fit.as_ref().is_some_and(|fit| fit.is_contradicted),
+            is_measured,
             fit: forecast.fit,
             by_card: forecast.by_card,
             ..Self::as_logged(&case)
@@ -147,14 +154,19 @@ impl Explanation {
 
 /// Returns the cures to lead with, and any others. The log's own figures come before the estimate, and both before
 /// advice that has no figures.
-fn cures(case: &Case, run: Option<&Run>, forecast: &Forecast, cause: Cause) -> (Vec<String>, Vec<String>) {
+fn cures(
+    case: &Case,
+    run: Option<&Run>,
+    forecast: &Forecast,
+    cause: Cause,
+    measured: Vec<String>,
+) -> (Vec<String>, Vec<String>) {
     let facts = case.facts;
     let specific = [notes::on_the_tensor(case, cause), remedy::specific(cause, facts)].concat();
     if facts.memory == Some(Memory::Host) {
         let need = run.map(|run| lead::on_host(case, run)).unwrap_or_default();
         return ([need, specific].concat(), Vec::new());
     }
-    let measured = remedy::measured(cause, facts, forecast.longest_with_later_caches());
     let estimated = run.map(|run| lead::of_forecast(case, run, forecast)).unwrap_or_default();
     if let Some((had, asked)) = case.failed_with.zip(case.asked_bytes()).filter(|_| !estimated.is_empty()) {
         let [had, asked] = [had, asked].map(format_bytes);
@@ -171,13 +183,7 @@ fn cures(case: &Case, run: Option<&Run>, forecast: &Forecast, cause: Cause) -> (
         && (cause != Cause::Weights || case.origin == Origin::Tensor);
     let (cures, mut others) = match () {
         () if !measured.is_empty() && facts.tool() == Framework::Vllm => (measured, specific),
-        () if !measured.is_empty() => {
-            let which = "Where the estimate below differs from the first lines, believe those, as they come from this run's own buffers.";
-            (
-                measured,
-                Vec::from_iter((forecast.fit.is_some() && case.failed_with.is_none()).then(|| which.into())),
-            )
-        }
+        () if !measured.is_empty() => (measured, Vec::new()),
         () if !estimated.is_empty() && cause != Cause::Fragmentation => (estimated, specific),
         () if is_by_size => {
             let doubt = format!("The size may be a coincidence, and the tensor one of a batch. {usual}");

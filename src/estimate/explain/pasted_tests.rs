@@ -344,8 +344,12 @@ fn a_card_of_another_size_gets_its_own_answer() {
 }
 
 #[test]
-fn the_logs_buffers_are_said_to_count_for_more_than_the_estimate() {
-    assert_words(&explained(ON_3060).notes.concat(), &["Going by the buffers", "believe those"], &[]);
+fn the_estimate_gives_no_second_figure_for_what_the_logs_buffers_decide() {
+    let found = explained(ON_3060);
+    assert!(found.fit.is_some());
+    let sheets = crate::report::explanation(&found);
+    let printed = crate::report::render_one(crate::report::Format::Table, &found, &sheets);
+    assert_words(&printed, &["Going by the buffers"], &["Longest sequence", "--seq", "--gpu-layers"]);
 }
 
 #[test]

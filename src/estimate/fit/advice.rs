@@ -26,6 +26,9 @@ pub struct Advice {
     pub host_bytes: Option<u64>,
     #[serde(skip)]
     pub caveats: Vec<&'static str>,
+    /// Whether it gives the longest context or the most layers that fit.
+    #[serde(skip)]
+    pub sets_context_or_layers: bool,
     #[serde(skip)]
     pub(super) is_harmless: bool,
 }
@@ -190,6 +193,9 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
     if changes.contains(&Remedy::ShorterSeq) && gains_little(asked, changes, &setup, budget) {
         return None;
     }
+    if changes.contains(&Remedy::MoreCards) && fits(&Setup { gpus: asked.gpus, ..setup.clone() }) {
+        return None;
+    }
     let (steps, estimate) = (whole.div_ceil(setup.workload.batch.max(1)), budget.holds(&setup)?);
     let steps = steps.saturating_mul(asked.own_steps);
     Some(Advice {
@@ -202,6 +208,9 @@ fn try_changes(asked: &Setup, changes: &[Remedy], budget: &MemoryBudget, least_s
             .chain(setup.rules().assumed(&setup))
             .collect(),
         accumulation_steps: accumulates.then_some(steps),
+        sets_context_or_layers: changes
+            .iter()
+            .any(|change| matches!(change, Remedy::ShorterSeq | Remedy::FewerGpuLayers)),
         is_harmless: cost(changes) < Remedy::HARMLESS,
         caveats: changes.iter().filter_map(|change| change.caveat(&setup)).collect(),
     })

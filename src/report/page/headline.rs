@@ -70,8 +70,12 @@ fn measures<'a>(lineup: &'a Lineup) -> Vec<Measure<'a>> {
         .iter()
         .filter_map(|topic| topic.row(lineup))
         .find(|row| row.has_speed());
-    let other =
-        || leading::rows(lineup).into_iter().find(|row| row.has_speed() && !row.shape.is_memory_check());
+    // Of the tests that most cards were timed on, the first.
+    let other = || {
+        let timed =
+            leading::rows(lineup).into_iter().filter(|row| row.has_speed() && !row.shape.is_memory_check());
+        timed.rev().max_by_key(|row| row.speeds.iter().filter(|speed| speed.value.is_some()).count())
+    };
     let speed = decoding.or_else(other).map(|row| Measure {
         title: if decoding.is_some() { "Decoding speed" } else { "Speed" },
         subject: row.timed_at.iter().fold(row.name.into(), |name, at| format!("{name}; {at}")),

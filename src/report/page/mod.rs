@@ -75,8 +75,10 @@ pub fn page(cards: &[Card], title: Option<&str>, writer: Writer) -> String {
                 p { (summary::how_to_read(&lineup)) }
                 (headline::headline(&lineup))
                 @if let [card] = cards { (tables(card, |heading| html! { h2 { (heading) } })) }
-                @for (heading, charts) in sections(&lineup) {
-                    section { h2 { (heading) } (gallery(&charts)) }
+                div.sections {
+                    @for (heading, charts) in sections(&lineup) {
+                        section style={ "--charts: " (charts.len()) } { h2 { (heading) } (gallery(&charts)) }
+                    }
                 }
                 @if let [card] = cards {
                     section.whole { h2 { "The test system" } (system::facts(card)) }
@@ -106,9 +108,7 @@ pub fn page(cards: &[Card], title: Option<&str>, writer: Writer) -> String {
 fn sections<'a>(lineup: &'a Lineup) -> Vec<(&'static str, Vec<Chart<'a>>)> {
     let cards = lineup.cards;
     let (first, last) = match cards {
-        [card] => {
-            (vec![("Speed against the card's own limits", one_card::shares(card))], one_card::growth(card))
-        }
+        [card] => (vec![("Speed against its limits", one_card::shares(card))], one_card::growth(card)),
         _ => {
             let all = AllCards::new(lineup);
             (

@@ -67,7 +67,8 @@ pub fn shares(card: &Card) -> Vec<Chart<'_>> {
         let figures =
             Vec::from_iter(cells.iter().filter_map(|cell| Some(Figure { remark: None, ..share(cell)? })));
         let whole = limit.figures(std::slice::from_ref(card)).remove(0).line();
-        let note = format!("The limit is {whole}, measured by {}.", limit.method());
+        let note =
+            format!("The limit is about {whole}. It was measured beside each test, by {}.", limit.method());
         let title = format!("Speed as a share {}", limit.as_whole());
         Some(chart(card, Shows::Speeds, &title, bars(Bars::OfShares, &names, &figures)?, Some(note), &cells))
     };
@@ -95,11 +96,11 @@ pub fn growth(card: &Card) -> Vec<Chart<'_>> {
         }
     }
     let (by_role, cells): (Vec<_>, Vec<_>) = card.grown().filter_map(|cell| Some((bar(cell)?, cell))).unzip();
-    charts.extend(
-        roles(&by_role).map(|drawing| {
-            chart(card, Shows::Sizes, "Memory by role, at each ceiling", drawing, None, &cells)
-        }),
-    );
+    charts.extend(roles(&by_role).map(|drawing| {
+        let note =
+            "These are the tensors alive at the step's peak. The buffers that hold them may be larger.";
+        chart(card, Shows::Sizes, "Memory by role, at each ceiling", drawing, Some(note.into()), &cells)
+    }));
     charts
 }
 

@@ -14,13 +14,15 @@ const NAMED_CARDS: usize = 4;
 pub fn what_ran(lineup: &Lineup) -> String {
     let work = || lineup.rows.iter().filter(|row| !row.shape.is_memory_check());
     let models = work().filter(|row| row.shape.family.is_some()).count();
-    let tests = |count: usize, of: &str| {
-        (count > 0).then(|| format!("{} of {of}", words::counted(count as u64, "test")))
+    let tests = |count: usize, of: &str, how: &str| match count {
+        0 => None,
+        1 => Some(format!("1 test of a {of}{how}")),
+        _ => Some(format!("{count} tests of {of}s{how}")),
     };
     let kinds = [
         (work().count() < lineup.rows.len()).then(|| "a check of memory".into()),
-        tests(work().count() - models, "transformer blocks"),
-        tests(models, "whole models with random weights"),
+        tests(work().count() - models, "transformer block", ""),
+        tests(models, "whole model", " with random weights"),
     ];
     let mut types = grouped(work().map(|row| (row.shape.types(), ())));
     types.sort_by_cached_key(|_, tests| Reverse(tests.len()));
@@ -60,6 +62,7 @@ pub fn how_to_read(lineup: &Lineup) -> String {
     };
     let rivals = cards.iter().filter(|card| card.is_software() == cards[0].is_software()).count();
     let base = cards.iter().find(|card| card.is_baseline).map_or("the best card", |card| &card.name);
+    let has_interval = lineup.rows.iter().flat_map(|row| &row.speeds).any(|speed| speed.interval.is_some());
     let sentences = [
         Some(
             "The speeds are those of vramceil's own portable WGSL kernels, and not of a vendor's library such as cuBLAS, so \
@@ -67,6 +70,7 @@ pub fn how_to_read(lineup: &Lineup) -> String {
                 .into(),
         ),
         Some(tuning),
+        has_interval.then(|| "A range beside a speed is its 90% confidence interval.".into()),
         (rivals > 1).then(|| format!("A ratio such as 0.50× is to {base}.")),
         cards.iter().any(Card::is_software).then(|| "A software adapter runs on the processor, and is never ranked against a GPU.".into()),
     ];
