@@ -8,11 +8,11 @@ const GIB: f64 = (1 << 30) as f64;
 
 /// The object, and the text for people.
 fn explain(log: &str, flags: &str) -> (Value, String) {
-    let command = |format| {
-        let mut command = vramceil(&format!("explain - {flags} --format {format}"));
+    let command = |output| {
+        let mut command = vramceil(&format!("explain {output} {flags}"));
         run(command.stdin(std::fs::File::open(path("tests/fixtures/oom-logs").join(log)).unwrap()), 0)
     };
-    (command("json").object(), unwrapped(&command("table").stdout))
+    (command("- --format json").object(), unwrapped(&command("").stdout))
 }
 
 fn gib(bytes: &Value) -> String {
