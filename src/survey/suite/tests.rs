@@ -39,6 +39,12 @@ fn every_default_search_tells_cards_from_8_to_192_gib_apart() {
         let ceilings =
             [8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192].map(|gib| sizes.largest_within(gib * GIB));
         let name = growth.at(1).name();
+        if name == "qwen3-0.6b" && growth.axis == Axis::Seq {
+            // This one is for the cards that are too small for the others.
+            let small = [1, 2, 4, 8].map(|gib| sizes.largest_within(gib * GIB));
+            assert!(small[0] >= 4096 && small.is_sorted_by(|smaller, larger| smaller < larger), "{small:?}");
+            continue;
+        }
         if growth.at(1).serves() && growth.axis == Axis::Seq {
             assert!(0 < ceilings[0] && ceilings[..4].is_sorted_by(|smaller, larger| smaller < larger));
             assert_eq!(ceilings[3], 131_072);
@@ -59,7 +65,7 @@ fn the_full_suite_keeps_gpt2_by_sequence() {
 fn the_quick_suite_is_part_of_the_standard_one_and_has_the_sizes_of_ceiling() {
     let quick = tests(&Selection { quick: true, ..Selection::default() });
     let standard: Vec<_> = tests(&Selection::default()).iter().map(Test::split).collect();
-    assert!(quick.len() == 6 && quick.iter().all(|test| standard.contains(&test.split())));
+    assert!(quick.len() == 7 && quick.iter().all(|test| standard.contains(&test.split())));
     for test in quick {
         assert_eq!(Test::search(test.growth.clone().unwrap(), None).split(), test.split());
     }
@@ -83,7 +89,7 @@ fn a_timed_block_overflows_a_cache_and_fits_700_mib_and_a_searched_model_fits_8_
 fn a_test_is_chosen_by_its_name_in_a_table_or_by_its_workload() {
     let chosen = |chosen: &[&str]| names(&tests(&only(chosen)));
     assert_eq!(chosen(&["FFN train", " gelu", "gelu"]), ["gelu", "ffn train"]);
-    assert_eq!((chosen(&["attention"]).len(), chosen(&["bert-base"]).len()), (6, 3));
+    assert_eq!((chosen(&["attention"]).len(), chosen(&["bert-base"]).len()), (8, 3));
     assert_eq!(chosen(&["bert-base-train"]), ["bert-base train seq=128"]);
     assert_eq!(chosen(&["llama-3.1-8b-q4_k_m-decode-by-seq"]).len(), 1);
     assert_eq!(chosen(&["llama-3.1-8b q4_k_m generate"]).len(), 3);
