@@ -121,6 +121,10 @@ impl Worker {
         // adapter's fault.
         interrupt::check()?;
         let _ = self.child.kill();
+        if fault.status == Status::DeviceLost {
+            // Its standard error closes only after its memory is freed, which can take seconds.
+            self.wait();
+        }
         let output = poll(STDERR_TIMEOUT, || self.driver_output.try_recv().ok()).unwrap_or_default();
         Ok(Err(output.explain(Fault { stage: fault.stage.or(Some(stage)), ..fault })))
     }

@@ -174,3 +174,11 @@ fn a_log_with_no_failure_exits_with_1_and_a_missing_one_with_2() {
     assert!(run(vramceil("explain").arg(echo), 1).stdout.contains("assertion failed"));
     assert!(run(&mut vramceil("explain gone.log"), 2).stderr.contains("standard input"));
 }
+
+#[test]
+fn the_estimate_gives_no_second_figure_for_what_the_logs_buffers_decide() {
+    let (found, text) = explain("2026/ggml-rocm-kv-named-model.log", "");
+    assert!(text.contains("use -ngl 54") && text.contains("--weights iq3_m"), "{text}");
+    assert!(!text.contains("--gpu-layers") && !text.contains("Longest sequence"), "{text}");
+    assert!(found["advice"].to_string().contains("--gpu-layers 53"), "{found}");
+}

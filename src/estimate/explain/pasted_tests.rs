@@ -344,12 +344,10 @@ fn a_card_of_another_size_gets_its_own_answer() {
 }
 
 #[test]
-fn the_estimate_gives_no_second_figure_for_what_the_logs_buffers_decide() {
+fn the_logs_buffers_count_for_more_than_the_estimate_unless_another_card_is_asked_for() {
     let found = explained(ON_3060);
-    assert!(found.fit.is_some());
-    let sheets = crate::report::explanation(&found);
-    let printed = crate::report::render_one(crate::report::Format::Table, &found, &sheets);
-    assert_words(&printed, &["Going by the buffers"], &["Longest sequence", "--seq", "--gpu-layers"]);
+    assert!(found.is_measured && found.fit.is_some() && !with_flags(ON_3060, None, Some(8)).is_measured);
+    assert_words(&found.notes.concat(), &["Going by the buffers"], &[]);
 }
 
 #[test]
