@@ -1,14 +1,14 @@
 //! Which buffers a graph needs, and which shard lives in each.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
+use super::placement::Placement;
 use super::{PlanLimits, Shards, bundles};
 use crate::Error;
 use crate::base::units::{MIB, format_bytes};
 use crate::compute::graph::{ColumnUse, Graph};
 use crate::compute::ops::MAX_LLVMPIPE_COLS;
-use crate::compute::tensor::{Dtype, Lifetime, Loop, TensorId, VEC4_BYTES};
+use crate::compute::tensor::{Dtype, Loop, TensorId};
 
 /// Smaller buffers share blocks of this size, the least that wgpu's allocator allows.
 pub const BLOCK_BYTES: u64 = 4 * MIB;
@@ -77,7 +77,8 @@ impl Layout {
             }
         }
         let bundles = bundles::bundles(graph, limits.shard_bytes);
-        let (mut buffers, mut homes) = assign_buffers(graph, &shards, &bundles);
+        let Placement { shards, mut buffers, mut homes } =
+            Placement::tight(graph, shards, &bundles, limits.shard_bytes);
         let mut offset_vec4s = vec![0; graph.tensors.len()];
         for bundle in bundles {
             let mut bytes = 0;
@@ -145,53 +146,4 @@ fn too_many(limit: &str, limits: PlanLimits) -> Error {
             "make the shape smaller, starting with --batch and --seq"
         },
     )
-}
-
-/// Places the shards that are in no bundle, largest first, each in the first buffer that is free for its whole life. Whole buffers
-/// are reused because two parts of one buffer cannot be bound for reading and for writing at once.
-fn assign_buffers(
-    graph: &Graph,
-    shards: &[Shards],
-    bundles: &[Vec<TensorId>],
-) -> (Vec<PlannedBuffer>, Vec<Vec<usize>>) {
-    let lifetimes = graph.lifetimes();
-    let mut homes: Vec<Vec<usize>> = shards.iter().map(|shards| vec![0; shards.count() as usize]).collect();
-    let mut order: Vec<(u64, usize, usize)> = Vec::new();
-    let bundled: HashSet<usize> = bundles.iter().flatten().map(|id| id.0).collect();
-    for (tensor, homes) in homes.iter().enumerate().filter(|(tensor, _)| !bundled.contains(tensor)) {
-        order.extend((0..homes.len()).map(|shard| (shards[tensor].bytes(shard), tensor, shard)));
-    }
-    order.sort_by_key(|&(bytes, ..)| Reverse(bytes));
-
-    let mut buffers: Vec<PlannedBuffer> = Vec::new();
-    // The buffers that may be shared, each with the lifetimes of its tenants.
-    let mut pool: Vec<(usize, Vec<(usize, usize)>)> = Vec::new();
-    // A buffer that one shard of a tensor could not have is no use to its next shard either.
-    let mut passed = vec![0; shards.len()];
-    for (bytes, tensor, shard) in order {
-        let (born, dies) = lifetimes[tensor];
-        let (dtype, transient) =
-            (graph.tensors[tensor].dtype, graph.tensors[tensor].lifetime != Lifetime::Always);
-        let is_free = |(buffer, tenants): &(usize, Vec<(usize, usize)>)| {
-            buffers[*buffer].dtype == dtype && tenants.iter().all(|&(b, d)| d < born || dies < b)
-        };
-        let searched = if transient { passed[tensor]..pool.len() } else { 0..0 };
-        if let Some(slot) = searched.into_iter().find(|&slot| is_free(&pool[slot])) {
-            pool[slot].1.push((born, dies));
-            homes[tensor][shard] = pool[slot].0;
-            passed[tensor] = slot + 1;
-        } else {
-            homes[tensor][shard] = buffers.len();
-            if transient {
-                pool.push((buffers.len(), vec![(born, dies)]));
-                passed[tensor] = pool.len();
-            }
-            buffers.push(PlannedBuffer {
-                bytes: bytes.next_multiple_of(VEC4_BYTES),
-                dtype,
-                owner: Some(TensorId(tensor)),
-            });
-        }
-    }
-    (buffers, homes)
 }

@@ -6,6 +6,7 @@ mod kernel;
 mod layout;
 mod limits;
 mod pieces;
+mod placement;
 mod shards;
 mod split;
 #[cfg(test)]

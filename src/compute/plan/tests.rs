@@ -201,6 +201,19 @@ fn naive_attention_reuses_its_scores_and_fused_attention_grows_linearly() {
 }
 
 #[test]
+fn tensors_cut_between_heads_and_between_rows_waste_little_in_the_same_buffers() {
+    for block in [Block::Attention, Block::Layer] {
+        for seq in (100_000..2_500_000).step_by(97_000) {
+            let graph =
+                Workload { attention: Attention::Latent, seq, ..Workload::new(block) }.request().graph();
+            let planned = Layout::new(&graph, PlanLimits::LARGEST).unwrap().planned_bytes();
+            let share = planned as f64 / graph.footprint().live_bytes.unwrap() as f64;
+            assert!((1.0..1.08).contains(&share), "{block} at {seq} tokens plans {share} of its live bytes");
+        }
+    }
+}
+
+#[test]
 fn pieces_of_shapes_that_fill_a_large_card_keep_to_every_limit() {
     let shapes = [
         Workload { batch: 6000, ..Workload::new(Block::Gelu) },
