@@ -68,7 +68,11 @@ fn advice_that_is_followed_fits_at_the_figure_stated() {
             let words = format!("{words} {}", advice.flags);
             let again = answer(&words).unwrap_or_else(|error| panic!("{words}: {error}"));
             assert!(again.fits && again.peak_bytes == advice.peak_bytes, "{words}");
-            assert!(!advice.flags.contains("--gpus") || again.setup.gpus > first.setup.gpus, "{words}");
+            if advice.flags.contains("--gpus") {
+                assert!(again.setup.gpus > first.setup.gpus, "{words}");
+                let on_own_cards = answer(&format!("{words} --gpus {}", first.setup.gpus)).unwrap();
+                assert!(!on_own_cards.fits, "{words} needs no more cards");
+            }
         }
     }
 }

@@ -183,6 +183,9 @@ impl Remedy {
     /// What to know before making the change.
     pub fn caveat(self, setup: &Setup) -> Option<&'static str> {
         match self {
+            Self::OneSlot => {
+                Some("llama-server keeps four slots unless told otherwise, and --batch 1 asks for one.")
+            }
             Self::SmallerBatch if setup.trains() && setup.runtime == Runtime::Pytorch => {
                 Some("The smaller batch leaves room for the gradients that accumulation keeps.")
             }
