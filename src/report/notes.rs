@@ -39,7 +39,7 @@ pub fn by_caveat<'a>(
             cards.iter().filter_map(|(&card, cells)| Some((tests_with(caveat, cells, naming)?, card))),
         );
         let place = |(tests, some): (String, Vec<&str>)| match (some.join(", "), tests) {
-            (_, tests) if some.len() == cards.len() && some.len() > 1 => format!("every card in {tests}"),
+            (_, tests) if some.len() == cards.len() && some.len() > 2 => format!("every card in {tests}"),
             (cards, tests) if cards.is_empty() || tests.is_empty() => cards + &tests,
             (cards, tests) => format!("{cards} in {tests}"),
         };

@@ -8,6 +8,7 @@ use super::chart::{Chart, Shows};
 use super::leading;
 use super::limits::Limit;
 use super::lines::{MEMORY, Series, speed_lines};
+use super::summary::RANGES;
 use super::svg::{Drawing, SERIES};
 use crate::base::stats::Estimate;
 use crate::report::figure::{Figure, Rivals};
@@ -15,8 +16,6 @@ use crate::report::lineup::{Lineup, TestRow};
 use crate::report::words;
 use crate::results::{Card, Cell};
 use crate::workload::Axis;
-
-const WHISKERS: &str = "The range after a speed is its 90% confidence interval.";
 
 pub struct AllCards<'a> {
     lineup: &'a Lineup<'a>,
@@ -71,7 +70,7 @@ impl<'a> AllCards<'a> {
     /// The speed of each test that leads the page or is a bench, and then each of the cards' own limits.
     pub fn speeds(&self) -> Vec<Chart<'a>> {
         let whiskers = |figures: &[Figure]| {
-            figures.iter().any(|figure| figure.interval.is_some()).then(|| WHISKERS.into())
+            figures.iter().any(|figure| figure.interval.is_some()).then(|| RANGES.into())
         };
         let of_test = |row: &TestRow<'a>| {
             Some(self.chart(

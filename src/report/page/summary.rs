@@ -10,6 +10,7 @@ use crate::results::{Card, Caveat};
 
 /// With more cards than this, a sentence counts them and does not name them.
 const NAMED_CARDS: usize = 4;
+pub const RANGES: &str = "A range beside a speed is its 90% confidence interval.";
 
 pub fn what_ran(lineup: &Lineup) -> String {
     let work = || lineup.rows.iter().filter(|row| !row.shape.is_memory_check());
@@ -70,7 +71,7 @@ pub fn how_to_read(lineup: &Lineup) -> String {
                 .into(),
         ),
         Some(tuning),
-        has_interval.then(|| "A range beside a speed is its 90% confidence interval.".into()),
+        has_interval.then(|| RANGES.into()),
         (rivals > 1).then(|| format!("A ratio such as 0.50× is to {base}.")),
         cards.iter().any(Card::is_software).then(|| "A software adapter runs on the processor, and is never ranked against a GPU.".into()),
     ];
