@@ -115,3 +115,19 @@ fn a_report_never_ranks_a_software_adapter_against_a_gpu() {
         assert!(chart.contains(text), "{text}: {chart}");
     }
 }
+
+#[test]
+fn the_speed_in_a_headline_is_of_a_test_that_most_cards_were_timed_on() {
+    let speeds_in_headline = |second: Sheet| {
+        let (folder, files) = (tempfile::tempdir().unwrap(), [Sheet::with_rounds().file(), second.file()]);
+        run(on("report --out page.html --label A --label B", &files.each_ref()).current_dir(&folder), 0);
+        let page = std::fs::read_to_string(folder.path().join("page.html")).unwrap();
+        let subjects = page.split("<dt>Speed <small>").skip(1);
+        Vec::from_iter(subjects.map(|rest| rest.split_once("</small>").unwrap().0.to_lowercase()))
+    };
+    let without_attention = Sheet::with_rounds().keep("workload", |name| name != "attention");
+    for (second, test) in [(Sheet::with_rounds(), "attention"), (without_attention, "ffn")] {
+        let subjects = speeds_in_headline(second);
+        assert!(subjects.len() == 2 && subjects.iter().all(|subject| subject.contains(test)), "{subjects:?}");
+    }
+}
