@@ -54,6 +54,8 @@ impl Worker {
     pub fn start(program: &Path) -> Result<Self, Fault> {
         let mut command = Command::new(program);
         command.arg("worker").env(WORKER_VARIABLE, "1");
+        // A crash is explained by the worker's last line, and a backtrace would follow its cause.
+        command.env("RUST_BACKTRACE", "0");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // The worker gets its own process group. Otherwise the terminal's Ctrl-C would reach it too, and it
         // would seem to have crashed.
