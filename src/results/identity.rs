@@ -31,7 +31,7 @@ impl Identity {
 
     /// The card's memory and the process limit.
     pub fn sizes(row: &Row) -> [Option<u64>; 2] {
-        [row.memory.card_bytes(row.device.backend), row.conditions.process_limit_bytes]
+        [row.memory.nominal_bytes(row.device.backend), row.conditions.process_limit_bytes]
     }
 
     pub fn under_any_driver(self) -> Self {

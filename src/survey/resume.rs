@@ -36,7 +36,11 @@ pub fn adapters_of(rows: &[Row], present: &[Adapter]) -> Result<Vec<Adapter>, Er
             ));
         };
         let sizes = [
-            ("a card", row.memory.card_bytes(adapter.backend), adapter.memory.card_bytes(adapter.backend)),
+            (
+                "a card",
+                row.memory.nominal_bytes(adapter.backend),
+                adapter.memory.nominal_bytes(adapter.backend),
+            ),
             ("a process limit (ulimit)", row.conditions.process_limit_bytes, host::process_limit_bytes()),
         ];
         if let Some((what, then, now)) = sizes.into_iter().find(|(_, then, now)| then != now) {

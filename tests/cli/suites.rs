@@ -4,6 +4,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::common::{path, read_csv, rows, run, unwrapped, vramceil};
+use crate::sheet::{Sheet, on};
 
 const SUITE: &str = "# Two searches, of which the second has two lengths.
 [[search]]
@@ -66,6 +67,19 @@ fn part_of_a_suite_resumes_as_that_part() {
     };
     assert_eq!(workloads("--quick --only gelu,memory --out rows.csv"), ["memory", "gelu"]);
     assert_eq!(workloads("--resume rows.csv"), ["memory", "gelu"]);
+}
+
+#[test]
+fn a_run_resumes_on_a_heap_that_differs_by_a_page_and_not_on_one_of_half_the_size() {
+    let folder = tempfile::tempdir().unwrap();
+    run(vramceil(&format!("run --quick --only memory --out rows.csv {SMALL}")).current_dir(&folder), 0);
+    let resume = |change: fn(u64) -> u64, code| {
+        let sheet = Sheet::of(folder.path().join("rows.csv").to_str().unwrap());
+        let file = sheet.change("heap_bytes", |heap| change(heap.parse().unwrap()).to_string()).file();
+        run(&mut on("run --no-tune --resume", &[&file]), code).stderr
+    };
+    resume(|heap| heap + 4096, 0);
+    assert!(resume(|heap| heap / 2, 2).contains("that run had a card of"));
 }
 
 #[test]

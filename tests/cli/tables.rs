@@ -246,6 +246,19 @@ fn macs_of_one_chip_and_two_sizes_are_two_cards() {
 }
 
 #[test]
+fn a_heap_that_a_reboot_changes_by_some_pages_is_the_same_card() {
+    let cards = |heaps: [u64; 2]| {
+        let run_with = |heap: u64| {
+            memory(gpu("Card")).set("heap_bytes", &heap.to_string()).set("run_id", &heap.to_string()).file()
+        };
+        rows(&mut on("table", &heaps.map(run_with).each_ref())).len()
+    };
+    assert_eq!(cards([25_273_536_512, 25_273_532_416]), 1);
+    assert_eq!(cards([(8 << 30) + 4096, (8 << 30) - 4096]), 1);
+    assert_eq!(cards([8192 << 20, 8160 << 20]), 2);
+}
+
+#[test]
 fn the_safe_column_says_why_it_has_no_size() {
     let mut command = vramceil("table --safe --format markdown");
     let table = unwrapped(&run(command.arg(path("tests/fixtures/results/capped")), 0).stdout);

@@ -96,9 +96,17 @@ impl DriverMemory {
         figures.filter(|&(in_use, heap)| in_use > heap / CROWDED_SHARE)
     }
 
-    /// The size that tells cards of one name apart. That is the heap or, as Metal reports none, its working set.
+    /// The heap or, as Metal reports none, its working set.
     pub fn card_bytes(&self, backend: Backend) -> Option<u64> {
         self.heap_bytes.or(self.budget_bytes.filter(|_| backend == Backend::Metal))
+    }
+
+    /// The size that tells cards of one name apart. It is rounded to about a thousandth, because a heap in the host's
+    /// memory changes by some pages from one boot to the next.
+    pub fn nominal_bytes(&self, backend: Backend) -> Option<u64> {
+        let bytes = self.card_bytes(backend)?;
+        let step = 1 << (bytes >> 10).checked_ilog2().map_or(0, |log| log + 1);
+        Some(bytes.saturating_add(step / 2) / step * step)
     }
 
     /// The memory of an AMD APU: its GTT plus its carve-out. RADV reports only two thirds of this as the
