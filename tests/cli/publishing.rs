@@ -126,7 +126,7 @@ fn the_speed_in_a_headline_is_of_a_test_that_most_cards_were_timed_on() {
         Vec::from_iter(subjects.map(|rest| rest.split_once("</small>").unwrap().0.to_lowercase()))
     };
     let without_attention = Sheet::with_rounds().keep("workload", |name| name != "attention");
-    for (second, test) in [(Sheet::with_rounds(), "attention"), (without_attention, "ffn")] {
+    for (second, test) in [(Sheet::with_rounds(), "attention"), (without_attention, "feed-forward")] {
         let subjects = speeds_in_headline(second);
         assert!(subjects.len() == 2 && subjects.iter().all(|subject| subject.contains(test)), "{subjects:?}");
     }
