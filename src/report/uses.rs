@@ -159,7 +159,9 @@ fn notes(uses: &[UseCase], by_card: &[Vec<&UseCase>]) -> Vec<String> {
     match first.verdict {
         None => notes.insert(ADD_A_CARD.into()),
         Some(_) if first.uncounted.is_none() => {
-            notes.insert("For a row's estimate in full, and for advice, add the flags under it.".into())
+            let is_counted = uses.iter().all(|found| found.uncounted.is_none());
+            let estimate = if is_counted { "a row's estimate" } else { "the estimate of a counted row" };
+            notes.insert(format!("For {estimate} in full, and for advice, add the flags under it."))
         }
         Some(_) => false,
     };

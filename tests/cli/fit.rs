@@ -173,6 +173,20 @@ fn more_cards_keep_the_table_of_uses() {
 }
 
 #[test]
+fn advice_names_the_fewest_cards_that_the_runtime_can_use() {
+    for (words, flags) in [
+        ("qwen3.5-9b --card rtx-4060 --runtime pytorch --seq 1024", "--gpus 3"),
+        ("qwen3-32b --memory 28GiB --runtime vllm --seq 4096", "--gpus 4"),
+    ] {
+        let found = run(&mut fit(&format!("{words} --format json")), 1).object();
+        assert!(
+            found["advice"].as_array().unwrap().iter().any(|advice| advice["flags"] == flags),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
 fn a_card_without_a_model_lists_the_presets_that_it_holds() {
     let uses = json("--card rtx-3060", 0);
     let has = |name: &str| {

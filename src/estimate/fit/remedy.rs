@@ -9,7 +9,7 @@ use crate::workload::{Attention, Optimizer};
 /// Shorter sequences are advised in multiples of this.
 pub const SEQ_STEP: u64 = 16;
 pub const LORA_RANK: u64 = 8;
-const CARDS: [u64; 3] = [8, 4, 2];
+const MOST_CARDS: u64 = 8;
 /// From the smallest on. The mixes below these lose too much to be advised.
 const LOW_BIT_MIXES: [Format; 5] = [Format::Iq2M, Format::Iq3Xxs, Format::Iq3M, Format::Q3KM, Format::Iq4Xs];
 
@@ -207,7 +207,11 @@ impl Remedy {
 /// The numbers of cards, above the setup's own, that the runtime can spread the model over.
 fn card_counts(setup: &Setup) -> impl Iterator<Item = u64> + use<> {
     let (rules, model, own) = (setup.rules(), setup.workload.model(), setup.gpus);
-    CARDS.into_iter().filter(move |&cards| cards > own && rules.spreads(&model, cards))
+    // vLLM cuts each matrix between the cards, and other counts often fail to divide one of them.
+    let takes_any = setup.runtime != Runtime::Vllm;
+    (2..=MOST_CARDS).rev().filter(move |&cards| {
+        cards > own && (takes_any || cards.is_power_of_two()) && rules.spreads(&model, cards)
+    })
 }
 
 /// Returns `asked` with each change in its most extreme form.
