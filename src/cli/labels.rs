@@ -45,7 +45,9 @@ impl Labels {
                 cards[at].is_baseline = true;
                 return Ok(());
             }
-            Some([_]) => "is a software adapter, which is never ranked against a GPU",
+            Some(&[first, ..]) if cards[first].is_software() != cards[0].is_software() => {
+                "names only software, which is never ranked against a GPU and can be a baseline only without the GPUs' files"
+            }
             Some(_) => "could be more than one card",
         };
         let rivals = cards.iter().filter(|card| card.is_software() == cards[0].is_software());

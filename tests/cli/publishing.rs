@@ -39,6 +39,10 @@ fn a_baseline_takes_the_place_of_the_best_and_must_name_one_rival() {
             run(&mut on(&format!("table --baseline {wanted}"), &[&small, &large, &software]), 2).stderr;
         assert!(said.contains(cause) && said.contains(r#"one of "Zeta-8GB", "Alpha-16GB""#), "{said}");
     }
+    let mut two_software =
+        on("table --label GPU --label CPU1 --label CPU2 --baseline CPU", &[&small, &software, &software]);
+    assert!(unwrapped(&run(&mut two_software, 2).stderr).contains("only without the GPUs' files"));
+    assert!(!printed("table --baseline zeta", &[&small, &software]).contains("Ratios are to Zeta"));
 }
 
 #[test]

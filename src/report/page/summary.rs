@@ -61,7 +61,6 @@ pub fn how_to_read(lineup: &Lineup) -> String {
             named(&untuned)
         ),
     };
-    let rivals = cards.iter().filter(|card| card.is_software() == cards[0].is_software()).count();
     let base = cards.iter().find(|card| card.is_baseline).map_or("the best card", |card| &card.name);
     let has_interval = lineup.rows.iter().flat_map(|row| &row.speeds).any(|speed| speed.interval.is_some());
     let sentences = [
@@ -72,7 +71,7 @@ pub fn how_to_read(lineup: &Lineup) -> String {
         ),
         Some(tuning),
         has_interval.then(|| RANGES.into()),
-        (rivals > 1).then(|| format!("A ratio such as 0.50× is to {base}.")),
+        (lineup.rivals() > 1).then(|| format!("A ratio such as 0.50× is to {base}.")),
         cards.iter().any(Card::is_software).then(|| "A software adapter runs on the processor, and is never ranked against a GPU.".into()),
     ];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
