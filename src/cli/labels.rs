@@ -6,6 +6,7 @@ use clap::Args;
 
 use crate::Error;
 use crate::base::text::tidied;
+use crate::report::figure::Rivals;
 use crate::report::words::counted;
 use crate::results::{Card, EMPTY_CELLS};
 
@@ -38,24 +39,23 @@ impl Labels {
         let called = |naming: fn(&str, &str) -> bool| {
             Vec::from_iter((0..cards.len()).filter(|&at| naming(&cards[at].name, wanted)))
         };
+        let rivals = Rivals::among(cards).count;
         let cause = match namings.into_iter().map(called).find(|found| !found.is_empty()).as_deref() {
             None => "names none of the cards",
-            // The GPUs come first.
-            Some(&[at]) if cards[at].is_software() == cards[0].is_software() => {
+            Some(&[at]) if at < rivals => {
                 cards[at].is_baseline = true;
                 return Ok(());
             }
-            Some(&[first, ..]) if cards[first].is_software() != cards[0].is_software() => {
+            Some(&[first, ..]) if first >= rivals => {
                 "names only software, which is never ranked against a GPU and can be a baseline only without the GPUs' files"
             }
             Some(_) => "could be more than one card",
         };
-        let rivals = cards.iter().filter(|card| card.is_software() == cards[0].is_software());
         Err(Error::input(
             format_args!("--baseline {wanted:?} {cause}"),
             format_args!(
                 "give one of {}",
-                Vec::from_iter(rivals.map(|card| format!("{:?}", card.name))).join(", ")
+                Vec::from_iter(cards[..rivals].iter().map(|card| format!("{:?}", card.name))).join(", ")
             ),
         ))
     }

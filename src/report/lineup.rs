@@ -90,11 +90,6 @@ impl<'a> Lineup<'a> {
             .collect()
     }
 
-    /// How many cards are ranked against each other.
-    pub fn rivals(&self) -> usize {
-        self.cards.iter().filter(|card| card.is_software() == self.cards[0].is_software()).count()
-    }
-
     /// The rows that have a ceiling, which come first.
     pub fn searches(&self) -> &[TestRow<'a>] {
         &self.rows[..self.rows.partition_point(|row| row.shape.axis.is_some())]
@@ -174,7 +169,7 @@ impl<'a> Lineup<'a> {
             .map(|(hash, cards)| format!("{hash} on {}", Vec::from_iter(cards.iter().copied()).join(", ")));
         let general = [
             has_interval.then(|| INTERVALS.into()),
-            match self.cards.iter().find(|card| card.is_baseline && self.rivals() > 1) {
+            match self.cards.iter().find(|card| card.is_baseline && Rivals::among(self.cards).count > 1) {
                 Some(card) => Some(format!("Ratios are to {}.", card.name)),
                 None => self.rows.iter().any(lacks_winner).then(|| NO_WINNER.into()),
             },

@@ -7,7 +7,7 @@ mod bench;
 mod capacities;
 mod comparison;
 mod explanation;
-mod figure;
+pub mod figure;
 mod grid;
 mod kernels;
 mod lineup;

@@ -38,9 +38,11 @@ impl Placement {
             graph.tensors.iter().zip(&shards).filter(|(tensor, own)| takes_turns(tensor) && own.count() > 1);
         let sizes =
             BTreeSet::from_iter(cut.map(|(tensor, own)| (tensor.bytes() / own.count()).min(shard_bytes)));
-        let usual = Self::new(graph, shards, &bundled, Order::LargestFirst);
-        let bundled_bytes: u64 = bundled.iter().map(|&tensor| graph.tensors[tensor].bytes()).sum();
+        let lifetimes = graph.lifetimes();
+        let place = |shards, order| Self::new(graph, shards, &bundled, &lifetimes, order);
+        let usual = place(shards, Order::LargestFirst);
         let is_tight = || {
+            let bundled_bytes: u64 = bundled.iter().map(|&tensor| graph.tensors[tensor].bytes()).sum();
             let live_bytes = graph.footprint().live_bytes.unwrap_or(0);
             (usual.bytes() + bundled_bytes) as f64 <= live_bytes as f64 * (1.0 + SLACK)
         };
@@ -49,7 +51,7 @@ impl Placement {
         }
         let other = |bytes, order| {
             let cut = |tensor| Shards::new(tensor, if takes_turns(tensor) { bytes } else { shard_bytes });
-            Self::new(graph, graph.tensors.iter().map(cut).collect(), &bundled, order)
+            place(graph.tensors.iter().map(cut).collect(), order)
         };
         let others = sizes
             .into_iter()
@@ -59,8 +61,13 @@ impl Placement {
     }
 
     /// Puts each shard in the first buffer that is free for its whole life.
-    fn new(graph: &Graph, shards: Vec<Shards>, bundled: &HashSet<usize>, order: Order) -> Self {
-        let lifetimes = graph.lifetimes();
+    fn new(
+        graph: &Graph,
+        shards: Vec<Shards>,
+        bundled: &HashSet<usize>,
+        lifetimes: &[(usize, usize)],
+        order: Order,
+    ) -> Self {
         let mut homes: Vec<Vec<usize>> =
             shards.iter().map(|shards| vec![0; shards.count() as usize]).collect();
         let mut queue: Vec<(u64, usize, usize)> = Vec::new();

@@ -207,11 +207,7 @@ impl Remedy {
 /// The numbers of cards, above the setup's own, that the runtime can spread the model over.
 fn card_counts(setup: &Setup) -> impl Iterator<Item = u64> + use<> {
     let (rules, model, own) = (setup.rules(), setup.workload.model(), setup.gpus);
-    // vLLM cuts each matrix between the cards, and other counts often fail to divide one of them.
-    let takes_any = setup.runtime != Runtime::Vllm;
-    (2..=MOST_CARDS).rev().filter(move |&cards| {
-        cards > own && (takes_any || cards.is_power_of_two()) && rules.spreads(&model, cards)
-    })
+    (2..=MOST_CARDS).rev().filter(move |&cards| cards > own && rules.spreads(&model, cards))
 }
 
 /// Returns `asked` with each change in its most extreme form.

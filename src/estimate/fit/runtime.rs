@@ -129,7 +129,7 @@ pub trait Rules {
         None
     }
 
-    /// Whether it can spread the model over this many cards.
+    /// Whether advice may count on it to spread the model over this many cards.
     fn spreads(&self, _: &Model, _gpus: u64) -> bool {
         true
     }

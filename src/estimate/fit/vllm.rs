@@ -94,8 +94,8 @@ impl Rules for Vllm {
     }
 
     fn spreads(&self, model: &Model, gpus: u64) -> bool {
-        let kv_heads = model.kv_heads();
-        model.heads().is_multiple_of(gpus) && (kv_heads.is_multiple_of(gpus) || gpus.is_multiple_of(kv_heads))
+        // Each matrix is cut between the cards, and other counts often fail to divide one of them.
+        gpus.is_power_of_two() && divides_heads(model, gpus)
     }
 
     fn uncounted(&self, setup: &Setup, file: &ModelFile) -> Option<String> {
@@ -110,7 +110,7 @@ impl Rules for Vllm {
             (setup.checked_file(model)?.weights(model), &setup.workload, setup.gpus as f64);
         workload.validate_tokens()?;
         setup.check_weights()?;
-        if !self.spreads(model, setup.gpus) {
+        if !divides_heads(model, setup.gpus) {
             let cause = format!(
                 "vLLM cannot share {} heads and {} KV heads evenly among {gpus} cards",
                 model.heads(),
@@ -266,4 +266,9 @@ fn layer_bytes(setup: &Setup, cache: LayerCache) -> f64 {
     };
     let dtype = setup.workload.kv_dtype.map_or(Some(setup.dtype()), Format::plain);
     tokens as f64 * values as f64 * dtype.map_or(1.0, Dtype::bytes_per_value)
+}
+
+fn divides_heads(model: &Model, gpus: u64) -> bool {
+    let kv_heads = model.kv_heads();
+    model.heads().is_multiple_of(gpus) && (kv_heads.is_multiple_of(gpus) || gpus.is_multiple_of(kv_heads))
 }

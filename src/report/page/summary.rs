@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use crate::base::groups::grouped;
 use crate::base::text::joined;
+use crate::report::figure::Rivals;
 use crate::report::lineup::Lineup;
 use crate::report::words;
 use crate::results::{Card, Caveat};
@@ -71,7 +72,7 @@ pub fn how_to_read(lineup: &Lineup) -> String {
         ),
         Some(tuning),
         has_interval.then(|| RANGES.into()),
-        (lineup.rivals() > 1).then(|| format!("A ratio such as 0.50× is to {base}.")),
+        (Rivals::among(cards).count > 1).then(|| format!("A ratio such as 0.50× is to {base}.")),
         cards.iter().any(Card::is_software).then(|| "A software adapter runs on the processor, and is never ranked against a GPU.".into()),
     ];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
